@@ -1,0 +1,11 @@
+from .documents.entry import rebuild as rebuild
+from .documents.entry import sync as sync
+from .documents.entry import watch as watch
+from .documents.extraction import Limits as Limits
+from .documents.outcome import SyncResult as SyncResult
+from .evaluation import evaluate as evaluate
+from .flows.flow import Flow as Flow
+from .flows.flow import FlowResult as FlowResult
+from .tracking.inference import predict as predict
+from .tracking.runs import Run as Run
+from .tracking.runs import track as track
