@@ -29,7 +29,7 @@ from corrie.connection import Connection
 from corrie.errors import ConflictError, CorruptDataError, InvalidInputError, NotFoundError
 from corrie.progress import progress
 from corrie.storage import layout
-from corrie.storage.store import ObjectInfo, Store
+from corrie.storage.store import ObjectInfo, Store, is_readable
 
 _CATALOG = "catalog.db"
 _listing = sa.Table(
@@ -65,9 +65,8 @@ def back_up(connection: Connection, folder: Path) -> Copied:
             with live.snapshot() as source, copy.write() as sql:
                 schema.complete().create_all(sql)
                 _copy_rows(source, sql)
-            found = [
-                o for top in (*layout.FOLDERS.values(), layout.UPLOADS) for o in root.list(top)
-            ]
+            folders = *layout.FOLDERS.values(), layout.UPLOADS
+            found = [o for top in folders for o in root.list(top) if is_readable(o.key)]
             saved = _each("Backing up", found, lambda o: _save(root, o, earlier, files, scratch))
             rows = [row for row in saved if row]
             with live.read() as source, copy.write() as sql:

@@ -54,6 +54,10 @@ class Lake:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the connections. A `with` block does this at its end."""
         self._connection.close()
 
     @property

@@ -13,7 +13,9 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+import corrie
 from corrie.access import oidc
+from corrie.settings import Settings
 from corrie_services.local.minio import free_port
 from support import program
 from support.commands import wait_for
@@ -154,3 +156,16 @@ def test_rotated_key_is_picked_up_and_the_old_one_dropped(provider, whoami, monk
     provider.rotate()
     assert whoami(provider.sign_in("bob")).status_code == 200
     assert whoami(old).status_code == 401
+
+
+def test_issuer_that_is_not_the_providers_own_is_named(provider):
+    settings = Settings(oidc_issuer=f"{provider.issuer}/", oidc_audience="corrie")
+    with pytest.raises(corrie.UnavailableError, match=f"calls itself {provider.issuer}. "):
+        oidc.Provider(settings).identify(provider.sign_in("bob"))
+
+
+@pytest.mark.parametrize("verified", [False, "false"])
+def test_unverified_address_is_no_subject(verified):
+    claims = {"email": "ada@example.com", "email_verified": verified}
+    with pytest.raises(corrie.AuthenticationError, match="not verified"):
+        oidc.principal_from(claims, Settings(oidc_subject_claim="email"))

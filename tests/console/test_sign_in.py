@@ -20,9 +20,7 @@ def service(lake, provider):
         yield service
 
 
-def test_a_person_signs_in_at_the_provider_and_returns_to_the_same_page(
-    service, provider, new_page
-):
+def sign_in(service, provider, page):
     plugin = provider.with_new_key()
     plugin["parameters"] |= {
         "auth-type-code-enabled": True,
@@ -32,9 +30,9 @@ def test_a_person_signs_in_at_the_provider_and_returns_to_the_same_page(
     provider.send("PUT", "mod/plugin/oidc", **plugin)
     provider.send("PUT", "mod/plugin/oidc/reset")
     client = {"authorization_type": ["code"], "redirect_uri": [f"{service.url}/"], "enabled": True}
+    provider.http.delete("client/console")
     provider.send("POST", "client/", client_id="console", confidential=False, **client)
 
-    page = new_page()
     page.goto(f"{service.url}/#/jobs")
     with page.expect_request("**/login.html*") as login:
         page.get_by_role("button", name="company account").click()
@@ -48,9 +46,24 @@ def test_a_person_signs_in_at_the_provider_and_returns_to_the_same_page(
     [callback] = parse_qs(urlsplit(login.value.url).query)["callback_url"]
     page.goto(f"{callback}&g_continue")
 
+
+def test_a_person_signs_in_at_the_provider_and_returns_to_the_same_page(
+    service, provider, new_page
+):
+    sign_in(service, provider, page := new_page())
     expect(page.get_by_role("heading", name="Jobs", exact=True)).to_be_visible()
     expect(page.locator(".caller")).to_contain_text("adareader · engineers · finance")
     assert page.url == f"{service.url}/#/jobs"
+
+
+def test_a_token_with_another_nonce_is_refused(service, provider, new_page):
+    def swap(route):
+        route.continue_(post_data=route.request.post_data and route.request.post_data_json | other)
+
+    page, other = new_page(), {"nonce": "another"}
+    page.route("**/console/provider", swap)
+    sign_in(service, provider, page)
+    expect(page.get_by_role("alert")).to_contain_text("another sign-in")
 
 
 def test_a_code_that_this_tab_did_not_ask_for_is_refused(service, new_page):

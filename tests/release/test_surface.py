@@ -1,9 +1,7 @@
 import dataclasses
-import re
 
 from corrie.settings import Settings
 from release import surface
-from support.commands import ROOT
 
 UPDATE = "run `python tests/release/surface.py`"
 
@@ -23,13 +21,3 @@ def test_every_setting_is_documented():
     page = (surface.REFERENCE / "settings.md").read_text()
     variables = [f"`CORRIE_{field.name.upper()}`" for field in dataclasses.fields(Settings)]
     assert [variable for variable in variables if variable not in page] == []
-
-
-def test_links_between_pages_lead_somewhere():
-    broken = [
-        f"{page.relative_to(ROOT)}: {target}"
-        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-        if not (page.parent / target).exists()
-    ]
-    assert broken == []

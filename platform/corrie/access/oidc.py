@@ -16,6 +16,7 @@ _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (2
 _KEYS_LAST_SECONDS = 300.0
 _SECONDS_BETWEEN_FETCHES = 2.0  # tokens with made-up key ids must not flood the provider
 _CLOCK_SKEW_SECONDS = 30
+_SCOPES = ("profile", "email", "groups")
 
 
 class Provider:
@@ -24,12 +25,49 @@ class Provider:
             raise InvalidInputError("CORRIE_OIDC_ISSUER needs CORRIE_OIDC_AUDIENCE as well.")
         self._settings = settings
         self._keys: dict[str | None, jwt.PyJWK] = {}
-        self._fetched_at = self._tried_at = float("-inf")
+        self._configuration: dict[str, Any] = {}
+        self._discovered_at = self._fetched_at = self._tried_at = float("-inf")
         self._lock = threading.Lock()
 
     def identify(self, token: str) -> Principal:
         try:
-            claims = jwt.decode(
+            return principal_from(self._claims(token), self._settings)
+        except InvalidInputError as error:
+            raise AuthenticationError(f"The token is not valid: {error}") from error
+
+    def sign_in_page(self) -> dict[str, str]:
+        """Where a browser goes to sign in, and what it asks for there."""
+        found = self._discovered()
+        scopes = [scope for scope in _SCOPES if scope in found.get("scopes_supported", ())]
+        return {
+            "url": found["authorization_endpoint"],
+            "client_id": self._settings.oidc_audience,
+            "scope": " ".join(["openid", *scopes]),
+        }
+
+    def redeem(self, code: str, code_verifier: str, redirect_uri: str, nonce: str) -> str:
+        """Trade a browser's code for an ID token, as a public client with PKCE."""
+        form = {
+            "grant_type": "authorization_code",
+            "client_id": self._settings.oidc_audience,
+            "code": code,
+            "code_verifier": code_verifier,
+            "redirect_uri": redirect_uri,
+        }
+        try:
+            reply = httpx.post(self._discovered()["token_endpoint"], data=form, timeout=10)
+            token = reply.raise_for_status().json()["id_token"]
+        except (httpx.HTTPError, KeyError, ValueError) as error:
+            raise AuthenticationError(
+                "The identity provider refused the sign-in. Try again."
+            ) from error
+        if self._claims(token).get("nonce") != nonce:
+            raise AuthenticationError("That token is for another sign-in. Try again.")
+        return token
+
+    def _claims(self, token: str) -> dict[str, Any]:
+        try:
+            return jwt.decode(
                 token,
                 self._key(jwt.get_unverified_header(token).get("kid")).key,
                 algorithms=[*_ALGORITHMS, "EdDSA"],
@@ -38,9 +76,24 @@ class Provider:
                 leeway=_CLOCK_SKEW_SECONDS,
                 options={"require": ["exp", "iss", "aud"]},
             )
-            return principal_from(claims, self._settings)
-        except (jwt.PyJWTError, InvalidInputError, TypeError) as error:
+        except (jwt.PyJWTError, TypeError, RecursionError) as error:
             raise AuthenticationError(f"The token is not valid: {error}") from error
+
+    def _discovered(self) -> dict[str, Any]:
+        """The provider's configuration, which lasts as long as its keys."""
+        if time.monotonic() - self._discovered_at > _KEYS_LAST_SECONDS:
+            issuer = self._settings.oidc_issuer
+            try:
+                found = _get(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+                named = found["issuer"]
+            except (httpx.HTTPError, KeyError, TypeError, ValueError) as error:
+                raise UnavailableError("The identity provider cannot be reached.") from error
+            if named != issuer:
+                raise UnavailableError(
+                    f"The identity provider calls itself {named}. Set CORRIE_OIDC_ISSUER to that."
+                )
+            self._configuration, self._discovered_at = found, time.monotonic()
+        return self._configuration
 
     def _key(self, id: str | None) -> jwt.PyJWK:
         with self._lock:
@@ -56,9 +109,8 @@ class Provider:
             return self._keys[id]
 
     def _fetch_keys(self) -> dict[str | None, jwt.PyJWK]:
-        discovery = f"{self._settings.oidc_issuer.rstrip('/')}/.well-known/openid-configuration"
         try:
-            published = _get(_get(discovery)["jwks_uri"])
+            published = _get(self._discovered()["jwks_uri"])
             keys = [k for k in jwt.PyJWKSet.from_dict(published).keys if k.public_key_use != "enc"]
         except (httpx.HTTPError, jwt.PyJWTError, KeyError, ValueError) as error:
             raise UnavailableError(f"The identity provider gave no keys: {error}") from error
@@ -72,7 +124,8 @@ def principal_from(claims: dict[str, Any], settings: Settings) -> Principal:
     subject = _claim(claims, settings.oidc_subject_claim)
     if not isinstance(subject, str):
         raise AuthenticationError(f"The token has no {settings.oidc_subject_claim} claim.")
-    if settings.oidc_subject_claim == "email" and claims.get("email_verified") is False:
+    # Some providers send this claim as text.
+    if settings.oidc_subject_claim == "email" and claims.get("email_verified") in (False, "false"):
         raise AuthenticationError("The token's e-mail address is not verified.")
     claimed = _claim(claims, settings.oidc_groups_claim)
     listed = claimed if isinstance(claimed, list) else [claimed]

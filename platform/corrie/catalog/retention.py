@@ -1,8 +1,10 @@
 """Which commits are kept, and expiry of the rest."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import combinations
+from functools import reduce
+from operator import or_
 
 import sqlalchemy as sa
 
@@ -52,9 +54,29 @@ def old(sql: sa.Connection, before: float) -> set[str]:
     # A recent commit's parent was a head until then, and a reader may still be at it.
     spared.update(id for vertex in live if vertex.time >= before for id in vertex.parents)
     heads = set(sql.scalars(sa.select(refs.c.commit).where(refs.c.kind == "branch")))
-    for ours, theirs in combinations([graph.get(sql, id) for id in heads], 2):
-        spared.update(base.id for base in graph.merge_bases(sql, [ours], [theirs]))
+    links = sa.select(commits.c.id, commits.c.parents).order_by(commits.c.generation.desc())
+    spared |= bases_of_any_two(heads, sql.execute(links))
     return {vertex.id for vertex in live if vertex.time < before} - spared
+
+
+def bases_of_any_two(heads: Iterable[str], links: Iterable[tuple[str, list[str]]]) -> set[str]:
+    """Every merge base of two heads, in one pass. `links` has each commit before its parents.
+
+    A set of heads is a bit mask. A commit is a base of two heads that reach it, unless one of
+    its children is reached by both.
+    """
+    arrivals = defaultdict(set, {id: {1 << n} for n, id in enumerate(heads)})
+    bases = set()
+    for id, parents in links:
+        groups = arrivals.pop(id, set())
+        everyone = reduce(or_, groups, 0)
+        if groups and everyone not in groups:
+            bits = (1 << n for n in range(everyone.bit_length()) if everyone >> n & 1)
+            if any(reduce(or_, (g for g in groups if g & bit)) != everyone for bit in bits):
+                bases.add(id)
+        for parent in parents if everyone else ():
+            arrivals[parent].add(everyone)
+    return bases
 
 
 def unreachable(sql: sa.Connection, before: float) -> set[str]:

@@ -31,10 +31,12 @@ from corrie.errors import (
     AlreadyExistsError,
     ConflictError,
     InvalidInputError,
+    LimitError,
     NotFoundError,
     StaleError,
 )
 
+_LONGEST_MESSAGE = 100_000
 _LONGEST_TIMED_PIN = 24 * 3600
 _LAST_FIELD_ID = 2**31 - 201  # Iceberg reserves the ids above
 
@@ -163,7 +165,7 @@ class SqlCatalog:
     def pin(self, commit: str, seconds: float | None, id: str | None = None) -> str:
         if seconds is None or not seconds <= _LONGEST_TIMED_PIN:
             policy.require(self._principal, "keep a commit for good")
-        id = id or secrets.token_hex(16)
+        id = check_name("pin", id) if id else secrets.token_hex(16)
         with self._database.write() as sql:
             vertex = graph.resolve(sql, commit)
             vertex.live_tree()
@@ -205,6 +207,8 @@ class SqlCatalog:
         message: str,
         merged: list[graph.Vertex],
     ) -> Commit:
+        if len(message) > _LONGEST_MESSAGE:
+            raise LimitError(f"A commit's message has at most {_LONGEST_MESSAGE:,} characters.")
         head = graph.get(sql, branch.commit)
         changed = tree.apply(sql, head.live_tree(), changes)
         vertex = graph.add(sql, id, [head, *merged], self._principal.subject, message, changed)

@@ -1,17 +1,24 @@
 """One bucket, seen through one set of credentials."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError, UnavailableError
-from corrie.storage.credentials import Credentials
+from corrie.errors import (
+    AccessDeniedError,
+    CorrieError,
+    InvalidInputError,
+    NotFoundError,
+    UnavailableError,
+)
+from corrie.storage.credentials import LIFETIME_SECONDS, Credentials
 
 if TYPE_CHECKING:
     from minio import Minio
@@ -19,6 +26,13 @@ if TYPE_CHECKING:
     from pyarrow.fs import S3FileSystem
 
 _RENEW_WITH_SECONDS_LEFT = 5 * 60
+_REFUSALS = {
+    "AccessDenied": "",
+    "ExpiredToken": ": the credentials have expired",
+    "InvalidAccessKeyId": ": the access key is unknown or has expired",
+    "RequestTimeTooSkewed": ": this machine's clock and the store's differ too much",
+    "SignatureDoesNotMatch": ": the secret key is wrong, or a proxy changed the request",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +57,7 @@ class Store:
         renew: Callable[[], Credentials] | None = None,
     ) -> None:
         self.prefix = prefix
-        self._credentials = credentials
+        self._credentials = _on_this_clock(credentials)
         self._renew = renew
         self._clients: dict[tuple[int, str], S3Store] = {}
 
@@ -63,7 +77,7 @@ class Store:
     def credentials(self) -> Credentials:
         ends = self._credentials.expires_at
         if self._renew and ends and ends - time.time() < _RENEW_WITH_SECONDS_LEFT:
-            self._credentials, self._clients = self._renew(), {}
+            self._credentials, self._clients = _on_this_clock(self._renew()), {}
         return self._credentials
 
     @property
@@ -144,7 +158,7 @@ class Store:
 
     def put(self, key: str, content: bytes | Path | IO[bytes]) -> None:
         with self.errors(key):
-            self.client().put(key, content)
+            self.client().put(key, content, chunk_size=part_bytes(_size(content)))
 
     def head(self, key: str) -> ObjectInfo:
         with self.errors(key):
@@ -152,35 +166,99 @@ class Store:
 
     def list(self, prefix: str) -> Iterator[ObjectInfo]:
         """Every object in the folder `prefix`, at any depth."""
+        from obstore.exceptions import InvalidPathError
+
+        last = ""
         with self.errors(prefix):
-            for page in self.client().list(prefix or None, chunk_size=1000):
-                yield from map(_info, page)
+            try:
+                for page in self.client().list(prefix or None, chunk_size=1000):
+                    yield from map(_info, page)
+                    last = page[-1]["path"]
+            except InvalidPathError:
+                # One stray key must not stop every listing, and with them `gc` and backups.
+                for o in self.minio().list_objects(
+                    bucket_name=self.bucket,
+                    prefix=f"{prefix.rstrip('/')}/".lstrip("/"),
+                    recursive=True,
+                    start_after=last,
+                ):
+                    yield ObjectInfo(o.object_name, o.size, o.last_modified, o.etag)
 
     def delete(self, keys: Iterable[str]) -> None:
-        if doomed := [*keys]:
-            with self.errors(doomed[0]):
-                self.client().delete(doomed)
+        plain = []
+        for key in keys:
+            if is_readable(key):
+                plain.append(key)
+            else:
+                with self.errors(key):
+                    self.minio().remove_object(bucket_name=self.bucket, object_name=key)
+        if plain:
+            with self.errors(plain[0]):
+                self.client().delete(plain)
 
     @contextmanager
     def errors(self, key: str) -> Iterator[None]:
-        """Turn obstore's errors into Corrie's."""
-        from obstore import exceptions
+        """Turn the clients' errors into Corrie's."""
+        from obstore.exceptions import BaseError
 
         try:
             yield
         except FileNotFoundError as error:
             raise NotFoundError(f"{self.uri(key)} does not exist.") from error
-        except (exceptions.BaseError, PermissionError) as error:
-            cause = str(error).partition("\n")[0]
-            denied = exceptions.PermissionDeniedError, exceptions.UnauthenticatedError
-            if isinstance(error, (*denied, PermissionError)) or "403 Forbidden" in cause:
-                raise AccessDeniedError(f"The store refused access to {self.uri(key)}.") from error
-            if "NoSuchBucket" in str(error):
-                raise NotFoundError(f"The bucket {self.bucket} does not exist.") from error
-            raise UnavailableError(
-                f"The store at {self._credentials.endpoint} cannot be reached or is failing. "
-                "Check that it runs (`corrie status`)."
-            ) from error
+        except (BaseError, PermissionError) as error:
+            raise self._explained(key, error) from error
+        except Exception as error:
+            if type(error).__module__.startswith(("minio.", "urllib3.")):
+                raise self._explained(key, error) from error
+            if isinstance(error, ValueError) and not is_readable(key.rstrip("/")):
+                raise InvalidInputError(
+                    f"{self.uri(key)!r} cannot be read, since its name has a control character "
+                    "or an empty part. Rename the object."
+                ) from error
+            raise
+
+    def _explained(self, key: str, error: Exception) -> CorrieError:
+        from obstore.exceptions import PermissionDeniedError, UnauthenticatedError
+
+        named = re.search(r"(?:<Code>|; code: )(\w+)", str(error))
+        code = named[1] if named else ""
+        if code == "NoSuchBucket":
+            return NotFoundError(f"The bucket {self.bucket} does not exist.")
+        denied = isinstance(error, PermissionDeniedError | UnauthenticatedError | PermissionError)
+        if denied or code in _REFUSALS or "403 Forbidden" in str(error).partition("\n")[0]:
+            advice = _REFUSALS.get(code, "")
+            return AccessDeniedError(f"The store refused access to {self.uri(key)}{advice}.")
+        fault = f"is failing with {code}" if code else "cannot be reached or is failing"
+        return UnavailableError(
+            f"The store at {self._credentials.endpoint} {fault}. "
+            "Check that it runs (`corrie status`) and has free space."
+        )
+
+
+def part_bytes(size: int) -> int:
+    """The parts of an upload: S3 takes up to 10,000, of 5 MiB or more."""
+    return max(5 * 2**20, -(-size // 10_000))
+
+
+def is_readable(key: str) -> bool:
+    """S3 allows any key, but obstore, Lance and PyArrow do not. Corrie writes only these."""
+    return not re.search(r"[\x00-\x1f\x7f]|(^|/)\.{0,2}(/|$)", key)
+
+
+def _size(content: bytes | Path | IO[bytes]) -> int:
+    if isinstance(content, Path):
+        return content.stat().st_size
+    if not hasattr(content, "seek"):
+        return len(content)
+    start, end = content.tell(), content.seek(0, os.SEEK_END)
+    content.seek(start)
+    return end - start
+
+
+def _on_this_clock(keys: Credentials) -> Credentials:
+    """The server's clock set `expires_at`. If this one lags, they end sooner than they say."""
+    latest = time.time() + LIFETIME_SECONDS
+    return replace(keys, expires_at=latest) if (keys.expires_at or 0) > latest else keys
 
 
 def _obstore(keys: Credentials, endpoint: str) -> "S3Store":

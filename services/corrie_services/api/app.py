@@ -10,6 +10,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
+from corrie.access.oidc import Provider
 from corrie.connection import DirectConnection
 from corrie_services.api import callers, limits, problems, routes, worker
 from corrie_services.api.metrics import Metrics
@@ -35,6 +36,7 @@ def create_app(lake: DirectConnection) -> FastAPI:
         redirect_slashes=False,
     )
     app.state.lake = lake
+    app.state.provider = Provider(lake.settings) if lake.settings.oidc_issuer else None
     app.state.turns = limits.Turns()
     for found in pkgutil.iter_modules(routes.__path__):
         module = importlib.import_module(f"{routes.__name__}.{found.name}")
@@ -42,7 +44,7 @@ def create_app(lake: DirectConnection) -> FastAPI:
         handlers |= getattr(module, "JOBS", {})
     problems.install(app)
     app.add_middleware(limits.BodyLimit)
-    app.add_middleware(callers.Authentication, lake=lake)
+    app.add_middleware(callers.Authentication, lake=lake, provider=app.state.provider)
     app.add_middleware(Metrics)
 
     def openapi() -> dict[str, Any]:

@@ -19,11 +19,11 @@ GUARDED = ("/v1/", "/iceberg/")
 
 
 class Authentication:
-    def __init__(self, app: ASGIApp, lake: DirectConnection) -> None:
+    def __init__(self, app: ASGIApp, lake: DirectConnection, provider: Provider | None) -> None:
         self._app = app
         self._lake = lake
         self._rates = Rates(lake.settings.requests_per_second)
-        self._provider = Provider(lake.settings) if lake.settings.oidc_issuer else None
+        self._provider = provider
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"].startswith(GUARDED):

@@ -41,7 +41,7 @@ async function leaveFor({ url, client_id, scope }) {
   const address = new URL(url);
   const query = { response_type: "code", client_id, scope, redirect_uri, state, nonce, ...challenge };
   for (const [name, value] of Object.entries(query)) address.searchParams.set(name, value);
-  sessionStorage.setItem(ATTEMPT, JSON.stringify({ state, verifier, place: location.hash }));
+  sessionStorage.setItem(ATTEMPT, JSON.stringify({ state, nonce, verifier, place: location.hash }));
   location.assign(address);
 }
 
@@ -54,7 +54,7 @@ export async function finishProviderSignIn() {
   history.replaceState(null, "", location.pathname + (attempt?.place ?? ""));
   if (attempt?.state !== reply.get("state")) throw new Error("That sign-in did not start here. Try again.");
   if (!reply.has("code")) throw new Error(`The identity provider refused: ${reply.get("error_description") ?? reply.get("error")}`);
-  const { token } = await post("console/provider", { code: reply.get("code"), code_verifier: attempt.verifier, redirect_uri });
+  const { token } = await post("console/provider", { code: reply.get("code"), code_verifier: attempt.verifier, nonce: attempt.nonce, redirect_uri });
   keepToken(token);
 }
 
