@@ -18,8 +18,9 @@ import numpy as np
 import corrie
 from corrie.access.principal import Principal
 from corrie.checkout import Checkout
-from corrie.corpus import Corpus, Recipe, analyser, models
+from corrie.corpus import Corpus, analyser, models
 from corrie.corpus.documents import Chunk, Content, content_hash
+from corrie.corpus.recipe import Recipe
 from corrie.corpus.rows import vectors_of
 from corrie.corpus.writer import CorpusWriter
 from harness import DATA, Figure, report, scratch_lake

@@ -24,7 +24,7 @@ LEAST = {
         catalog.log, catalog.ref, catalog.refs, catalog.resolve, catalog.state, catalog.pin,
         catalog.unpin, directory.whoami, jobs.get, jobs.recent, history.diff, vendor.read,
         corpora.describe, corpora.document, corpora.documents, corpora.original, corpora.text,
-        corpora.who, search.search, lineage.documents, lineage.of, lineage.trace
+        corpora.who, lineage.documents, lineage.of, lineage.trace
     """,
     "writer": """
         POST /v1/refs, POST /v1/refs/{ref}/merge, DELETE /v1/refs/{ref},
@@ -39,7 +39,7 @@ LEAST = {
         GET /v1/audit, POST CORPUS/approve, POST CORPUS/readers, catalog.protect, directory.audit,
         directory.create_token, directory.revoke_token, directory.tokens, directory.grant,
         directory.grants, directory.reset_grants, directory.revoke, upkeep.expire, upkeep.fsck,
-        upkeep.gc, corpora.allow, corpora.approve, corpora.approve_by_rule, corpora.location,
+        upkeep.gc, corpora.allow, corpora.approve, corpora.auto_approve, corpora.location,
         uploads.rebuild
     """,
 }

@@ -79,7 +79,7 @@ def test_the_last_approved_version_serves_while_a_change_is_pending(lake):
     assert corpus(lake, caller=OTTO).text("a.txt") == "first"
     assert corpus(lake).text("a.txt") == "third"
     with pytest.raises(ConflictError, match="Review it again"):
-        corpus(lake).approve("a.txt", reviewed)
+        corpus(lake).approve("a.txt", hash=reviewed)
 
     corpus(lake, caller=Principal("ada", "admin")).approve("a.txt")
     assert found(lake) == [("a.txt", "third")]
@@ -89,7 +89,7 @@ def test_the_last_approved_version_serves_while_a_change_is_pending(lake):
 
 
 def test_a_rule_approves_new_content_at_its_paths(lake):
-    corpus(lake).approve_by_rule("news/*")
+    corpus(lake).auto_approve("news/*")
     write(lake, {"news/a.txt": "news", "b.txt": "other"}, caller=WENDY, approve=False)
 
     assert paths(lake) == ["news/a.txt"]
@@ -142,7 +142,7 @@ def test_a_writer_sets_first_readers_and_nothing_more(lake):
         lambda: write(lake, LEAVE, caller=OTTO, approve=False),
         lambda: theirs.approve("*"),
         lambda: theirs.allow("*", ["everyone"]),
-        lambda: theirs.approve_by_rule(["*"]),
+        lambda: theirs.auto_approve(["*"]),
         lambda: theirs.remove("*", erase=True),
         theirs.location,
     ):

@@ -40,7 +40,7 @@ def test_hits_are_ordered_and_point_into_the_documents_text(lake):
     assert results[0].text == "Requests go to your manager."
     assert [hit.score for hit in results] == sorted((hit.score for hit in results), reverse=True)
     for hit in results:
-        assert corpus(lake).text(hit.path, hit.hash)[hit.start : hit.end] == hit.text
+        assert corpus(lake).text(hit.path, hash=hit.hash)[hit.start : hit.end] == hit.text
 
 
 def test_modes_find_by_words_or_by_meaning(lake):

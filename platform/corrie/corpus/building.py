@@ -14,7 +14,7 @@ import pyarrow as pa
 from corrie.connection import Connection
 from corrie.corpus import rows, versions
 from corrie.corpus.manifest import Manifest, Record, Revision
-from corrie.corpus.recipe import Recipe
+from corrie.corpus.recipe import Recipe, fingerprint
 from corrie.corpus.rights import Rights
 from corrie.corpus.table import Snapshot, Tables
 from corrie.corpus.versions import Version
@@ -66,7 +66,7 @@ def build(
     tables, records = Tables(store), [_without_superseded(record, rights) for record in records]
     if not records:
         return versions.draft(store, recipe, Manifest(), None)
-    if base and base.lance and base.recipe.fingerprint == recipe.fingerprint:
+    if base and base.lance and fingerprint(base.recipe) == fingerprint(recipe):
         sources = [*sources, base]
         manifest = _with_readers(records, rights, base.manifest)
         if lance := _extend(tables, base.lance, base.manifest, manifest, sources, exclusive):

@@ -7,13 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from corrie.checkout import Checkout
-from corrie.corpus.documents import Access, CorpusInfo, Document, Location, Removal
-from corrie.corpus.hits import Mode, Results
-from corrie.corpus.query import Query
+from corrie.corpus.documents import CorpusInfo, Document, DocumentAccess, LanceLocation, Removal
+from corrie.corpus.hits import Mode, SearchResults
 from corrie.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from corrie.corpus.answers import Answer, Turn
+    from corrie.corpus.answers import Answer
     from corrie.corpus.service import Corpora
 
 
@@ -40,7 +39,7 @@ class Corpus:
         rerank: bool = True,
         filter: dict[str, Any] | None = None,
         explain: bool = False,
-    ) -> Results:
+    ) -> SearchResults:
         """The `k` best approved passages that the caller may read.
 
         `mode` is "hybrid", "keyword" or "vector". `rerank=False` is faster, and a little worse.
@@ -49,17 +48,16 @@ class Corpus:
             {"path": "policies/*", "type": ["pdf", "docx"], "modified": {"gte": "2025-01-01"},
              "metadata": {"team": "hr", "year": {"gt": 2020}}}
         """
-        from corrie.corpus.service import DirectCorpora, Search
+        from corrie.corpus.query import Query
+        from corrie.corpus.search import search
 
-        direct = partial(DirectCorpora, checkout=self._checkout)
-        service: Search = self._checkout.connection.service(Search, direct)
-        return service.search(*self._at, Query(query, k, mode, rerank, filter, explain))
+        return search(self._checkout, self.name, Query(query, k, mode, rerank, filter, explain))
 
     def ask(
         self,
         question: str,
         *,
-        history: Sequence[Turn | Mapping[str, str]] = (),
+        history: Sequence[Mapping[str, str]] = (),
         filter: dict[str, Any] | None = None,
     ) -> Answer:
         """A cited answer from the documents that the caller may read, or a refusal to guess.
@@ -82,19 +80,19 @@ class Corpus:
         """The document at a path."""
         return self._service.document(*self._at, path)
 
-    def text(self, path: str, hash: str | None = None) -> str:
+    def text(self, path: str, *, hash: str | None = None) -> str:
         """A document's extracted text. With a hit's `hash`, the very text that its offsets fit."""
         return self._service.text(*self._at, path, hash)
 
-    def original(self, path: str, hash: str | None = None) -> bytes:
+    def original(self, path: str, *, hash: str | None = None) -> bytes:
         """The file that a document was made from."""
         return self._service.original(*self._at, path, hash)
 
-    def who(self, path: str) -> Access:
+    def who(self, path: str) -> DocumentAccess:
         """Who may read a document, and why. It prints well."""
         return self._service.who(*self._at, path)
 
-    def location(self) -> Location:
+    def location(self) -> LanceLocation:
         """Where stock LanceDB finds this version, with every row and no check of rights. Admins."""
         return self._service.location(*self._at)
 
@@ -114,7 +112,7 @@ class WritableCorpus(Corpus):
     ref. Each method returns the paths that it acted on, and raises if its glob matches none.
     """
 
-    def approve(self, glob: str, hash: str | None = None) -> list[str]:
+    def approve(self, glob: str, *, hash: str | None = None) -> list[str]:
         """Let search return the newest content. With `hash`, only if it is the one reviewed."""
         return self._service.approve(*self._at, glob, hash)
 
@@ -126,9 +124,9 @@ class WritableCorpus(Corpus):
         """Undo `allow`: the readers are again those that the source gives."""
         return self._service.allow(*self._at, glob, None)
 
-    def approve_by_rule(self, globs: Iterable[str]) -> None:
+    def auto_approve(self, globs: Iterable[str]) -> None:
         """From now on, approve new content at paths that fit one of `globs`. `[]` ends that."""
-        self._service.approve_by_rule(self.name, _listed(globs))
+        self._service.auto_approve(self.name, _listed(globs))
 
     def remove(self, glob: str, *, erase: bool = False) -> Removal:
         """Take documents off this branch or, with `erase`, out of all history and the store."""

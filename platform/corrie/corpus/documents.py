@@ -79,7 +79,7 @@ class Document:
 
 
 @dataclass(frozen=True)
-class Access:
+class DocumentAccess:
     """Who may read a document, and why."""
 
     path: str
@@ -112,14 +112,17 @@ class Access:
 
 @dataclass(frozen=True)
 class CorpusInfo:
-    """A corpus at one commit, counting only what the caller may read."""
+    """A corpus at one commit, counting only what the caller may read.
+
+    `auto_approve` has the globs given to `WritableCorpus.auto_approve`. Only admins see them.
+    """
 
     name: str
     documents: int
     chunks: int
     pending: int
     recipe: Recipe
-    approve_rule: tuple[str, ...]
+    auto_approve: tuple[str, ...]
     commit: str
 
 
@@ -133,7 +136,7 @@ class Removal:
 
 
 @dataclass(frozen=True)
-class Location:
+class LanceLocation:
     """Where stock LanceDB finds a corpus version: `connect(uri).open_table(table, ...)`."""
 
     uri: str

@@ -24,6 +24,7 @@ from corrie.corpus import building, edits, ledger, versions, view
 from corrie.corpus.documents import Removal
 from corrie.corpus.kind import objects_of, unit
 from corrie.corpus.manifest import Manifest, Record
+from corrie.corpus.recipe import fingerprint
 from corrie.corpus.versions import KIND, Version
 from corrie.errors import NotFoundError, StaleError
 from corrie.storage import layout
@@ -124,11 +125,11 @@ def _remap(connection: Connection, corpus: str, ids: Set[str]) -> tuple[list[str
         records = {id: record for id, record in old.manifest.records.items() if id not in ids}
         if held and old.lance:
             # Each copy builds on the one before, so that tags share their rows as they did.
-            tip = tips.get(old.recipe.fingerprint)
+            tip = tips.get(fingerprint(old.recipe))
             new = building.build(
                 store, rights, old.recipe, records.values(), tip, [old], exclusive=True
             )
-            tips[old.recipe.fingerprint] = new
+            tips[fingerprint(old.recipe)] = new
         elif len(records) < len(old.manifest.records):
             new = versions.draft(store, old.recipe, Manifest(records), None)
         else:

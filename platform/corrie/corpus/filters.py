@@ -1,16 +1,17 @@
 """A caller's filter. It is matched against documents here, and never reaches Lance as text."""
 
 import operator
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from typing import Any
 
 from corrie.corpus.manifest import Record, Revision, fits
 from corrie.errors import InvalidInputError
 
-MOST_VALUES = 256
+MOST_VALUES = 1000
 LONGEST_VALUE = 1024
+LONGEST_FILTER = 100_000
 
 _FIELDS = ("path", "type", "modified", "metadata")
 _BOUNDS = {"gte": operator.ge, "gt": operator.gt, "lte": operator.le, "lt": operator.lt}
@@ -20,21 +21,25 @@ Test = Callable[[Record, Revision], bool]
 
 @dataclass(frozen=True)
 class Filter:
-    """Conditions that a document must all meet. A list of values means any one of them."""
+    """Conditions that a document must all meet. A list of values means any one of them.
 
-    tests: tuple[Test, ...] = ()
+    Filters that were written alike are equal, so that what they select can be cached.
+    """
+
+    written: str
+    tests: tuple[Test, ...] = field(compare=False)
 
     def matches(self, record: Record, revision: Revision) -> bool:
         return all(test(record, revision) for test in self.tests)
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any] | None) -> "Filter":
+    def parse(cls, given: dict[str, Any] | None) -> "Filter":
         """Check `{"path": ..., "type": ..., "modified": {...}, "metadata": {...}}`."""
         tests: list[Test] = []
         for name, value in _mapping("filter", {} if given is None else given).items():
             if name not in _FIELDS:
                 raise InvalidInputError(
-                    f"filter has no field {name!r}. Use {', '.join(_FIELDS)}; "
+                    f"filter has no field {name[:80]!r}. Use {', '.join(_FIELDS)}; "
                     'your own fields go under "metadata".'
                 )
             if name == "path":
@@ -45,7 +50,11 @@ class Filter:
                 tests += [_modified(*bound) for bound in _bounds("filter.modified", value)]
             else:
                 tests += [_metadata(*item) for item in _mapping("filter.metadata", value).items()]
-        return cls(tuple(tests))
+        if len(written := repr(given or {})) > LONGEST_FILTER:
+            raise InvalidInputError(
+                f"filter has {len(written):,} characters. The most is {LONGEST_FILTER:,}."
+            )
+        return cls(written, tuple(tests))
 
 
 def _path(globs: list[str]) -> Test:
@@ -79,8 +88,8 @@ def _moment(where: str, value: object) -> date:
 
 
 def _metadata(name: str, wanted: object) -> Test:
-    where = f"filter.metadata.{name}"
-    if isinstance(wanted, Mapping):
+    where = f"filter.metadata.{name[:80]}"
+    if isinstance(wanted, dict):
         limits = [(_BOUNDS[b], _scalar(f"{where}.{b}", v)) for b, v in _bounds(where, wanted)]
 
         def accepts(value: Any) -> bool:
@@ -103,16 +112,16 @@ def _alike(a: object, b: object) -> bool:
     return all(isinstance(a, kind) == isinstance(b, kind) for kind in (str, bool))
 
 
-def _mapping(where: str, value: object) -> Mapping[str, Any]:
-    if not isinstance(value, Mapping):
+def _mapping(where: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict) or not all(isinstance(name, str) for name in value):
         raise InvalidInputError(f'{where} must be an object, such as {{"name": "value"}}.')
     if len(value) > MOST_VALUES:
-        raise InvalidInputError(f"{where} has {len(value)} fields. The most is {MOST_VALUES}.")
+        raise InvalidInputError(f"{where} has {len(value):,} fields. The most is {MOST_VALUES:,}.")
     return value
 
 
 def _bounds(where: str, value: object) -> list[tuple[str, Any]]:
-    if not isinstance(value, Mapping) or not value or not value.keys() <= _BOUNDS.keys():
+    if not isinstance(value, dict) or not value or not value.keys() <= _BOUNDS.keys():
         raise InvalidInputError(f"{where} must be an object with any of {', '.join(_BOUNDS)}.")
     return list(value.items())
 
@@ -120,7 +129,7 @@ def _bounds(where: str, value: object) -> list[tuple[str, Any]]:
 def _values(where: str, value: object) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple) else [value]
     if len(values) > MOST_VALUES:
-        raise InvalidInputError(f"{where} has {len(values)} values. The most is {MOST_VALUES}.")
+        raise InvalidInputError(f"{where} has {len(values):,} values. The most is {MOST_VALUES:,}.")
     return values
 
 
@@ -128,7 +137,7 @@ def _strings(where: str, value: object) -> list[str]:
     values = _values(where, value)
     if not all(isinstance(item, str) and len(item) <= LONGEST_VALUE for item in values):
         raise InvalidInputError(
-            f"{where} must be text of up to {LONGEST_VALUE} characters, or a list of such."
+            f"{where} must be text of up to {LONGEST_VALUE:,} characters, or a list of such."
         )
     return values
 

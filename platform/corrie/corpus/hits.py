@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from corrie.corpus.documents import Metadata
-from corrie.corpus.recipe import Recipe
 
 Mode = Literal["hybrid", "keyword", "vector"]
 
 
 @dataclass(frozen=True)
-class Rank:
+class HitRank:
     """A hit's place, from 1, and its raw score at one stage of the search."""
 
     rank: int
@@ -40,11 +39,11 @@ class Hit:
     hash: str
     metadata: Metadata = field(default_factory=dict)
     rerank_score: float | None = None
-    ranks: dict[str, Rank] | None = None
+    ranks: dict[str, HitRank] | None = None
 
 
 @dataclass(frozen=True)
-class Stage:
+class SearchStage:
     """One step of a search: its time, and how many passages came out of it."""
 
     name: str
@@ -53,13 +52,12 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Results:
+class SearchResults:
     """The hits, best first, and the commit that was searched. Iterate or index it like a list."""
 
     hits: tuple[Hit, ...]
     commit: str
-    recipe: Recipe
-    stages: tuple[Stage, ...] | None = None
+    stages: tuple[SearchStage, ...] | None = None
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.hits)
@@ -69,3 +67,8 @@ class Results:
 
     def __getitem__(self, index: int) -> Hit:
         return self.hits[index]
+
+
+def place(path: str, page: int | None, section: str | None) -> str:
+    """Where a passage stands, for people."""
+    return ", ".join(filter(None, (path, f"page {page}" if page else None, section)))

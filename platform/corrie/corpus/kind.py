@@ -17,6 +17,7 @@ from corrie.catalog.schema.documents import corpus_versions
 from corrie.connection import Connection
 from corrie.corpus import building, edits, ledger, merging, versions
 from corrie.corpus.manifest import Record
+from corrie.corpus.recipe import fingerprint
 from corrie.corpus.rights import Rights
 from corrie.corpus.versions import KIND, Version
 from corrie.corpus.view import View
@@ -36,7 +37,7 @@ class CorpusKind(Kind):
         old, new = (View.of(self._connection, e, "") if e else None for e in (before, after))
         changes = merging.compare(_visible(old), _visible(new))
         lines = []
-        if old and new and old.version.recipe.fingerprint != new.version.recipe.fingerprint:
+        if old and new and fingerprint(old.version.recipe) != fingerprint(new.version.recipe):
             lines += [f"recipe was {old.version.recipe}", f"recipe is {new.version.recipe}"]
         for verb, paths in changes.items():
             lines += [f"{verb} {path}" for path in paths[: options.limit]]
@@ -50,7 +51,7 @@ class CorpusKind(Kind):
         rights = ledger.rights(self._connection.database, target.id)
         theirs, ours = self._load(source), self._load(target)
         was = self._load(base) if base else None
-        if theirs.recipe.fingerprint != ours.recipe.fingerprint:
+        if fingerprint(theirs.recipe) != fingerprint(ours.recipe):
             raise EntryConflictError(
                 f"the source is built with {theirs.recipe}, and the target with {ours.recipe}"
             )

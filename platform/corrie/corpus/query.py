@@ -1,8 +1,10 @@
 """A search request, checked."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from corrie.corpus.filters import Filter
 from corrie.corpus.hits import Mode
 from corrie.errors import InvalidInputError
 
@@ -22,15 +24,26 @@ class Query:
     explain: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.text, str) or not self.text.strip():
-            raise InvalidInputError("query is empty. Give some words to look for.")
-        if len(self.text) > LONGEST_QUERY:
-            raise InvalidInputError(
-                f"query has {len(self.text):,} characters. The most is {LONGEST_QUERY:,}."
-            )
-        if any("\ud800" <= character <= "\udfff" for character in self.text):
-            raise InvalidInputError("query is not valid Unicode. Send it as UTF-8.")
+        check_text("query", self.text)
         if not isinstance(self.k, int) or not 1 <= self.k <= MOST_HITS:
             raise InvalidInputError(f"k is {self.k!r}. Use a whole number from 1 to {MOST_HITS}.")
         if self.mode not in get_args(Mode):
             raise InvalidInputError(f"mode is {self.mode!r}. Use {', '.join(get_args(Mode))}.")
+        Filter.parse(self.filter)
+
+
+def check_text(what: str, text: object) -> None:
+    """Refuse a query or a question that cannot be searched for."""
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidInputError(f"{what} is empty. Give some words to look for.")
+    if len(text) > LONGEST_QUERY:
+        raise InvalidInputError(
+            f"{what} has {len(text):,} characters. The most is {LONGEST_QUERY:,}."
+        )
+    if not is_unicode(text):
+        raise InvalidInputError(f"{what} is not valid Unicode. Send it as UTF-8.")
+
+
+def is_unicode(text: str) -> bool:
+    """False with half a surrogate pair, which JSON can spell and UTF-8 cannot."""
+    return not re.search("[\ud800-\udfff]", text)

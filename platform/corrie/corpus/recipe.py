@@ -1,7 +1,7 @@
 """What turns a document's text into searchable rows."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 from corrie.errors import InvalidInputError
 
@@ -36,13 +36,13 @@ class Recipe:
                 f"{self.chunk_tokens}. Use 0 to {self.chunk_tokens // 2}."
             )
 
-    @property
-    def fingerprint(self) -> str:
-        """Equal for recipes that make the same rows. The reranker leaves no mark on them."""
-        return hashlib.sha256(str(self).encode()).hexdigest()[:16]
-
     def __str__(self) -> str:
         return (
             f"{self.embedder}, language {self.language}, chunks of {self.chunk_tokens} tokens "
             f"overlapping by {self.overlap_tokens}, rules {self.chunker}.{self.analyser}"
         )
+
+
+def fingerprint(recipe: Recipe) -> str:
+    """Equal for recipes that make the same rows. The reranker leaves no mark on them."""
+    return hashlib.sha256(repr(astuple(replace(recipe, reranker=None))).encode()).hexdigest()[:16]

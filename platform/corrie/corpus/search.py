@@ -1,14 +1,16 @@
 """Hybrid search: filter by rights, rank by words and by meaning, check again, then rerank."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from corrie.checkout import Checkout
 from corrie.connection import Connection
-from corrie.corpus import analyser, ledger, models, ranking
+from corrie.corpus import analyser, ledger, models, ranking, remote
 from corrie.corpus.documents import passage
-from corrie.corpus.hits import Hit, Rank, Results, Stage
+from corrie.corpus.filters import Filter
+from corrie.corpus.hits import Hit, HitRank, SearchResults, SearchStage
 from corrie.corpus.query import Query
 from corrie.corpus.ranking import Scores
 from corrie.corpus.view import View
@@ -25,12 +27,12 @@ class _Trace:
     """The time of each stage, and the scores of those that rank."""
 
     since: float = field(default_factory=time.perf_counter)
-    stages: list[Stage] = field(default_factory=list)
+    stages: list[SearchStage] = field(default_factory=list)
     scores: dict[str, Scores] = field(default_factory=dict)
 
     def done(self, name: str, passages: int | None = None) -> None:
         now = time.perf_counter()
-        self.stages.append(Stage(name, round(1000 * (now - self.since), 2), passages))
+        self.stages.append(SearchStage(name, round(1000 * (now - self.since), 2), passages))
         self.since = now
 
     def ranked(self, name: str, scores: Scores) -> Scores:
@@ -38,16 +40,34 @@ class _Trace:
         self.done(name, len(scores))
         return self.scores[name]
 
-    def ranks(self, row: int) -> dict[str, Rank]:
+    def ranks(self, row: int) -> dict[str, HitRank]:
         return {
-            name: Rank(list(scores).index(row) + 1, scores[row])
+            name: HitRank(list(scores).index(row) + 1, scores[row])
             for name, scores in self.scores.items()
             if row in scores
         }
 
 
-def search(checkout: Checkout, name: str, query: Query) -> Results:
-    """The best passages that the caller may read. This leaves no audit record."""
+def search(checkout: Checkout, name: str, query: Query) -> SearchResults:
+    """The best passages that the caller may read, on the audit log."""
+    if checkout.connection.is_remote:
+        return remote.search(checkout, name, query)
+    results = find(checkout, name, query)
+    record(checkout.connection, "search", name, query.text, results.commit, results)
+    return results
+
+
+def record(
+    connection: Connection, action: str, name: str, text: str, commit: str, shown: Iterable[Any]
+) -> None:
+    """Log who asked what, and the documents of the hits or citations that they were shown."""
+    documents = list(dict.fromkeys(passage.document for passage in shown))
+    asked = {"corpus": name, "commit": commit, "query": text}
+    connection.record(action, asked | {"documents": documents})
+
+
+def find(checkout: Checkout, name: str, query: Query) -> SearchResults:
+    """A search beside the catalog, which whoever calls it must record."""
     connection = checkout.connection
     for _ in range(_ATTEMPTS):
         trace = _Trace()
@@ -55,10 +75,8 @@ def search(checkout: Checkout, name: str, query: Query) -> Results:
         try:
             fused, rows = _retrieve(connection, view, query, trace)
         except CorruptDataError:
-            if (
-                ledger.rights(connection.database, view.rights.corpus).erasures
-                > view.rights.erasures
-            ):
+            now = ledger.rights(connection.database, view.rights.corpus)
+            if now.erasures > view.rights.erasures:  # the version has moved to another table
                 continue
             raise
         # A right may have been revoked since the filter was made. Then the ranks are void as well.
@@ -71,7 +89,7 @@ def search(checkout: Checkout, name: str, query: Query) -> Results:
 def _retrieve(
     connection: Connection, view: View, query: Query, trace: _Trace
 ) -> tuple[Scores, Rows]:
-    recipe, scope = view.version.recipe, view.scope(query.filter)
+    recipe, scope = view.version.recipe, view.scope(Filter.parse(query.filter))
     if not scope.rows:
         trace.done("filter", 0)
         return {}, {}
@@ -106,7 +124,7 @@ def _all_allowed(connection: Connection, view: View, rows: Rows) -> bool:
 
 def _finish(
     connection: Connection, view: View, query: Query, scores: Scores, rows: Rows, trace: _Trace
-) -> Results:
+) -> SearchResults:
     recipe = view.version.recipe
     judged: Scores = {}
     if query.rerank and recipe.reranker and rows:
@@ -126,7 +144,7 @@ def _finish(
         )
         for row in list(scores)[: query.k]
     )
-    return Results(hits, view.commit, recipe, tuple(trace.stages) if query.explain else None)
+    return SearchResults(hits, view.commit, tuple(trace.stages) if query.explain else None)
 
 
 def _hit(
@@ -134,7 +152,7 @@ def _hit(
     row: dict[str, Any],
     score: float,
     rerank_score: float | None,
-    ranks: dict[str, Rank] | None,
+    ranks: dict[str, HitRank] | None,
 ) -> Hit:
     record, revision = view.version.manifest.keys[row["revision"]]
     return Hit(

@@ -1,4 +1,4 @@
-"""Every call on a corpus. They run beside the catalog: no caller gets a corpus's storage keys."""
+"""Calls on a corpus's documents. They run beside the catalog: no caller gets its storage keys."""
 
 from typing import Protocol
 
@@ -7,21 +7,12 @@ from corrie.access.principal import check_identities
 from corrie.catalog.model import check_name
 from corrie.checkout import Checkout
 from corrie.connection import Connection
-from corrie.corpus import erasure, ledger, search, versions
-from corrie.corpus.documents import Access, CorpusInfo, Document, Location, Removal
-from corrie.corpus.hits import Results
-from corrie.corpus.query import Query
+from corrie.corpus import erasure, ledger, versions
+from corrie.corpus.documents import CorpusInfo, Document, DocumentAccess, LanceLocation, Removal
 from corrie.corpus.table import Tables
 from corrie.corpus.view import View
 from corrie.corpus.writer import CorpusWriter
 from corrie.errors import ConflictError
-
-
-class Search(Protocol):
-    """Apart from `Corpora`, as the server limits how many run at once."""
-
-    def search(self, ref: str, name: str, query: Query) -> Results:
-        """The best passages that the caller may read."""
 
 
 class Corpora(Protocol):
@@ -42,10 +33,10 @@ class Corpora(Protocol):
     def original(self, ref: str, name: str, path: str, hash: str | None) -> bytes:
         """A document's original bytes."""
 
-    def who(self, ref: str, name: str, path: str) -> Access:
+    def who(self, ref: str, name: str, path: str) -> DocumentAccess:
         """Who may read a document, and why."""
 
-    def location(self, ref: str, name: str) -> Location:
+    def location(self, ref: str, name: str) -> LanceLocation:
         """The Lance table, branch and version."""
 
     def approve(self, ref: str, name: str, glob: str, hash: str | None) -> list[str]:
@@ -54,7 +45,7 @@ class Corpora(Protocol):
     def allow(self, ref: str, name: str, glob: str, principals: list[str] | None) -> list[str]:
         """Set readers by hand or, with null, go back to the source's."""
 
-    def approve_by_rule(self, name: str, globs: list[str]) -> None:
+    def auto_approve(self, name: str, globs: list[str]) -> None:
         """Set the paths whose new content needs no approval."""
 
     def remove(self, ref: str, name: str, glob: str, erase: bool) -> Removal:
@@ -62,18 +53,11 @@ class Corpora(Protocol):
 
 
 class DirectCorpora:
-    """`Corpora` and `Search`. A given `checkout` stands in for each call's ref."""
+    """`Corpora`, beside the catalog. A given `checkout` stands in for each call's ref."""
 
     def __init__(self, connection: Connection, checkout: Checkout | None = None) -> None:
         self._connection = connection
         self._checkout = checkout
-
-    def search(self, ref: str, name: str, query: Query) -> Results:
-        results = search.search(self._at(ref), name, query)
-        found = list(dict.fromkeys(hit.document for hit in results))
-        asked = {"corpus": name, "commit": results.commit, "query": query.text}
-        self._connection.record("search", asked | {"documents": found})
-        return results
 
     def describe(self, ref: str, name: str | None = None) -> list[CorpusInfo]:
         state = self._at(ref).state()
@@ -100,11 +84,11 @@ class DirectCorpora:
         self._record_read(view, record.id)
         return versions.read_file(view.version.store, revision.hash)
 
-    def who(self, ref: str, name: str, path: str) -> Access:
+    def who(self, ref: str, name: str, path: str) -> DocumentAccess:
         view = self._view(ref, name)
         return view.access(view.find(path)[0])
 
-    def location(self, ref: str, name: str) -> Location:
+    def location(self, ref: str, name: str) -> LanceLocation:
         policy.require(self._connection.principal, "configure a corpus")
         version = self._view(ref, name).version
         return Tables(version.store).location(version.snapshot())
@@ -131,7 +115,7 @@ class DirectCorpora:
             amendment.override([record.id for record in chosen], readers)
         return [record.path for record in chosen]
 
-    def approve_by_rule(self, name: str, globs: list[str]) -> None:
+    def auto_approve(self, name: str, globs: list[str]) -> None:
         policy.require(self._connection.principal, "configure a corpus")
         corpus = ledger.corpus_id(self._connection.database, check_name(versions.KIND, name))
         with ledger.amending(self._connection, corpus) as amendment:

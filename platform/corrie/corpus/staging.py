@@ -19,7 +19,7 @@ from corrie.connection import Connection
 from corrie.corpus import models, rows, versions
 from corrie.corpus.documents import Chunk, Content, content_hash, passage
 from corrie.corpus.manifest import Revision
-from corrie.corpus.recipe import Recipe
+from corrie.corpus.recipe import Recipe, fingerprint
 from corrie.corpus.versions import Version
 from corrie.errors import InvalidInputError, NotFoundError
 from corrie.storage.store import Store
@@ -66,7 +66,7 @@ class Staging:
         caller = connection.principal  # a writer resumes only what they staged themselves
         owner = "admins" if caller.is_admin else content_hash(caller.subject.encode())[:16]
         self._folder = (
-            f"{store.prefix}staged/{owner}/{versions.FORMAT_VERSION}-{recipe.fingerprint}/"
+            f"{store.prefix}staged/{owner}/{versions.FORMAT_VERSION}-{fingerprint(recipe)}/"
         )
         self._batch = _Batch.empty()
         self._spool = rows.Spool()

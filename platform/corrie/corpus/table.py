@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corrie.corpus.documents import Location
+from corrie.corpus.documents import LanceLocation
 from corrie.corpus.rights import Prefilter
 from corrie.errors import CorruptDataError, UnavailableError
 from corrie.storage.credentials import Credentials
@@ -81,8 +81,8 @@ class Tables:
         stored = self._store.list(f"{self._store.prefix}lance/{snapshot.table}.lance/")
         return {found.key: found.size for found in stored if not found.key.endswith(".json")}
 
-    def location(self, snapshot: Snapshot) -> Location:
-        return Location(self._uri, snapshot.table, snapshot.branch, snapshot.version)
+    def location(self, snapshot: Snapshot) -> LanceLocation:
+        return LanceLocation(self._uri, snapshot.table, snapshot.branch, snapshot.version)
 
     def open(self, snapshot: Snapshot) -> "Chunks":
         with _errors():
@@ -216,7 +216,7 @@ def _connect(credentials: Credentials, uri: str) -> Any:
 
 
 @functools.lru_cache(maxsize=64)
-def _open(credentials: Credentials, at: Location) -> Chunks:
+def _open(credentials: Credentials, at: LanceLocation) -> Chunks:
     database = _connect(credentials, at.uri)
     return Chunks(database.open_table(at.table, branch=at.branch, version=at.version))
 

@@ -1,16 +1,15 @@
 """A corpus version as one caller may see it now."""
 
 import functools
-import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from corrie.access.principal import Principal
 from corrie.catalog.model import Entry
 from corrie.checkout import Checkout
 from corrie.connection import Connection
 from corrie.corpus import ledger, table, versions
-from corrie.corpus.documents import Access, CorpusInfo, Document
+from corrie.corpus.documents import CorpusInfo, Document, DocumentAccess
 from corrie.corpus.filters import Filter
 from corrie.corpus.manifest import Manifest, Record, Revision
 from corrie.corpus.rights import Rights, prefilter
@@ -92,12 +91,12 @@ class View:
             approved_at=approval.at if approval else None,
         )
 
-    def access(self, record: Record) -> Access:
+    def access(self, record: Record) -> DocumentAccess:
         document, readers = self.document(record), self.rights.readers[record.id]
         reason = readers.reason or ("given when it was added" if readers.mirrored else "none given")
         if readers.manual is not None:
             reason = f"set by hand, in place of {', '.join(readers.mirrored) or 'admins only'}"
-        return Access(
+        return DocumentAccess(
             path=record.path,
             allow=readers.allow,
             reason=reason,
@@ -118,14 +117,12 @@ class View:
             chunks=sum(revision.chunks for _, revision in shown),
             pending=sum((id, r.hash) not in self.rights.approvals for id, r in shown),
             recipe=self.version.recipe,
-            approve_rule=self.rights.approve_rule if self.principal.is_admin else (),
+            auto_approve=self.rights.approve_rule if self.principal.is_admin else (),
             commit=self.commit,
         )
 
-    def scope(self, filter: dict[str, Any] | None) -> Scope:
-        Filter.parse(filter)
-        scopes = _scopes(self.version.manifest, self.rights)
-        return scopes(self.principal, json.dumps(filter, sort_keys=True, default=str))
+    def scope(self, filter: Filter) -> Scope:
+        return _scopes(self.version.manifest, self.rights)(self.principal, filter)
 
     def _readable(self, record: Record) -> tuple[Revision, ...]:
         return self.rights.readable(self.principal, record)
@@ -139,17 +136,15 @@ def drop_caches() -> None:
 
 
 @functools.lru_cache(maxsize=4)
-def _scopes(manifest: Manifest, rights: Rights) -> Any:
+def _scopes(manifest: Manifest, rights: Rights) -> Callable[[Principal, Filter], Scope]:
     """Scopes take a pass over all documents, and hold until a document or a right changes."""
 
     @functools.lru_cache(maxsize=512)
-    def scope(principal: Principal, filter: str) -> Scope:
-        conditions = Filter.parse(json.loads(filter))
+    def scope(principal: Principal, filter: Filter) -> Scope:
         wanted = {
             key
             for key, (record, revision) in manifest.keys.items()
-            if rights.searchable(principal, record) is revision
-            and conditions.matches(record, revision)
+            if rights.searchable(principal, record) is revision and filter.matches(record, revision)
         }
         rows = sum(manifest.keys[key][1].chunks for key in wanted)
         return Scope(rows, prefilter(manifest.keys, wanted, principal.identities).sql())

@@ -14,7 +14,7 @@ from corrie.corpus import building, edits, ledger, versions
 from corrie.corpus.documents import Content, Metadata, content_hash
 from corrie.corpus.edits import Editor, Plan, Put
 from corrie.corpus.manifest import Manifest, Revision
-from corrie.corpus.recipe import Recipe
+from corrie.corpus.recipe import Recipe, fingerprint
 from corrie.corpus.rights import Rights
 from corrie.corpus.staging import Staging
 from corrie.corpus.versions import KIND, Version
@@ -268,7 +268,7 @@ class CorpusWriter:
         return rights
 
     def _require_same(self, held: Recipe, given: Recipe) -> None:
-        if held.fingerprint != given.fingerprint:
+        if fingerprint(held) != fingerprint(given):
             raise ConflictError(
                 f"{self._name} is built with {held}, not with {given}. Rows of two recipes never "
                 "mix: create a branch, run `corrie docs rebuild` there, and merge it."

@@ -79,8 +79,9 @@ def test_direct_remote_streamed_and_command_line_answers_agree(corpus, server, c
     assert (name, json.loads(data[6:])["answer"]) == ("event: answer", direct.answer)
 
 
-def test_a_filter_narrows_what_may_answer(corpus):
+def test_a_filter_narrows_what_may_answer(corpus, cli):
     assert not corpus.ask(LEAVE, filter={"path": "travel.md"}).answered
+    assert not cli("ask", "handbook", LEAVE, "--path", "travel.md", "--json").json["answered"]
 
 
 @pytest.mark.parametrize(

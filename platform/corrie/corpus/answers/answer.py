@@ -1,10 +1,11 @@
 """What a question gets back."""
 
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from corrie.corpus.answers import markers
-from corrie.corpus.hits import Hit
+from corrie.corpus.hits import Hit, place
 
 # The same words whether nothing was found or nothing may be read.
 _DECLINED = {
@@ -36,30 +37,6 @@ class Citation:
     document: str
     hash: str
 
-    @classmethod
-    def of(cls, number: int, hit: Hit, start: int, end: int) -> Self:
-        """Cite `hit.text[start:end]`."""
-        return cls(
-            number=number,
-            path=hit.path,
-            text=hit.text[start:end],
-            page=hit.page,
-            section=hit.section,
-            title=hit.title,
-            start=hit.start + start,
-            end=hit.start + end,
-            passage=hit.text,
-            passage_start=hit.start,
-            document=hit.document,
-            hash=hit.hash,
-        )
-
-    @property
-    def source(self) -> str:
-        """The path, page and section, for people."""
-        places = (self.path, self.page and f"page {self.page}", self.section)
-        return ", ".join(str(place) for place in places if place)
-
 
 @dataclass(frozen=True)
 class Answer:
@@ -77,23 +54,41 @@ class Answer:
     generator: str | None = None
     warnings: tuple[str, ...] = ()
 
-    @classmethod
-    def declined(cls, commit: str, language: str) -> Self:
-        return cls(_DECLINED.get(language, _DECLINED["en"]), False, (), commit)
-
-    @property
-    def notes(self) -> str:
-        """The sources and the warnings, as text to print after the reply."""
-        sources: dict[str, str] = {}
-        for citation in self.citations:
-            sources[citation.source] = sources.get(citation.source, "") + f"[{citation.number}]"
-        lines = [f"{numbers} {source}" for source, numbers in sources.items()]
-        lines += [f"Warning: {warning}" for warning in self.warnings]
-        # A blank line before each, or a Markdown renderer would run them together.
-        return "".join(f"\n\n{markers.without_images(line)}" for line in lines)
-
     def __str__(self) -> str:
-        return self.answer + self.notes
+        return self.answer + footnotes(self)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
+
+
+def cite(number: int, hit: Hit, start: int, end: int) -> Citation:
+    """A citation of `hit.text[start:end]`."""
+    return Citation(
+        number=number,
+        path=hit.path,
+        text=hit.text[start:end],
+        page=hit.page,
+        section=hit.section,
+        title=hit.title,
+        start=hit.start + start,
+        end=hit.start + end,
+        passage=hit.text,
+        passage_start=hit.start,
+        document=hit.document,
+        hash=hit.hash,
+    )
+
+
+def refusal(commit: str, language: str) -> Answer:
+    return Answer(_DECLINED.get(language, _DECLINED["en"]), False, (), commit)
+
+
+def footnotes(answer: Answer) -> str:
+    """The sources and the warnings, as text to print after the reply."""
+    sources: dict[str, str] = defaultdict(str)
+    for citation in answer.citations:
+        sources[place(citation.path, citation.page, citation.section)] += f"[{citation.number}]"
+    lines = [f"{numbers} {source}" for source, numbers in sources.items()]
+    lines += [f"Warning: {warning}" for warning in answer.warnings]
+    # A blank line before each, or a Markdown renderer would run them together.
+    return "".join(f"\n\n{markers.without_images(line)}" for line in lines)

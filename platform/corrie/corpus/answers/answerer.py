@@ -2,23 +2,25 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pydantic
 
 from corrie.checkout import Checkout
+from corrie.corpus import search, versions
 from corrie.corpus.answers import prompt, quoting, remote
-from corrie.corpus.answers.answer import Answer, Citation
+from corrie.corpus.answers.answer import Answer, Citation, refusal
 from corrie.corpus.answers.endpoint import EndpointError
 from corrie.corpus.answers.generation import generate
 from corrie.corpus.answers.question import Question, Turn
-from corrie.corpus.hits import Hit, Results
+from corrie.corpus.hits import Hit, SearchResults
 from corrie.corpus.query import Query
 from corrie.errors import InvalidInputError
-from corrie.settings import Settings
 
 _PASSAGES = 8
+_TURN = pydantic.TypeAdapter(Turn)
 
 
 def ask(
@@ -26,7 +28,7 @@ def ask(
     corpus: str,
     question: str,
     *,
-    history: Sequence[Turn | Mapping[str, str]] = (),
+    history: Sequence[Mapping[str, str]] = (),
     filter: dict[str, Any] | None = None,
 ) -> Answer:
     """Answer from the documents that the caller may read, or decline."""
@@ -53,57 +55,52 @@ def stream(checkout: Checkout, corpus: str, question: Question) -> Iterator[str 
     if connection.is_remote:
         return remote.stream(checkout, corpus, question)
     settings, checkout = connection.settings, checkout.frozen()
-    results = _search(checkout, corpus, question.text, question)
+
+    def find(text: str) -> SearchResults:
+        return search.find(checkout, corpus, Query(text, k=_PASSAGES, filter=question.filter))
 
     def record(shown: Iterable[Hit | Citation]) -> None:
-        documents = list(dict.fromkeys(passage.document for passage in shown))
-        asked = {"corpus": corpus, "commit": results.commit, "query": question.text}
-        connection.record("ask", asked | {"documents": documents})
+        search.record(connection, "ask", corpus, question.text, results.commit, shown)
 
-    hits = _for_generating(checkout, corpus, question, results) if settings.llm_url else []
+    results = find(question.text)
+    recipe = versions.load(connection, checkout.state().require(versions.KIND, corpus)).recipe
+    quote = partial(quoting.answer, question.text, results, recipe, settings.model_dir)
+    hits = []
+    if settings.llm_url:
+        # Both, as a question can follow on from the last or change the subject.
+        rankings = [results, find(question.in_context)] if question.in_context else [results]
+        # Given only passages that are off the topic, a model would invent.
+        hits = _interleaved(found for found in rankings if quoting.on_topic(found, recipe))
     if not hits:
-        answer = quoting.answer(question.text, results, settings.model_dir)
+        answer = quote()
         record(answer.citations)
         return iter([answer.answer, answer])
     # Any of them can show in the reply, and the caller may hang up before its end.
     record(hits)
-    return _generated(settings, question, hits, results)
+    asked = prompt.build(question, hits, settings.llm_window)
+    return _or_quoted(generate(settings, asked, refusal(results.commit, recipe.language)), quote)
 
 
-def _search(checkout: Checkout, corpus: str, text: str, question: Question) -> Results:
-    from corrie.corpus.search import search
-
-    return search(checkout, corpus, Query(text, k=_PASSAGES, filter=question.filter))
-
-
-def _for_generating(
-    checkout: Checkout, corpus: str, question: Question, results: Results
-) -> list[Hit]:
-    """The passages for a language model. None where all are off the topic: it would invent."""
-    rankings = [results]
-    if question.in_context:
-        # Both, as a question can follow on from the last or change the subject.
-        rankings.append(_search(checkout, corpus, question.in_context, question))
-    rows = itertools.zip_longest(*(found for found in rankings if quoting.on_topic(found)))
+def _interleaved(rankings: Iterable[SearchResults]) -> list[Hit]:
+    rows = itertools.zip_longest(*rankings)
     return list({(hit.document, hit.start): hit for row in rows for hit in row if hit}.values())
 
 
-def _generated(
-    settings: Settings, question: Question, hits: list[Hit], results: Results
+def _or_quoted(
+    generated: Iterator[str | Answer], quote: Callable[[], Answer]
 ) -> Iterator[str | Answer]:
-    declined = Answer.declined(results.commit, results.recipe.language)
     try:
-        yield from generate(settings, prompt.build(question, hits, settings.llm_window), declined)
+        yield from generated
     except EndpointError as error:
-        answer = quoting.answer(question.text, results, settings.model_dir)
+        answer = quote()
         warning = f"The language model failed ({error}), so the built-in answerer replied."
         yield answer.answer
         yield dataclasses.replace(answer, warnings=(warning,))
 
 
-def _turn(turn: Turn | Mapping[str, str]) -> Turn:
+def _turn(turn: Mapping[str, str]) -> Turn:
     try:
-        return turn if isinstance(turn, Turn) else pydantic.TypeAdapter(Turn).validate_python(turn)
+        return _TURN.validate_python(turn)
     except pydantic.ValidationError:
         raise InvalidInputError(
             'history takes turns like {"role": "user" or "assistant", "content": "..."}.'

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from corrie.corpus.answers.answer import Answer, Citation
+from corrie.corpus.answers.answer import Answer, cite
 from corrie.corpus.answers.endpoint import Endpoint, EndpointError
 from corrie.corpus.answers.markers import NO_ANSWER, MarkerCheck
 from corrie.corpus.answers.prompt import Prompt
@@ -41,7 +41,7 @@ def generate(settings: Settings, prompt: Prompt, declined: Answer) -> Iterator[s
     if not check.cited:
         warnings.append("This answer cites no passage, so the documents may not support it.")
     citations = tuple(
-        Citation.of(number, hit, 0, len(hit.text))
+        cite(number, hit, 0, len(hit.text))
         for number, hit in enumerate(prompt.passages, 1)
         if number in check.cited
     )

@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from corrie.corpus.query import LONGEST_QUERY
+from corrie.corpus.filters import Filter
+from corrie.corpus.query import LONGEST_QUERY, check_text, is_unicode
 from corrie.errors import InvalidInputError
 
 MOST_TURNS = 200
+LONGEST_HISTORY = 1_000_000
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _ASKS_FOR_FACT = re.compile(r"\b(who|whom|whose|what|which|when|where|why|how)\b")
 _ASKS_YES_OR_NO = re.compile(
     r"^((?!wh[aiyo]|how)[^,]*, )?"
@@ -45,21 +46,19 @@ class Question:
     filter: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.text, str) or not self.text.strip():
-            raise InvalidInputError("question is empty. Ask something.")
-        if len(self.text) > LONGEST_QUERY:
-            raise InvalidInputError(
-                f"question has {len(self.text):,} characters. The most is {LONGEST_QUERY:,}."
-            )
-        if _SURROGATE.search(self.text):
-            raise InvalidInputError("question is not valid Unicode. Send it as UTF-8.")
+        check_text("question", self.text)
+        Filter.parse(self.filter)
         if len(self.history) > MOST_TURNS:
             raise InvalidInputError(f"history has over {MOST_TURNS} turns. Send the last ones.")
         for turn in self.history:
             if turn.role not in ("user", "assistant") or not isinstance(turn.content, str):
                 raise InvalidInputError("history takes text, with the role user or assistant.")
-            if _SURROGATE.search(turn.content):
+            if not is_unicode(turn.content):
                 raise InvalidInputError("history is not valid Unicode. Send it as UTF-8.")
+        if sum(len(turn.content) for turn in self.history) > LONGEST_HISTORY:
+            raise InvalidInputError(
+                f"history has over {LONGEST_HISTORY:,} characters. Send the last turns."
+            )
 
     @property
     def in_context(self) -> str | None:

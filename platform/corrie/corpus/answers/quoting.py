@@ -7,11 +7,11 @@ from pathlib import Path
 
 from corrie.corpus import models
 from corrie.corpus.answers import markers, sentences
-from corrie.corpus.answers.answer import Answer, Citation
+from corrie.corpus.answers.answer import Answer, cite, refusal
 from corrie.corpus.answers.question import is_personal, wants_phrase
 from corrie.corpus.answers.selection import LONGEST_QUOTE, Calibration, Sentence, choose
 from corrie.corpus.documents import passage
-from corrie.corpus.hits import Hit, Results
+from corrie.corpus.hits import Hit, SearchResults
 from corrie.corpus.recipe import Recipe
 
 # Reading costs more than the search did, so only the leaders are read: at most this many, and
@@ -59,43 +59,42 @@ def _judges(recipe: Recipe) -> Judges:
     return _ENGLISH if recipe.language == "en" else _MULTILINGUAL
 
 
-def on_topic(results: Results) -> bool:
+def on_topic(results: SearchResults, recipe: Recipe) -> bool:
     """False where the reranker is sure that no passage concerns the query."""
-    chosen = _judges(results.recipe)
-    return results.recipe.reranker != chosen.reranker or any(
+    chosen = _judges(recipe)
+    return recipe.reranker != chosen.reranker or any(
         hit.rerank_score is None or hit.rerank_score > chosen.off_topic for hit in results
     )
 
 
-def answer(question: str, results: Results, model_dir: Path) -> Answer:
+def answer(question: str, results: SearchResults, recipe: Recipe, model_dir: Path) -> Answer:
     """Quote from a search for `question`."""
-    declined = Answer.declined(results.commit, results.recipe.language)
-    scored = score(question, results, model_dir) if on_topic(results) else []
+    declined = refusal(results.commit, recipe.language)
+    scored = score(question, results, recipe, model_dir) if on_topic(results, recipe) else []
     if not scored:
         return dataclasses.replace(declined, confidence=0.0)
-    chosen, phrase = _judges(results.recipe), scored[0].focus is not None
+    chosen, phrase = _judges(recipe), scored[0].focus is not None
     calibration = chosen.by_reader if phrase and chosen.by_reader else chosen.by_reranker
     confidence = calibration.confidence(max(scored, key=lambda sentence: sentence.score))
     if confidence < calibration.threshold:
         return dataclasses.replace(declined, confidence=confidence)
     quotes = choose(scored, [hit.text for hit in results], calibration.rival_gap, not phrase)
     citations = tuple(
-        Citation.of(number, results[at], start, end)
-        for number, (at, start, end) in enumerate(quotes, 1)
+        cite(number, results[at], start, end) for number, (at, start, end) in enumerate(quotes, 1)
     )
     text = " ".join(f"{markers.quoted(cited.text)} [{cited.number}]" for cited in citations)
     return Answer(text, True, citations, results.commit, confidence)
 
 
-def score(question: str, results: Results, model_dir: Path) -> list[Sentence]:
+def score(question: str, results: SearchResults, recipe: Recipe, model_dir: Path) -> list[Sentence]:
     """Every sentence of the leading passages, in order, with the models' scores."""
-    chosen = _judges(results.recipe)
+    chosen = _judges(recipe)
     reranker = models.load_reranker(chosen.reranker, model_dir)
     reader = chosen.reader if wants_phrase(question) else None
     spans = {at: found for at, hit in enumerate(results) if (found := _quotable(hit, not reader))}
     hits = {at: results[at] for at in list(spans)[: _MOST_READ + 1]}
     fits = {at: hit.rerank_score for at, hit in hits.items() if hit.rerank_score is not None}
-    if results.recipe.reranker != chosen.reranker or len(fits) < len(hits):
+    if recipe.reranker != chosen.reranker or len(fits) < len(hits):
         whole = [passage(hit.context, hit.text) for hit in hits.values()]
         fits = dict(zip(hits, reranker.score(question, whole).tolist(), strict=True))
     leaders = [at for at in hits if fits[at] > max(fits.values()) - _READ_GAP][:_MOST_READ]

@@ -1,10 +1,7 @@
 """Questions put to a server: a remote caller never holds the passages' storage."""
 
-import dataclasses
 import json
 from collections.abc import Iterator
-from typing import Any
-from urllib.parse import quote
 
 import pydantic
 
@@ -13,19 +10,19 @@ from corrie.checkout import Checkout
 from corrie.corpus.answers import events
 from corrie.corpus.answers.answer import Answer
 from corrie.corpus.answers.question import Question
+from corrie.corpus.remote import post
 
 _ANSWER = pydantic.TypeAdapter(Answer)
 
 
 def ask(checkout: Checkout, corpus: str, question: Question) -> Answer:
-    body = _body(checkout, question)
-    reply = checkout.connection.server.request("POST", _path(corpus), json=body)
+    reply = checkout.connection.server.request(**post(checkout, corpus, "ask", _fields(question)))
     return _ANSWER.validate_json(reply.content)
 
 
 def stream(checkout: Checkout, corpus: str, question: Question) -> Iterator[str | Answer]:
-    body = _body(checkout, question) | {"stream": True}
-    with checkout.connection.server.stream("POST", _path(corpus), json=body) as reply:
+    request = post(checkout, corpus, "ask", _fields(question) | {"stream": True})
+    with checkout.connection.server.stream(**request) as reply:
         for name, data in events.read(reply):
             if name == "delta":
                 yield json.loads(data)["text"]
@@ -38,14 +35,5 @@ def stream(checkout: Checkout, corpus: str, question: Question) -> Iterator[str 
     raise errors.UnavailableError("The server's reply broke off. Ask again.")
 
 
-def _path(corpus: str) -> str:
-    return f"/v1/corpora/{quote(corpus, safe='')}/ask"
-
-
-def _body(checkout: Checkout, question: Question) -> dict[str, Any]:
-    return {
-        "question": question.text,
-        "ref": checkout.ref,
-        "history": [dataclasses.asdict(turn) for turn in question.history],
-        "filter": pydantic.TypeAdapter(object).dump_python(question.filter, mode="json"),
-    }
+def _fields(question: Question) -> dict[str, object]:
+    return {"question": question.text, "history": question.history, "filter": question.filter}

@@ -132,7 +132,7 @@ def _chunks(pieces: Iterator[str | Answer], common: dict[str, Any]) -> Iterator[
             if isinstance(piece, str):
                 yield chunk({"content": piece})
             else:
-                yield chunk({"content": piece.notes})
+                yield chunk({"content": answers.footnotes(piece)})
                 yield chunk({}, "stop", corrie=piece)
     except CorrieError as error:
         fault = {"message": str(error), "type": type(error).__name__, "code": str(error.status)}

@@ -16,7 +16,7 @@ from corrie.catalog import jobs
 from corrie.catalog.model import MAIN
 from corrie.checkout import Checkout
 from corrie.corpus import Corpus, WritableCorpus
-from corrie.corpus.documents import Access, Document, Removal
+from corrie.corpus.documents import Document, DocumentAccess, Removal
 from corrie.errors import LimitError
 from corrie_pipelines.documents import uploads
 from corrie_pipelines.documents.extraction import Limits
@@ -162,7 +162,7 @@ def get_document(
         "Corrie-Commit": checkout.state().commit,
     }
     media_type = _INERT.get(documents.document(path).type, _BINARY)
-    return Response(documents.original(path, hash), headers=headers, media_type=media_type)
+    return Response(documents.original(path, hash=hash), headers=headers, media_type=media_type)
 
 
 @_corpus.delete("/documents/{path:path}")
@@ -179,11 +179,11 @@ def get_text(
 ) -> DocumentText:
     """The extracted text, into which the offsets of hits and citations point."""
     checkout = Checkout(caller, ref).frozen()
-    return DocumentText(Corpus(checkout, corpus).text(path, hash), checkout.state().commit)
+    return DocumentText(Corpus(checkout, corpus).text(path, hash=hash), checkout.state().commit)
 
 
 @_corpus.get("/readers/{path:path}")
-def get_readers(corpus: str, path: str, caller: Caller, ref: str = MAIN) -> Access:
+def get_readers(corpus: str, path: str, caller: Caller, ref: str = MAIN) -> DocumentAccess:
     """Who may read a document, and why."""
     return Corpus(Checkout(caller, ref), corpus).who(path)
 
@@ -200,7 +200,7 @@ def set_readers(corpus: str, change: NewReaders, caller: Caller) -> Paths:
 def approve_documents(corpus: str, approval: Approval, caller: Caller) -> Paths:
     """Approve the newest content of the matching documents. With `hash`, only that content."""
     documents = WritableCorpus(Checkout(caller, approval.ref), corpus)
-    return Paths(documents.approve(approval.glob, approval.hash))
+    return Paths(documents.approve(approval.glob, hash=approval.hash))
 
 
 router.include_router(_corpus)

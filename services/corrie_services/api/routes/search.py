@@ -7,10 +7,12 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from corrie.catalog.model import MAIN
+from corrie.checkout import Checkout
 from corrie.corpus.documents import CorpusInfo
-from corrie.corpus.hits import Mode, Results
+from corrie.corpus.hits import Mode, SearchResults
 from corrie.corpus.query import LONGEST_QUERY, MOST_HITS, Query
-from corrie.corpus.service import Corpora, DirectCorpora, Search
+from corrie.corpus.search import search
+from corrie.corpus.service import Corpora, DirectCorpora
 from corrie_services.api.callers import Caller
 from corrie_services.api.limits import IN_TURN
 from corrie_services.api.rpc import expose
@@ -18,7 +20,6 @@ from corrie_services.api.rpc import expose
 router = APIRouter()
 
 expose(router, Corpora, DirectCorpora)
-expose(router, Search, DirectCorpora, dependencies=IN_TURN)
 
 
 @dataclass
@@ -48,7 +49,7 @@ def list_corpora(caller: Caller, ref: str = MAIN) -> CorpusList:
 
 
 @router.post("/v1/corpora/{corpus}/search", tags=["search"], dependencies=IN_TURN)
-def search(corpus: str, request: SearchRequest, caller: Caller) -> Results:
+def search_corpus(corpus: str, request: SearchRequest, caller: Caller) -> SearchResults:
     """The `k` best approved passages that the caller may read."""
     query = Query(request.query, **request.model_dump(exclude={"query", "ref"}))
-    return DirectCorpora(caller).search(request.ref, corpus, query)
+    return search(Checkout(caller, request.ref), corpus, query)

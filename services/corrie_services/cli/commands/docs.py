@@ -175,7 +175,7 @@ def _corpus_of(path: str, ref: str) -> str:
 @json_option
 def approve(corpus: str, glob: str, hash: str | None, ref: str, as_json: bool) -> None:
     """Approve the newest content of the documents that match GLOB."""
-    paths = _open(corpus, ref).approve(glob, hash)
+    paths = _open(corpus, ref).approve(glob, hash=hash)
     show(as_json, {"paths": paths}, f"Approved {_count(paths)}.")
 
 
@@ -189,7 +189,7 @@ def auto_approve(corpus: str, globs: tuple[str, ...], off: bool, ref: str, as_js
     """From now on, approve new content at paths that match GLOBS. It replaces the last rule."""
     if off == bool(globs):
         raise click.UsageError("Give one or more globs, or --off.")
-    _open(corpus, ref).approve_by_rule(globs)
+    _open(corpus, ref).auto_approve(globs)
     show(
         as_json, {"rule": globs}, f"Approved by rule from now on: {', '.join(globs) or 'nothing'}."
     )

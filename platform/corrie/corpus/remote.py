@@ -1,0 +1,34 @@
+"""Searches and questions go to a server's public routes: no remote caller holds the storage."""
+
+from typing import Any
+from urllib.parse import quote
+
+import pydantic
+from pydantic_core import to_json
+
+from corrie.checkout import Checkout
+from corrie.corpus.hits import SearchResults
+from corrie.corpus.query import Query
+from corrie.errors import InvalidInputError
+
+_RESULTS = pydantic.TypeAdapter(SearchResults)
+
+
+def search(checkout: Checkout, corpus: str, query: Query) -> SearchResults:
+    fields = dict(vars(query))
+    fields["query"] = fields.pop("text")
+    reply = checkout.connection.server.request(**post(checkout, corpus, "search", fields))
+    return _RESULTS.validate_json(reply.content)
+
+
+def post(checkout: Checkout, corpus: str, action: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a request to one of a corpus's routes."""
+    try:
+        return {
+            "method": "POST",
+            "path": f"/v1/corpora/{quote(corpus, safe='')}/{action}",
+            "content": to_json(fields | {"ref": checkout.ref}),
+            "headers": {"Content-Type": "application/json"},
+        }
+    except ValueError as error:
+        raise InvalidInputError(f"The request cannot be written as JSON: {error}") from None
