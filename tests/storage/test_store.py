@@ -75,6 +75,16 @@ def test_credentials_are_renewed_in_time_when_the_servers_clock_runs_ahead(root,
     assert vended.credentials.access_key != first
 
 
+def test_credentials_serve_while_they_last_when_the_server_is_away(root):
+    def away():
+        raise corrie.UnavailableError("The server cannot be reached.")
+
+    keys = narrowed(root.credentials, "tables/")
+    assert list(Store(replace(keys, expires_at=time.time() + 200), "", away).list("tables/")) == []
+    with pytest.raises(corrie.UnavailableError):
+        list(Store(replace(keys, expires_at=time.time() + 10), "", away).list("tables/"))
+
+
 def test_longest_names_fit_a_session_policy(root):
     keys, run = replace(root.credentials, bucket="b" * 63), f"runs/{'r' * 128}/"
     assert narrowed(keys, run, f"{run}{'0' * 32}/").session_token

@@ -14,9 +14,9 @@ BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
 
 
-def corrie(*arguments, env, exit_code=0):
+def corrie(*arguments, env, exit_code=0, bin=BIN):
     done = subprocess.run(
-        [BIN / "corrie", *map(str, arguments)], env=os.environ | env, capture_output=True, text=True
+        [bin / "corrie", *map(str, arguments)], env=os.environ | env, capture_output=True, text=True
     )
     assert done.returncode == exit_code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr

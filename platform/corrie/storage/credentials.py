@@ -69,18 +69,25 @@ def session_policy(bucket: str, read: str, *write: str) -> dict[str, Any]:
 def narrowed(root: Credentials, read: str, *write: str) -> Credentials:
     """Short-lived credentials that can do what `session_policy` says, and nothing else."""
     from minio.credentials.providers import AssumeRoleProvider
+    from urllib3 import PoolManager, Retry
     from urllib3.exceptions import HTTPError
 
     asked_at = time.time()
+    # Asking twice does no harm, though urllib3 would not repeat a POST by itself.
+    again = Retry(
+        3, allowed_methods=None, status_forcelist=(500, 502, 503, 504), backoff_factor=0.2
+    )
     try:
-        session = AssumeRoleProvider(
-            sts_endpoint=root.endpoint,
-            access_key=root.access_key,
-            secret_key=root.secret_key,
-            region=root.region,
-            duration_seconds=LIFETIME_SECONDS,
-            policy=json.dumps(session_policy(root.bucket, read, *write)),
-        ).retrieve()
+        with PoolManager(retries=again, timeout=30) as http:
+            session = AssumeRoleProvider(
+                sts_endpoint=root.endpoint,
+                access_key=root.access_key,
+                secret_key=root.secret_key,
+                region=root.region,
+                duration_seconds=LIFETIME_SECONDS,
+                policy=json.dumps(session_policy(root.bucket, read, *write)),
+                http_client=http,
+            ).retrieve()
     except (HTTPError, ValueError) as error:
         raise UnavailableError(f"The store gave no temporary credentials: {error}") from error
     return replace(

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pyarrow.fs import S3FileSystem
 
 _RENEW_WITH_SECONDS_LEFT = 5 * 60
+_USABLE_WITH_SECONDS_LEFT = 30
 _REFUSALS = {
     "AccessDenied": "",
     "ExpiredToken": ": the credentials have expired",
@@ -77,7 +78,11 @@ class Store:
     def credentials(self) -> Credentials:
         ends = self._credentials.expires_at
         if self._renew and ends and ends - time.time() < _RENEW_WITH_SECONDS_LEFT:
-            self._credentials, self._clients = _on_this_clock(self._renew()), {}
+            try:
+                self._credentials, self._clients = _on_this_clock(self._renew()), {}
+            except UnavailableError:
+                if ends - time.time() < _USABLE_WITH_SECONDS_LEFT:  # else outlast a restart
+                    raise
         return self._credentials
 
     @property
@@ -131,6 +136,11 @@ class Store:
     def probe(self) -> None:
         """Raise unless the store answers, takes the keys and has the bucket."""
         next(self.list("corrie-probe/"), None)
+
+    def keeps_versions(self) -> bool:
+        """True if the bucket's own versioning is on, so that deleted objects stay."""
+        with self.errors(""):
+            return self.minio().get_bucket_versioning(bucket_name=self.bucket).status == "Enabled"
 
     def ensure_bucket(self) -> None:
         from minio.error import S3Error

@@ -16,6 +16,8 @@ _EXTRAS = {
     "images": ("simplejpeg", "fast image decoding in loaders"),
     "mlflow": ("mlflow", "tracking runs and models"),
     "flows": ("dagster", "flows"),
+    "finetune": ("peft", "fine-tuning"),
+    "ray": ("ray", "work on several machines"),
     "notebooks": ("jupyterlab", "the notebooks"),
 }
 _PROGRAMS = {"minio": "the embedded store", "tesseract": "reading scans"}
@@ -27,7 +29,7 @@ class Finding:
     """`absent` is something optional; `broken` stops the lake from working."""
 
     what: str
-    state: Literal["ok", "absent", "broken"]
+    state: Literal["ok", "absent", "warning", "broken"]
     detail: str
 
 
@@ -50,6 +52,9 @@ def _lake() -> Iterator[Finding]:
             else:
                 connection.storage.root.probe()
             yield Finding(what, "ok", connection.settings.url or connection.settings.s3_endpoint)
+            if not connection.is_remote and connection.storage.root.keeps_versions():
+                advice = "It keeps what `gc` and erasure delete. Expire old versions there."
+                yield Finding("bucket versioning", "warning", advice)
     except corrie.CorrieError as error:
         yield Finding(what, "broken", str(error))
 

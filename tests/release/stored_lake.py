@@ -1,0 +1,149 @@
+"""A small lake with one of everything. Run this file to store it as the present release writes it.
+
+Each zip in `lakes/` is a backup, with the results that its release gave. Add one when a stored
+format changes, and never replace one.
+"""
+
+import json
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from contextlib import chdir, contextmanager
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import corrie
+import corrie_pipelines
+from corrie_services.local import minio
+
+LAKES = Path(__file__).with_name("lakes")
+SOURCES = {
+    "handbook/leave.md": "# Leave\n\nParental leave lasts 18 weeks.",
+    "handbook/travel.md": "# Travel\n\nTrains are preferred to planes.",
+    "handbook/finance/.acl": "group:finance",
+    "handbook/finance/budget.md": "# Budget\n\nThe bonus pool is 2.4 million euros.",
+    **{f"words/{'even' if n % 2 == 0 else 'odd'}/{n}.txt": f"word {n}" for n in range(24)},
+}
+
+
+def sales(*ids):
+    return pa.table(
+        {
+            "id": ids,
+            "region": [["north", "süd"][id % 2] for id in ids],
+            "day": [date(2026, 1, id) for id in ids],
+            "price": pa.array([Decimal(id) / 4 for id in ids], pa.decimal128(8, 2)),
+            "tags": [["new"] * (id % 3) for id in ids],
+        }
+    )
+
+
+def write_sources():
+    for name, text in SOURCES.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def sync(branch, **options):
+    return corrie_pipelines.sync(
+        branch, "handbook", "handbook", allow=["everyone"], source_name="handbook", **options
+    )
+
+
+def fill(lake):
+    """Returns what a user would keep outside the lake."""
+    main = lake.branch()
+    main.import_table("sales", sales(*range(1, 9)), partition_by="region")
+    main.table("sales").add_columns({"gross": "price * 2"})
+    main.create_table("hr.staff", "select 'ada' as name")
+    main.pack("words", "words")
+    sync(main, approve=True)
+    main.tag("v1")
+
+    main.fork("open").table("sales").add_columns({"even": "id % 2 = 0"})
+    main.table("sales").delete("id = 3")
+    main.corpus("handbook").allow("travel.md", ["user:ada"])
+    Path("handbook/draft.md").write_text("# Draft\n\nNot approved yet.")
+    sync(main)
+    main.fork("guarded").protect(["from sales where price < 0"])
+    lake.access.grant("namespace", "hr", "group:people")
+
+    loader = lake.ref("v1").dataset("words").loader(4, seed=1)
+    next(iter(loader))
+    checkpoints = lake.checkpoints("run")
+    checkpoints.save(7, weights={"w": np.arange(3.0)}, loader=loader)
+    checkpoints.wait()
+    token = lake.access.create_token("eve", "writer", ("finance",), days=3650).token
+    return {"token": token, "loader": loader.state_dict()}
+
+
+def results(lake):
+    """What users can read. New fields of later releases stay out of it."""
+
+    def at(ref):
+        corpus, rows = ref.corpus("handbook"), ref.table("sales").loader(3, columns=["id"], seed=2)
+        return {
+            "log": [[c.id, c.author, c.message, c.time] for c in ref.log()],
+            "tables": {t: ref.table(t).to_arrow().to_pylist() for t in ref.tables()},
+            "sum": ref.sql("select sum(gross) from sales")[0].to_pylist(),
+            "features": {n: [f.kind, f.definition] for n, f in ref.table("sales").features.items()},
+            "row order": [batch["id"].tolist() for batch in rows],
+            "documents": [[d.id, d.path, d.status, d.allow] for d in corpus.documents()],
+            "text": [corpus.text("leave.md"), corpus.original("leave.md").decode()],
+            "hits": [
+                corpus.search("parental leave", 1, mode=mode, rerank=False)[0].text
+                for mode in ("keyword", "vector")
+            ],
+            "samples": [
+                [batch["key"], [bytes(d).decode() for d in batch["data"]], batch["label"].tolist()]
+                for batch in ref.dataset("words").loader(4, seed=1)
+            ],
+            "split": ref.dataset("words").split(a=0.5, b=0.5)["a"].index()["key"].to_pylist(),
+        }
+
+    found = {
+        "refs": {r.name: [r.kind, r.commit, r.protected, r.checks] for r in lake.refs()},
+        "grants": [[g.scope, g.name, g.principal, g.level] for g in lake.access.grants()],
+        "checkpoint": lake.checkpoints("run").load()["weights"]["w"].tolist(),
+        **{name: at(lake.ref(name)) for name in ("v1", "main", "open")},
+    }
+    return json.loads(json.dumps(found, default=str))
+
+
+@contextmanager
+def empty_store(folder):
+    """The variables of a lake in `folder`, whose bucket has the default name."""
+    port, keys = minio.free_port(), (secrets.token_hex(8), secrets.token_hex(16))
+    with minio.running(folder, port, *keys):
+        yield {
+            "CORRIE_HOME": str(folder),
+            "CORRIE_CACHE_DIR": str(folder / "cache"),
+            "CORRIE_S3_ENDPOINT": f"http://127.0.0.1:{port}",
+            "CORRIE_S3_ACCESS_KEY": keys[0],
+            "CORRIE_S3_SECRET_KEY": keys[1],
+        }
+
+
+def store(name):
+    if (LAKES / f"{name}.zip").exists():
+        sys.exit(f"The lake {name} is stored already.")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), empty_store(Path(folder)) as env:
+        for variable in [variable for variable in os.environ if variable.startswith("CORRIE_")]:
+            del os.environ[variable]
+        os.environ.update(env, LOGNAME="owner")
+        write_sources()
+        with corrie.connect() as lake:
+            expected = fill(lake) | {"results": results(lake)}
+            lake.backup("backup")
+        Path("backup/expected.json").write_text(json.dumps(expected, indent=1))
+        shutil.make_archive(str(LAKES / name), "zip", "backup")
+
+
+if __name__ == "__main__":
+    store(*sys.argv[1:])
