@@ -33,7 +33,8 @@ LEAST = {
         POST TABLE, DELETE TABLE, POST ICEBERG/tables/rename, POST ICEBERG/transactions/commit,
         catalog.commit, catalog.create_ref, catalog.delete_ref, catalog.reserve_field_ids,
         history.merge, history.revert, vendor.write, vendor.renew, vendor.discard, corpora.remove,
-        uploads.discard, uploads.known, uploads.sync, lineage.add, lineage.forget, lineage.record
+        uploads.discard, uploads.known, uploads.sync, uploads.turn,
+        lineage.add, lineage.forget, lineage.record
     """,
     "admin": """
         GET /v1/audit, POST CORPUS/approve, POST CORPUS/readers, catalog.protect, directory.audit,

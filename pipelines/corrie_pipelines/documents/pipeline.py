@@ -28,7 +28,10 @@ _SAMPLE = 24
 
 @dataclass(frozen=True)
 class Options:
-    """What a caller chooses about a sync. With `partial`, absent files are not removed."""
+    """What a caller chooses about a sync. With `partial`, absent files are not removed.
+
+    `turn` is given where the source was listed earlier, by a client.
+    """
 
     allow: tuple[str, ...] = ()
     approve: bool = False
@@ -38,6 +41,7 @@ class Options:
     metadata: Metadata | None = None
     ocr_language: str | None = None
     wishes: recipes.Wishes = field(default_factory=recipes.Wishes)
+    turn: int | None = None
 
     def require_rights(self, checkout: Checkout) -> None:
         """Fail before any file is read."""
@@ -80,6 +84,7 @@ class Sync:
         self._options, self._limits = options, limits
         self._model_dir = checkout.connection.settings.model_dir
         self._writer = CorpusWriter(checkout, corpus, source=source.name)
+        self._turn = options.turn
         self._hashes: dict[str, str] = {}
         self._warnings: list[str] = []
         self._notes: list[str] = []
@@ -89,6 +94,8 @@ class Sync:
         with self._writer as writer:
             if writer.recipe is not None:
                 writer.use(recipes.amend(writer.recipe, self._options.wishes, self._model_dir))
+            if self._turn is None and not self._options.partial:
+                self._turn = writer.take_turn()
             listing = self._source.list()
             self._guard(listing)
             self._warnings += listing.warnings
@@ -196,7 +203,8 @@ class Sync:
                     writer.remove(change.path)
             written = writer.commit(
                 f"Sync {self._corpus}: {counts['add']} added, {updated} updated, "
-                f"{counts['remove']} removed"
+                f"{counts['remove']} removed",
+                self._turn,
             )
         return SyncResult(
             added=counts["add"],

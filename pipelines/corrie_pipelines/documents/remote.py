@@ -30,6 +30,7 @@ def sync(checkout: Checkout, corpus: str, source: Source, options: pipeline.Opti
     uploads, batch = _service(checkout), new_id()
     known = uploads.known(checkout.ref, corpus, source.name, options)
     held = {hash for hash, _ in known.values()}
+    options = replace(options, turn=uploads.turn(corpus, source.name))
     listing = source.list()
 
     def upload(data: bytes) -> str:

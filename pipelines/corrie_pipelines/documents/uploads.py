@@ -15,6 +15,7 @@ from corrie.catalog.jobs import Job
 from corrie.checkout import Checkout
 from corrie.connection import Connection, DirectConnection
 from corrie.corpus.documents import content_hash
+from corrie.corpus.turns import Turns
 from corrie.corpus.writer import CorpusWriter
 from corrie.errors import FormatVersionError, InvalidInputError, NotFoundError
 from corrie.storage.layout import UPLOADS, check_id, new_id
@@ -62,6 +63,9 @@ class Uploads(Protocol):
     ) -> dict[str, tuple[str, str]]:
         """The hash and the stamp of each of the source's documents that the caller may read."""
 
+    def turn(self, corpus: str, source: str) -> int:
+        """A number that orders this sync among the source's. Take it before listing."""
+
     def sync(self, order: Order) -> Job:
         """Queue the sync."""
 
@@ -84,6 +88,9 @@ class LocalUploads:
         options.require_rights(checkout)
         with CorpusWriter(checkout, corpus, source=source) as writer:
             return {path: (known.hash, known.stamp) for path, known in writer.known.items()}
+
+    def turn(self, corpus: str, source: str) -> int:
+        return Turns(self._connection.database, corpus, source).take()
 
     def receive(self, batch: str, data: bytes) -> str:
         """Keep one file for a job to come, and return its hash."""

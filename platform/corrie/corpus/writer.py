@@ -17,6 +17,7 @@ from corrie.corpus.manifest import Manifest, Revision
 from corrie.corpus.recipe import Recipe, fingerprint
 from corrie.corpus.rights import Rights
 from corrie.corpus.staging import Staging
+from corrie.corpus.turns import Turns
 from corrie.corpus.versions import KIND, Version
 from corrie.errors import ConflictError, CorruptDataError, InvalidInputError
 
@@ -61,6 +62,7 @@ class CorpusWriter:
         self._opened = self._load(checkout.state().get(KIND, name))
         self._start = self._editor(self._opened, source)
         self.recipe = self._opened.recipe if self._opened else None
+        self._turns = Turns(self._connection.database, name, source or "")
         self._rebuilding = False
         self._staging: Staging | None = None
         self._puts: dict[str, Put] = {}
@@ -164,15 +166,23 @@ class CorpusWriter:
         self._puts.pop(path, None)
         self._removals.add(path)
 
-    def commit(self, message: str) -> Written:
+    def take_turn(self) -> int:
+        """A sync calls this before it lists its source, and passes the number to `commit`."""
+        return self._turns.take()
+
+    def commit(self, message: str, turn: int | None = None) -> Written:
         """Make one commit, or none if no document changed. Keep paths out of `message`."""
         plan = Plan({})
 
         def change(entry: Entry | None) -> Entry | None:
             nonlocal plan
+            sets_readers = policy.may(self._connection.principal, "change readers")
+            if turn is not None:
+                self._turns.claim_documents(turn, self._checkout.ref)
+                sets_readers = sets_readers and self._turns.claim_readers(turn)
             head = self._load(entry)
             plan = self._plan(head)
-            version = self._publish(head, plan)
+            version = self._publish(head, plan, sets_readers)
             return Entry(KIND, self._name, self._id, version.id) if version else entry
 
         try:
@@ -199,12 +209,11 @@ class CorpusWriter:
         new = [edits.digest(self._id, p) for p in puts if p.path not in editor.manifest.paths]
         return editor.plan(puts, self._removals, ledger.aliases(self._connection.database, new))
 
-    def _publish(self, head: Version | None, plan: Plan) -> Version | None:
+    def _publish(self, head: Version | None, plan: Plan, sets_readers: bool) -> Version | None:
         # Rights come first: no document is ever committed without its readers.
         if plan.changes_rights:
             with ledger.amending(self._connection, self._id) as amendment:
-                may_change = policy.may(self._connection.principal, "change readers")
-                amendment.mirror(plan.readers, replace=may_change)
+                amendment.mirror(plan.readers, replace=sets_readers)
                 amendment.approve(plan.approved)
                 amendment.approve(plan.approved_by_rule, by_rule=True)
                 amendment.alias(plan.aliases)

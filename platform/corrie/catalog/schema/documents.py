@@ -61,3 +61,11 @@ document_aliases = Table(
     Column("digest", Text, primary_key=True),
     Column("document", Text, nullable=False, index=True),
 )
+
+# Counters that order the syncs of a source: see corpus/turns.py.
+sync_turns = Table(
+    "sync_turns",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("turn", BigInteger, nullable=False),
+)
