@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from corrie.catalog.merge import Side
 from corrie.catalog.model import MAIN
@@ -16,7 +16,7 @@ from corrie.ref import Ref, name_of
 if TYPE_CHECKING:
     from corrie.corpus import WritableCorpus
     from corrie.table import WritableTable
-    from corrie.training.packing import PackResult
+    from corrie.training.packing import PackOptions, PackResult, Source
     from corrie.warehouse.draft import Written
 
 
@@ -42,23 +42,46 @@ class Branch(Ref):
         *,
         mode: str = "create",
         key: str | Sequence[str] | None = None,
+        partition_by: str | Sequence[str] | None = None,
+        add_columns: bool = False,
+        message: str | None = None,
         **options: Any,
     ) -> Written:
         """Write files, globs, `s3://` objects, or an Arrow, pandas or polars table.
 
-        `mode` is create, append, replace or upsert; an upsert matches rows by `key`. Other
-        options are `partition_by`, `add_columns`, `message`, and the overrides of what is
-        detected in a file, such as `delimiter`, `encoding`, `date_format` and `types`.
+        `mode` is create, append, replace or upsert; an upsert matches rows by `key`. With
+        `add_columns`, it and an append take in columns that the table lacks. `options` override
+        what is detected in a file, such as `delimiter`, `encoding`, `date_format` and `types`.
         """
         from corrie.warehouse.importing import import_table
 
-        return import_table(self._checkout, name, source, mode=mode, key=key, **options)
+        return import_table(
+            self._checkout,
+            name,
+            source,
+            mode=mode,
+            key=key,
+            partition_by=partition_by,
+            add_columns=add_columns,
+            message=message,
+            **options,
+        )
 
-    def create_table(self, name: str, query: str, **options: Any) -> Written:
-        """Store a query's result as a table. Options are `replace` and `partition_by`."""
+    def create_table(
+        self,
+        name: str,
+        query: str,
+        *,
+        replace: bool = False,
+        partition_by: str | Sequence[str] | None = None,
+        message: str | None = None,
+    ) -> Written:
+        """Store a query's result as a table, and record the query with it."""
         from corrie.warehouse.tables import create_table
 
-        return create_table(self._checkout, name, query, **options)
+        return create_table(
+            self._checkout, name, query, replace=replace, partition_by=partition_by, message=message
+        )
 
     def rename_table(self, old: str, new: str) -> str:
         """Give a table another name on this branch, and return the commit."""
@@ -72,15 +95,40 @@ class Branch(Ref):
 
         return drop_table(self._checkout, name)
 
-    def pack(self, name: str, source: Any, **options: Any) -> PackResult:
-        """Pack a folder, an `s3://` prefix or an Arrow table into a dataset's shards.
+    def pack(
+        self,
+        name: str,
+        source: Source | None = None,
+        *,
+        query: str | None = None,
+        ray: str | None = None,
+        **options: Unpack[PackOptions],
+    ) -> PackResult:
+        """Make a dataset hold what `source` or an SQL `query` holds, writing only what is new.
 
-        Packing again writes only what is new. Options include `labels`, `group`, `key`,
-        `label` and `message`.
+        source: a folder or an `s3://` prefix, of files or of WebDataset shards; or Arrow rows.
+        labels: a file or a mapping, in place of class folders.
+        key, label: columns of that file, or of the rows.
+        group: make one sample of the files that share a stem.
+        rewrite: write every sample again, mixing old with new and leaving removed ones behind.
+        shard_bytes: the size at which a shard ends.
+        message: the commit's.
+        ray: the address of a Ray cluster, whose workers then write the shards.
         """
+        from corrie.executors import Cluster
         from corrie.training.packing import pack
 
-        return pack(self._checkout, name, source, **options)
+        if (source is None) == (query is None):
+            raise InvalidInputError("Give either a source or a query.")
+        self._checkout.require_writable()
+        cluster = None if ray is None else Cluster(ray)
+        if query is None:
+            return pack(self._checkout, name, source, cluster, **options)
+        from corrie.warehouse.sql import Engine
+
+        with Engine(self._checkout.connection) as engine:
+            rows = engine.select(query, self._checkout.state()).to_arrow_reader(1024)
+            return pack(self._checkout, name, rows, cluster, **options)
 
     def drop_dataset(self, name: str) -> str:
         """Remove a dataset from this branch. Other refs and earlier commits keep it."""

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
-from pyiceberg.io.pyarrow import schema_to_pyarrow
 
+from corrie import scanning
 from corrie.checkout import Checkout
 from corrie.errors import InvalidInputError
-from corrie.training.scan import RowFilter, ScanFile, TableScan
+from corrie.executors import Cluster, Executor
 from corrie.warehouse import (
     compaction,
     deleting,
@@ -21,18 +21,20 @@ from corrie.warehouse import (
     features,
     partitions,
     reading,
-    rowwise,
     schemas,
     sql,
     workspace,
 )
 from corrie.warehouse.draft import Written
 from corrie.warehouse.features import Feature
-from corrie.warehouse.names import split_name, table_name
-from corrie.warehouse.stored import KIND, StoredTable, find
+from corrie.warehouse.names import table_name
+from corrie.warehouse.stored import KIND, find
 
 if TYPE_CHECKING:
+    import ray.data
+
     from corrie.training.loader import Loader
+    from corrie.training.options import LoaderOptions
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Table:
         *,
         columns: Sequence[str] | None = None,
         filter: str | None = None,
-        **options: Any,
+        **options: Unpack[LoaderOptions],
     ) -> Loader:
         """Stream shuffled batches, each a dict of arrays, pinned to the present commit.
 
@@ -143,8 +145,24 @@ class Table:
         """
         from corrie.training.tables import table_loader
 
-        scan = partial(_scan, name=self.name, columns=columns, where=filter)
+        scan = partial(scanning.scan, name=self.name, columns=columns, where=filter)
         return table_loader(self._checkout, scan, batch_size=batch_size, **options)
+
+    def to_ray(
+        self, columns: Sequence[str] | None = None, filter: str | None = None
+    ) -> ray.data.Dataset:
+        """The rows as a lazy Ray dataset, pinned to the present commit.
+
+        It joins the Ray cluster at hand, unless this process has joined one. Workers read the
+        store with temporary keys for this table alone, which this process renews while it lives.
+        """
+        Cluster("auto")
+        from corrie.training import ray_data
+
+        checkout = self._checkout.frozen()
+        scan = scanning.scan(checkout, self.name, columns, filter)
+        schema = pa.schema(map(find(checkout, self.name).arrow_schema.field, scan.columns))
+        return ray_data.of_table(checkout.connection, scan, partial(schemas.fit, schema=schema))
 
 
 class WritableTable(Table):
@@ -157,6 +175,8 @@ class WritableTable(Table):
         on: str | Sequence[str] | None = None,
         join: str | None = None,
         replace: bool = False,
+        batch_size: int | None = None,
+        ray: str | None = None,
     ) -> Written:
         """Add feature columns, and record how they were made. This rewrites the table's files.
 
@@ -164,16 +184,21 @@ class WritableTable(Table):
           - SQL expressions by name, `{"tip_rate": "tip / fare"}`. They may use windows and
             subqueries, and the tables of `join`, such as `"LEFT JOIN zones USING (zone)"`.
           - A function from a `pyarrow.RecordBatch` to a dict of arrays or a frame, row for row.
+            It gets at most `batch_size` rows at a time. With `ray`, the address of a Ray
+            cluster, it runs on that cluster's workers.
           - A frame or a file, joined by the key columns `on`.
 
         With `replace`, a feature of the same name is defined anew.
         """
         checkout, name = self._checkout, self.name
+        if callable(values) and on is None and join is None:
+            executor = Executor() if ray is None else Cluster(ray)
+            return features.add_function(checkout, name, values, replace, executor, batch_size)
+        if ray is not None or batch_size is not None:
+            raise InvalidInputError("ray= and batch_size= go with a function, and no on= or join=.")
         is_sql = isinstance(values, Mapping) and all(isinstance(v, str) for v in values.values())
         if isinstance(values, Mapping) and is_sql and values and on is None:
             return features.add_expressions(checkout, name, values, join or "", replace)
-        if callable(values) and on is None and join is None:
-            return features.add_function(checkout, name, values, replace)
         if not is_sql and not callable(values) and on is not None and join is None:
             return features.add_frame(checkout, name, values, on, replace)
         raise InvalidInputError(
@@ -189,7 +214,7 @@ class WritableTable(Table):
         """Delete the rows for which an SQL condition is true. Other files are not rewritten."""
         return deleting.delete_rows(self._checkout, self.name, filter)
 
-    def add_column(self, name: str, type: str | pa.DataType) -> Written:
+    def add_empty_column(self, name: str, type: str | pa.DataType) -> Written:
         """Add a column that is NULL in the present rows, of a type such as `"decimal(10,2)"`."""
         return evolution.add_column(self._checkout, self.name, name, type)
 
@@ -215,44 +240,3 @@ class WritableTable(Table):
     def compact(self) -> Written:
         """Rewrite small files, files with deletes, and those of an earlier partitioning."""
         return compaction.compact(self._checkout, self.name)
-
-
-def _scan(
-    checkout: Checkout, name: str, columns: Sequence[str] | None, where: str | None
-) -> TableScan:
-    checkout = checkout.frozen()
-    table = find(checkout, name)
-    tasks = sql.prune(table, where) if where else table.tasks()
-    deleted = reading.deleted_positions(table, tasks)
-    files = (
-        ScanFile(
-            table.io.key(task.file.file_path),
-            task.file.file_size_in_bytes,
-            deleted.get(task.file.file_path, ()),
-            reading.constants(table, task),
-        )
-        for task in tasks
-    )
-    return TableScan(
-        table.entry,
-        checkout.state().commit,
-        schema_to_pyarrow(table.schema),
-        tuple(reading.selected(table, columns)),
-        tuple(files),
-        _row_filter(checkout, table, where) if where else None,
-    )
-
-
-def _row_filter(checkout: Checkout, table: StoredTable, where: str) -> RowFilter:
-    condition = sql.check_expression(where)
-    if not condition.row_wise:
-        raise InvalidInputError(
-            f"A loader's filter must depend on the row alone, and {where!r} does not. "
-            "Store it as a feature, and filter on that."
-        )
-    keep = {"keep": sql.check_expression(f"{condition.sql}::BOOLEAN")}
-    alias = split_name(table.name)[1]
-    return RowFilter(
-        tuple(rowwise.inputs_of(condition, table.schema, alias)) or (table.schema.fields[0].name,),
-        lambda rows: sql.evaluate(checkout.connection, rows, keep, alias).column(0),
-    )

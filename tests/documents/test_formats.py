@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from corrie.errors import InvalidInputError, LimitError
 from corrie_pipelines.documents.extraction import Limits, Reading, extract
+from corrie_pipelines.documents.parsers import Parsers
 from corrie_pipelines.documents.staging import ahead
-from corrie_pipelines.documents.workers import Workers
 
 
 def read(data, name="", **limits):
@@ -80,9 +80,9 @@ def test_every_sample_meets_its_expected_line(data):
     folder = data / "documents"
     lines = [json.loads(line) for line in (folder / "expected.jsonl").read_text().splitlines()]
     assert len(lines) >= 42
-    with Workers(Limits()) as workers:
+    with Parsers(Limits()) as parsers:
         # No name is given: the content alone decides.
-        found = list(ahead(lambda e: workers.extract((folder / e["file"]).read_bytes(), ""), lines))
+        found = list(ahead(lambda e: parsers.extract((folder / e["file"]).read_bytes(), ""), lines))
     for expected, result in found:
         if expected["expect"] in ("empty", "encrypted"):
             assert isinstance(result, InvalidInputError), expected["file"]

@@ -113,7 +113,7 @@ def test_a_clients_rows_mark_features_stale(catalog, work):
 
 def test_columns_added_on_two_branches_get_different_ids_and_merge(catalog, main, work):
     late = catalog().load_table("default.trips")
-    main.table("trips").add_column("zone", "string")
+    main.table("trips").add_empty_column("zone", "string")
     with pytest.raises(exceptions.CommitFailedException):
         late.update_schema().add_column("riders", LongType()).commit()
     late.refresh().update_schema().add_column("riders", LongType()).commit()

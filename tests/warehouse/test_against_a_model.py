@@ -192,7 +192,7 @@ class Run:
         free = {i: c for i, c in self.models[name].columns.items() if i not in (*KEY, "seen")}
         how = self.random.choice(["add", "rename", "widen", "drop"]) if free else "add"
         if how == "add":
-            table.add_column(fresh, pa.int32())
+            table.add_empty_column(fresh, pa.int32())
             return Operation(how, columns={fresh: Column("plain", fresh, pa.int32())})
         id_, column = self.random.choice(list(free.items()))
         if how == "rename":

@@ -219,7 +219,7 @@ def test_a_revert_that_would_lose_values_is_a_conflict(sides):
     with pytest.raises(MergeConflictError, match="'tip' is restored"):
         one.revert(dropped)
 
-    other.table("trips").add_column("n", "int")
+    other.table("trips").add_empty_column("n", "int")
     widened = other.table("trips").widen_column("n", "long").commit
     other.import_table("trips", pa.table({"n": [2**40]}), mode="append")
     with pytest.raises(MergeConflictError, match="'n' has another type"):

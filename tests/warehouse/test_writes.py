@@ -189,7 +189,7 @@ def test_columns_and_partitioning_change_without_a_rewrite(lake):
     table.widen_column("id", "long")
     table.drop_columns("a")
     table.rename_column("b", "c")
-    table.add_column("a", "string")
+    table.add_empty_column("a", "string")
     table.partition_by("bucket(4, id)")
     assert files_of(main) == before
 

@@ -18,10 +18,10 @@ from corrie.progress import progress
 from corrie_pipelines.documents import readers, recipes
 from corrie_pipelines.documents.extraction.blocks import Limits, check_limit
 from corrie_pipelines.documents.outcome import SyncResult
+from corrie_pipelines.documents.parsers import Parsers
 from corrie_pipelines.documents.plan import Change, is_under, plan
 from corrie_pipelines.documents.sources import Failure, File, Listing, Source
 from corrie_pipelines.documents.staging import Original, Stager, ahead
-from corrie_pipelines.documents.workers import Workers
 
 _SAMPLE = 24
 
@@ -152,14 +152,14 @@ class Sync:
         if not files:
             return
         with (
-            Workers(self._limits, self._options.ocr_language) as workers,
+            Parsers(self._limits, self._options.ocr_language) as parsers,
             progress(f"Reading files for {self._corpus}", len(files)) as advance,
         ):
             if self._options.dry_run:
                 for _ in self._read(files):
                     advance(1)
                 return
-            stager = Stager(self._writer, workers, self._model_dir)
+            stager = Stager(self._writer, parsers, self._model_dir)
             recipe = self._writer.recipe or self._first_recipe(stager, files)
             stager.stage(self._read(files), recipe, advance)
         self._warnings += stager.warnings

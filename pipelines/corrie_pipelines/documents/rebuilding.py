@@ -9,8 +9,8 @@ from corrie.errors import InvalidInputError, NotFoundError
 from corrie.progress import progress
 from corrie_pipelines.documents import recipes
 from corrie_pipelines.documents.extraction import Limits
+from corrie_pipelines.documents.parsers import Parsers
 from corrie_pipelines.documents.staging import Original, Stager
-from corrie_pipelines.documents.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ def run(
     model_dir = checkout.connection.settings.model_dir
     with (
         CorpusWriter(checkout, corpus, source="rebuild") as writer,
-        Workers(Limits(), ocr_language) as workers,
+        Parsers(Limits(), ocr_language) as parsers,
     ):
         if writer.recipe is None:
             raise NotFoundError(f"There is no corpus {corpus} at {checkout.ref}.")
         recipe = recipes.amend(writer.recipe, wishes, model_dir)
         writer.use(recipe, rebuild=True)
         paths = {hash: path for hash, path in writer.contents().items() if not writer.has(hash)}
-        stager = Stager(writer, workers, model_dir)
+        stager = Stager(writer, parsers, model_dir)
         with progress(f"Rebuilding {corpus}", len(paths)) as advance:
             originals = (
                 Original(path, hash, writer.original(hash)) for hash, path in paths.items()

@@ -19,7 +19,7 @@ from corrie.errors import (
 )
 from corrie_pipelines.documents.chunking import chunk
 from corrie_pipelines.documents.extraction import Extracted
-from corrie_pipelines.documents.workers import Workers
+from corrie_pipelines.documents.parsers import Parsers
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -56,15 +56,15 @@ def ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R | C
         while running:
             yield from finished()
     finally:
-        # Waiting here would hold up the closing of the workers that the threads wait for.
+        # Waiting here would hold up the closing of the parsers that the threads wait for.
         threads.shutdown(wait=False, cancel_futures=True)
 
 
 class Stager:
     """Stages originals with one writer, and remembers which could not be read, by hash."""
 
-    def __init__(self, writer: CorpusWriter, workers: Workers, model_dir: Path) -> None:
-        self._writer, self._workers, self._model_dir = writer, workers, model_dir
+    def __init__(self, writer: CorpusWriter, parsers: Parsers, model_dir: Path) -> None:
+        self._writer, self._parsers, self._model_dir = writer, parsers, model_dir
         self._sampled: dict[str, Extracted] = {}
         self.faults: dict[str, CorrieError] = {}
         self.warnings: list[str] = []
@@ -105,4 +105,4 @@ class Stager:
 
     def _extract(self, original: Original) -> Extracted:
         found = self._sampled.pop(original.hash, None)
-        return found or self._workers.extract(original.data, original.path)
+        return found or self._parsers.extract(original.data, original.path)

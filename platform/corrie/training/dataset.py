@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import pyarrow as pa
 
 from corrie.catalog.model import SHORT_ID
 from corrie.checkout import Checkout
+from corrie.executors import Cluster
 from corrie.training.loader import Loader
 from corrie.training.manifest import KIND, NO_LABEL, payload_bytes, read_index, read_manifest
 from corrie.training.options import LoaderOptions
@@ -18,6 +19,9 @@ from corrie.training.ranges import presigned
 from corrie.training.samples import SampleFeed
 from corrie.training.sizing import format_bytes
 from corrie.training.views import View, label_numbers
+
+if TYPE_CHECKING:
+    import ray.data
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,16 @@ class Dataset:
         `batch_size` is per rank. `corrie.Loader` lists the options.
         """
         return Loader(self._connection, self._feed(self.commit), batch_size, **options)
+
+    def to_ray(self) -> "ray.data.Dataset":
+        """The samples as a lazy Ray dataset: `key`, a column of bytes for each field, and `label`.
+
+        See `Table.to_ray` for the cluster, and the keys that its workers get.
+        """
+        Cluster("auto")
+        from corrie.training.ray_data import of_samples
+
+        return of_samples(self._connection, self._entry, self.commit, self._manifest, self._index)
 
     @cached_property
     def _whole_index(self) -> pa.Table:

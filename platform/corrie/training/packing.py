@@ -3,11 +3,10 @@
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
@@ -15,12 +14,14 @@ from xxhash import xxh3_64_intdigest
 from corrie.catalog.model import Entry, check_name
 from corrie.checkout import Checkout
 from corrie.errors import ConflictError, InvalidInputError, NotFoundError
+from corrie.executors import Cluster
 from corrie.progress import progress
 from corrie.storage import layout
-from corrie.storage.storage import Storage
+from corrie.storage.storage import Storage, VendedStorage
 from corrie.storage.store import Store
 from corrie.training import labels as labelling
 from corrie.training import shards, sources
+from corrie.training.contents import Spool
 from corrie.training.manifest import (
     KIND,
     Manifest,
@@ -30,17 +31,25 @@ from corrie.training.manifest import (
     read_manifest,
     write_index,
 )
-from corrie.training.sources import Listing, Sample, Skipped
+from corrie.training.options import whole_number
+from corrie.training.sources import Listing, Skipped
 from corrie.training.views import position
+from corrie.training.writing import Planned, Row, write_shards
 
 SHARD_BYTES = 64 * 2**20
-_SHARDS_AT_ONCE = 4
-_READS_AT_ONCE = 16
 
 Source: TypeAlias = str | os.PathLike[str] | pa.Table | pa.RecordBatchReader
 Labels = str | os.PathLike[str] | Mapping[str, Any]
-_Row = dict[str, Any]
-"""A row of the index, whose `shard` is still the `Shard` itself."""
+
+
+class PackOptions(TypedDict, total=False):
+    labels: Labels | None
+    group: bool
+    key: str | None
+    label: str | None
+    rewrite: bool
+    shard_bytes: int
+    message: str | None
 
 
 @dataclass(frozen=True)
@@ -56,20 +65,11 @@ class PackResult:
     skipped: tuple[Skipped, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class _Planned:
-    sample: Sample
-    stem: str
-    extension: str | None
-    """Of the one file that the sample is. Otherwise a field's name is its extension."""
-    label: int | float
-    stamp: int
-
-
 def pack(
     checkout: Checkout,
     name: str,
     source: Source,
+    cluster: Cluster | None = None,
     *,
     labels: Labels | None = None,
     group: bool = False,
@@ -79,32 +79,32 @@ def pack(
     shard_bytes: int = SHARD_BYTES,
     message: str | None = None,
 ) -> PackResult:
-    """Make the dataset `name` hold what `source` holds, writing only the samples that are new.
-
-    `source` is a folder or `s3://` prefix (of files, or of WebDataset shards), or Arrow rows.
-    `labels` is a file or a mapping, in place of class folders; `key` and `label` name the columns
-    of that file or of the rows. `group` makes one sample of files that share a stem. `rewrite`
-    writes every sample again, mixing old with new and leaving removed ones behind.
-    """
+    """Make the dataset `name` hold what `source` holds. `Branch.pack` explains the options."""
     check_name(KIND, name)
+    whole_number("shard_bytes", shard_bytes, 1)
     checkout.require_writable()
     storage = checkout.connection.storage
     before = checkout.state().get(KIND, name)
     id = before.id if before else layout.new_id()
-    store = storage.writer(KIND, name, id)
+    # A cluster gets the keys that a remote writer would, even from the lake's owner.
+    store = (VendedStorage(storage.vendor) if cluster else storage).writer(KIND, name, id)
     earlier = read_manifest(store, before) if before else None
     old = _rows(store, before, earlier) if before and earlier else {}
     try:
         with tempfile.TemporaryFile() as spool:
-            listing, by_folder = _list(
-                source, storage, sources.Spool(spool), labels, group, key, label
-            )
+            listing, by_folder = _list(source, storage, Spool(spool), labels, group, key, label)
             given = [sample.label for sample in listing.samples]
             known = earlier.classes if earlier else ()
             numbers, classes = labelling.number_labels(given, known, names=by_folder)
-            plan = _plan(listing, numbers)
-            rows = _write(store, name, plan, {} if rewrite else old, shard_bytes)
+            rows, todo = _plan(listing, numbers, {} if rewrite else old)
+            with progress(f"Packing {name}", len(todo)) as advance:
+                settings = checkout.connection.settings
+                for done in write_shards(store, todo, shard_bytes, cluster, settings):
+                    rows += done
+                    advance(len(done))
     except OSError as error:
+        if error.errno is None:  # An Arrow stream reports its producer's errors so.
+            raise
         where = error.filename or "The temporary folder"
         raise InvalidInputError(f"{where}: {error.strerror}. Nothing was packed.") from error
 
@@ -132,7 +132,7 @@ def pack(
 def _list(
     source: Source,
     storage: Storage,
-    spool: sources.Spool,
+    spool: Spool,
     labels: Labels | None,
     group: bool,
     key: str | None,
@@ -178,13 +178,15 @@ def _read(path: str, storage: Storage) -> bytes:
     return Path(path).expanduser().read_bytes()
 
 
-def _plan(listing: Listing, labels: list[int] | list[float]) -> list[_Planned]:
-    """The samples in stored order: by a hash of the key, which mixes the classes."""
+def _plan(
+    listing: Listing, labels: list[int] | list[float], old: dict[str, Row]
+) -> tuple[list[Row], list[Planned]]:
+    """The rows that stay, and the samples to read: by a hash of the key, which mixes classes."""
     [(commonest, count)] = Counter(sample.key for sample in listing.samples).most_common(1)
     if count > 1:
         raise InvalidInputError(f"{count} samples have the key {commonest}. Nothing was packed.")
     stems = Counter(shards.split_extension(sample.key)[0] for sample in listing.samples)
-    plan = []
+    kept, plan = [], []
     for sample, label in zip(listing.samples, labels, strict=True):
         stem, extension = sample.key, None
         if listing.whole_files:
@@ -192,95 +194,20 @@ def _plan(listing: Listing, labels: list[int] | list[float]) -> list[_Planned]:
             stem, extension = short if stems[short] == 1 else stem, extension or "bin"
         seen = [(field, content.size, content.stamp) for field, content in sample.fields.items()]
         stamp = xxh3_64_intdigest(repr((stem, label, seen)).encode())
-        plan.append(_Planned(sample, shards.member_stem(stem), extension, label, stamp))
-    return sorted(plan, key=lambda planned: position(planned.sample.key))
+        was = old.get(sample.key)
+        if was and was["stamp"] == stamp:
+            kept.append(was)
+        else:
+            plan.append(Planned(sample, shards.member_stem(stem), extension, label, stamp, was))
+    return kept, sorted(plan, key=lambda planned: position(planned.sample.key))
 
 
-def _rows(store: Store, entry: Entry, manifest: Manifest) -> dict[str, _Row]:
+def _rows(store: Store, entry: Entry, manifest: Manifest) -> dict[str, Row]:
     rows = read_index(store, entry, manifest).to_pylist()
     return {row["key"]: row | {"shard": manifest.shards[row["shard"]]} for row in rows}
 
 
-def _write(
-    store: Store, name: str, plan: list[_Planned], old: dict[str, _Row], shard_bytes: int
-) -> list[_Row]:
-    rows, todo = [], []
-    for planned in plan:
-        row = old.get(planned.sample.key)
-        if row and row["stamp"] == planned.stamp:
-            rows.append(row)
-        else:
-            todo.append(planned)
-
-    readers, writers = ThreadPoolExecutor(_READS_AT_ONCE), ThreadPoolExecutor(_SHARDS_AT_ONCE)
-
-    def write(number: int, part: list[_Planned]) -> list[_Row]:
-        groups = [part[start : start + 8] for start in range(0, len(part), 8)]
-        read = readers.map(lambda group: [_record(planned) for planned in group], groups)
-        records = zip(part, (record for group in read for record in group), strict=True)
-        return _write_shard(store.put, f"{store.prefix}shard-{number:05d}.tar", records, old)
-
-    try:
-        with progress(f"Packing {name}", len(todo)) as advance:
-            parts = list(_cut(todo, shard_bytes))
-            for done in writers.map(write, range(len(parts)), parts):
-                rows += done
-                advance(len(done))
-    finally:
-        writers.shutdown(cancel_futures=True)
-        readers.shutdown(cancel_futures=True)
-    return rows
-
-
-def _cut(plan: list[_Planned], shard_bytes: int) -> Iterator[list[_Planned]]:
-    part: list[_Planned] = []
-    size = 0
-    for planned in plan:
-        more = sum(content.size + 1024 for content in planned.sample.fields.values()) + 1024
-        if part and size + more > shard_bytes:
-            yield part
-            part, size = [], 0
-        part.append(planned)
-        size += more
-    if part:
-        yield part
-
-
-def _record(planned: _Planned) -> shards.Record:
-    fields = {
-        field: (planned.extension or field.replace("/", "_"), content.read())
-        for field, content in planned.sample.fields.items()
-    }
-    is_class = isinstance(planned.label, int) and planned.sample.label is not None
-    return shards.record(planned.stem, fields, int(planned.label) if is_class else None)
-
-
-def _write_shard(
-    put: Callable[[str, bytes], None],
-    key: str,
-    records: Iterator[tuple[_Planned, shards.Record]],
-    old: dict[str, _Row],
-) -> list[_Row]:
-    kept, new, chunks, offset = [], [], [], 0
-    for planned, record in records:
-        checksum = xxh3_64_intdigest(record.content)
-        row = {"key": planned.sample.key, "label": planned.label, "stamp": planned.stamp}
-        for field, (start, size) in record.spans.items():
-            row |= {f"start.{field}": start, f"size.{field}": size}
-        row |= {"checksum": checksum, "offset": offset, "length": len(record.content)}
-        if (was := old.get(planned.sample.key)) and was["checksum"] == checksum:
-            kept.append(row | {"shard": was["shard"], "offset": was["offset"]})
-        else:
-            new.append(row)
-            chunks.append(record.content)
-            offset += len(record.content)
-    if new:
-        put(key, b"".join([*chunks, shards.END_OF_SHARD]))
-    shard = Shard(key, offset + len(shards.END_OF_SHARD), len(new))
-    return kept + [row | {"shard": shard} for row in new]
-
-
-def _write_manifest(store: Store, rows: list[_Row], classes: tuple[str, ...]) -> Manifest:
+def _write_manifest(store: Store, rows: list[Row], classes: tuple[str, ...]) -> Manifest:
     rows = sorted(rows, key=lambda row: row["offset"])
     # By first sample rather than by object key, so that the same source gives the same order.
     firsts: dict[Shard, int] = {}

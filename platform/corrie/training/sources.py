@@ -5,37 +5,24 @@ that can only be streamed are copied to a temporary file on the way.
 """
 
 import json
-import os
 import tarfile
-import tempfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
-from xxhash import xxh3_64_hexdigest
 
-from corrie.errors import InvalidInputError, LimitError, NotFoundError
+from corrie.errors import InvalidInputError, NotFoundError
 from corrie.storage.storage import Storage
+from corrie.training.contents import Content, LocalFile, Spool, StoredObject
 from corrie.training.shards import DATA, split_extension, split_name
 
 Label = str | int | float
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_LARGEST_SPOOLED = 2 * 10**9
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir"}
-
-
-@dataclass(frozen=True, slots=True)
-class Content:
-    """Bytes that can be read later. `stamp` changes whenever they do."""
-
-    size: int
-    stamp: str
-    read: Callable[[], bytes]
 
 
 @dataclass(slots=True)
@@ -59,22 +46,6 @@ class Listing:
     skipped: list[Skipped] = field(default_factory=list)
     whole_files: bool = False
     """Each sample is one file, and its key ends with that file's extension."""
-
-
-class Spool:
-    """A temporary file that holds streamed bytes until they are packed."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def add(self, data: bytes) -> Content:
-        if len(data) > _LARGEST_SPOOLED:
-            raise LimitError("A field of over 2 GB can be packed only from a file of its own.")
-        start = self._file.tell()
-        self._file.write(data)
-        self._file.flush()
-        read = partial(os.pread, self._file.fileno(), len(data), start)
-        return Content(len(data), xxh3_64_hexdigest(data), read)
 
 
 def list_files(source: str, storage: Storage, skipped: list[Skipped]) -> dict[str, Content]:
@@ -181,9 +152,7 @@ def _is_litter(name: str) -> bool:
 
 
 def _members(path: str, content: Content) -> Iterator[tuple[str, bytes]]:
-    with tempfile.TemporaryFile() as file:
-        file.write(content.read())
-        file.seek(0)
+    with content.open() as file:
         try:
             with tarfile.open(fileobj=file, errors="replace") as tar:
                 for member in tar:
@@ -210,7 +179,7 @@ def _objects(url: str, storage: Storage) -> Iterator[tuple[str, Content]]:
     for key, info in objects.items():
         if info.size or (key not in folders and key != prefix):  # Consoles mark folders so.
             path = key.removeprefix(f"{prefix}/") if key != prefix else key.rpartition("/")[2]
-            yield path, Content(info.size, info.etag, partial(store.get, key))
+            yield path, StoredObject(info.size, info.etag, store, key)
 
 
 def _local_files(root: Path, skipped: list[Skipped]) -> Iterator[tuple[str, Content]]:
@@ -247,4 +216,4 @@ def _local_content(path: Path) -> Content:
     status = path.stat()
     # Tools that copy files restore mtime, but cannot restore ctime.
     stamp = f"{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return Content(status.st_size, stamp, path.read_bytes)
+    return LocalFile(status.st_size, stamp, str(path))

@@ -5,8 +5,9 @@ Iceberg cannot add a column's values in place, so each of these rewrites the tab
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import duckdb
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from corrie.checkout import Checkout
 from corrie.errors import AlreadyExistsError, InvalidInputError
+from corrie.executors import Executor
 from corrie.warehouse import backfill, evolution, files, rowwise, schemas, workspace
 from corrie.warehouse.draft import Draft, Written, commit_with_engine, state_with
 from corrie.warehouse.lineage import Definition, FeatureKind, new_token
@@ -71,18 +73,20 @@ def add_expressions(
 
 
 def add_function(
-    checkout: Checkout, name: str, function: Callable[[pa.RecordBatch], Any], redefine: bool
+    checkout: Checkout,
+    name: str,
+    function: Callable[[pa.RecordBatch], Any],
+    redefine: bool,
+    executor: Executor,
+    batch_size: int | None,
 ) -> Written:
+    if batch_size is not None and not (isinstance(batch_size, int) and batch_size >= 1):
+        raise InvalidInputError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
+
     def edit(engine: Engine, draft: Draft) -> None:
-        table = draft.table
-        batches = (
-            batch
-            for rows in workspace.read_files(engine, table, table.tasks())
-            for batch in schemas.fit(rows, table.arrow_schema).combine_chunks().to_batches()
-        )
-        # Even an empty table is asked once, for the types.
-        first = next(batches, pa.RecordBatch.from_pylist([], table.arrow_schema))
-        values = _call(function, first)
+        batches, call = _batches(engine, draft.table, batch_size), partial(_call, function)
+        results = executor.map(call, batches, ordered=True, size=lambda batch: batch.nbytes)
+        first, values = next(results)
         for field in values.schema:
             if pa.types.is_null(field.type):
                 raise InvalidInputError(
@@ -92,7 +96,6 @@ def add_function(
         made = files.conform(values).schema
         for field in made:
             _define(draft, field, Definition(0, "python", _source_of(function)), redefine)
-        results = ((batch, _call(function, batch)) for batch in batches)
         pairs = itertools.chain([(first, values)], results)
         _rewrite(draft, (_beside(batch, values, made) for batch, values in pairs))
 
@@ -246,6 +249,17 @@ def _rewrite(draft: Draft, stream: Iterable[pa.Table]) -> None:
         for feature in rowwise.computable(draft.schema, draft.lineage)
         if feature.stale
     )
+
+
+def _batches(engine: Engine, table: StoredTable, size: int | None) -> Iterator[pa.RecordBatch]:
+    """At least one: even an empty table is asked once, for the types."""
+    batch = None
+    for rows in workspace.read_files(engine, table, table.tasks()):
+        for batch in schemas.fit(rows, table.arrow_schema).combine_chunks().to_batches(size):
+            # A copy, since a slice would be pickled with all the rows around it.
+            yield pa.concat_batches([batch]) if size else batch
+    if batch is None:
+        yield pa.RecordBatch.from_pylist([], table.arrow_schema)
 
 
 def _call(function: Callable[[pa.RecordBatch], Any], batch: pa.RecordBatch) -> pa.Table:

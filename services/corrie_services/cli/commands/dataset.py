@@ -29,6 +29,7 @@ def dataset() -> None:
 @click.option("--group", is_flag=True, help="Files that share a stem are one sample's fields.")
 @click.option("--rewrite", is_flag=True, help="Write every sample again, not only the new ones.")
 @click.option("--message", "-m", help="The commit's message.")
+@click.option("--ray", metavar="ADDRESS", help="Write the shards on this Ray cluster.")
 @ref_option
 @json_option
 def pack(
@@ -44,7 +45,7 @@ def pack(
     if bool(source) == bool(query):
         raise click.UsageError("Give either SOURCE or --query.")
     branch = open_branch(ref)
-    result = branch.pack(name, branch.sql(query) if query else source, **options)
+    result = branch.pack(name, source or None, query=query or None, **options)
     for skipped in result.skipped[:_MOST_LINES]:
         click.echo(printable(f"Skipped {skipped.path}: {skipped.reason}."), err=True)
     if len(result.skipped) > _MOST_LINES:

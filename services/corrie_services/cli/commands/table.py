@@ -176,7 +176,7 @@ def alter(
         for change, pairs in (
             (target.rename_column, rename),
             (target.widen_column, widen),
-            (target.add_column, add),
+            (target.add_empty_column, add),
         ):
             for pair in pairs:
                 change(*pair)

@@ -1,4 +1,4 @@
-"""The process that parses documents, one after another. `workers.py` starts and watches it.
+"""The process that parses documents, one after another. `parsers.py` starts and watches it.
 
 A request is a line of JSON and the file's bytes. The replies are lines of JSON: `{}` at each page,
 then the result or the error. JSON, unlike pickle, gives a subverted parser no way back.

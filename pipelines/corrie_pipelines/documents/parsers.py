@@ -1,6 +1,6 @@
 """Runs parsers in other processes, under limits, so that a crash or a hang costs one document.
 
-The workers are plain subprocesses. multiprocessing would import the caller's script again, which
+The parsers are plain subprocesses. multiprocessing would import the caller's script again, which
 fails in a notebook and in a script without a `__main__` guard.
 """
 
@@ -18,11 +18,11 @@ import psutil
 from corrie.errors import CorrieError, InvalidInputError, LimitError
 from corrie_pipelines.documents.extraction import Block, Extracted, Limits
 
-_COMMAND = (sys.executable, "-P", "-m", "corrie_pipelines.documents.worker")
+_COMMAND = (sys.executable, "-P", "-m", "corrie_pipelines.documents.parser_process")
 _WATCH_SECONDS = 0.1
 
 
-class _Worker:
+class _Parser:
     def __init__(self) -> None:
         # In a session of its own, or Ctrl-C would look like a parser's crash.
         self._process = subprocess.Popen(
@@ -93,14 +93,14 @@ class _Worker:
         return []
 
 
-class Workers:
+class Parsers:
     """Extracts documents for any number of threads, with one process for each that is waiting."""
 
     def __init__(self, limits: Limits, ocr_language: str | None = None) -> None:
         self._limits = limits
         self._request = {"limits": asdict(limits), "ocr": ocr_language}
-        self._idle: list[_Worker] = []
-        self._busy: set[_Worker] = set()
+        self._idle: list[_Parser] = []
+        self._busy: set[_Parser] = set()
         self._lock = threading.Lock()
         self._closed = threading.Event()
 
@@ -111,44 +111,44 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._closed.set()
-            for worker in self._busy:
-                worker.kill()
+            for parser in self._busy:
+                parser.kill()
             while self._idle:
                 self._idle.pop().close()
 
     def extract(self, data: bytes, name: str) -> Extracted:
         """The document's content, or a CorrieError that gives the reason why there is none."""
-        worker = self._take()
+        parser = self._take()
         try:
-            reply = worker.ask({**self._request, "name": name, "size": len(data)}, data)
+            reply = parser.ask({**self._request, "name": name, "size": len(data)}, data)
         finally:
-            self._give_back(worker)
+            self._give_back(parser)
         if "error" in reply:
             raise (LimitError if reply.get("is_limit") else InvalidInputError)(reply["error"])
         blocks = tuple(Block(*fields) for fields in reply["blocks"])
         return Extracted(reply["type"], blocks, reply["title"], tuple(reply["warnings"]))
 
-    def _take(self) -> _Worker:
+    def _take(self) -> _Parser:
         with self._lock:
             if self._closed.is_set():
                 raise CorrieError("The sync has ended.")
             while self._idle and not self._idle[-1].is_usable:
                 self._idle.pop().close()
-            worker = self._idle.pop() if self._idle else _Worker()
-            worker.wake()
-            self._busy.add(worker)
-            return worker
+            parser = self._idle.pop() if self._idle else _Parser()
+            parser.wake()
+            self._busy.add(parser)
+            return parser
 
-    def _give_back(self, worker: _Worker) -> None:
+    def _give_back(self, parser: _Parser) -> None:
         with self._lock:
-            self._busy.remove(worker)
-            if worker.is_usable and not self._closed.is_set():
-                self._idle.append(worker)
+            self._busy.remove(parser)
+            if parser.is_usable and not self._closed.is_set():
+                self._idle.append(parser)
             else:
-                worker.close()
+                parser.close()
 
     def _watch(self) -> None:
         while not self._closed.wait(_WATCH_SECONDS):
             with self._lock:
-                for worker in self._busy:
-                    worker.enforce(self._limits)
+                for parser in self._busy:
+                    parser.enforce(self._limits)

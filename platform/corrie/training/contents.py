@@ -1,0 +1,151 @@
+"""Bytes that a pack has listed, and reads later: here, or on another machine."""
+
+import functools
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
+from xxhash import xxh3_64_hexdigest
+
+from corrie.errors import AccessDeniedError, LimitError, NotFoundError, UnavailableError
+from corrie.settings import Settings
+from corrie.storage.store import Store
+
+if TYPE_CHECKING:
+    import httpx
+
+_LARGEST_SPOOLED = 2 * 10**9
+_LINK_LIFETIME = timedelta(hours=12)
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """`stamp` changes whenever the bytes do."""
+
+    size: int
+    stamp: str
+
+    def read(self) -> bytes:
+        raise NotImplementedError
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """For what may not fit in memory."""
+        yield io.BytesIO(self.read())
+
+    def portable(self, settings: Settings) -> "Content":
+        """The same content for a machine that has neither this disk nor these keys."""
+        return Carried(self.size, self.stamp, self.read())
+
+
+@dataclass(frozen=True, slots=True)
+class LocalFile(Content):
+    path: str
+
+    def read(self) -> bytes:
+        return Path(self.path).read_bytes()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with Path(self.path).open("rb") as file:
+            yield file
+
+
+@dataclass(frozen=True, slots=True)
+class StoredObject(Content):
+    store: Store
+    key: str
+
+    def read(self) -> bytes:
+        return self.store.get(self.key)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile() as file:
+            self.store.download(self.key, file)
+            file.seek(0)
+            yield file
+
+    def portable(self, settings: Settings) -> Content:
+        import obstore
+
+        is_the_lakes = self.store.credentials.endpoint == settings.s3_endpoint.rstrip("/")
+        client = self.store.client(settings.s3_public_endpoint if is_the_lakes else None)
+        url = obstore.sign(client, "GET", self.key, _LINK_LIFETIME)
+        return _Linked(self.size, self.stamp, self.store.uri(self.key), url)
+
+
+@dataclass(frozen=True, slots=True)
+class Carried(Content):
+    data: bytes = field(repr=False)
+
+    def read(self) -> bytes:
+        return self.data
+
+
+@dataclass(frozen=True, slots=True)
+class _Linked(Content):
+    """An object behind a signed URL, which opens nothing else."""
+
+    name: str
+    url: str = field(repr=False)
+
+    @retry(
+        retry=retry_if_exception_type(UnavailableError),
+        stop=stop_after_attempt(7),
+        wait=wait_exponential(0.1, max=2),
+        reraise=True,
+    )
+    def read(self) -> bytes:
+        import httpx
+
+        try:
+            with _http().stream("GET", self.url) as reply:
+                data = b"".join(reply.iter_raw())  # as stored, whatever its Content-Encoding
+        except httpx.TransportError as error:
+            raise UnavailableError(f"A worker cannot reach {self.name}: {error}") from error
+        if reply.status_code == 200:
+            return data
+        kinds = {400: AccessDeniedError, 403: AccessDeniedError, 404: NotFoundError}
+        raise kinds.get(reply.status_code, UnavailableError)(
+            f"The store answered a worker with {reply.status_code} for {self.name}. "
+            "Nothing was packed."
+        )
+
+
+@functools.cache
+def _http() -> "httpx.Client":
+    import httpx
+
+    return httpx.Client(timeout=60)
+
+
+@dataclass(frozen=True, slots=True)
+class _Spooled(Content):
+    file: IO[bytes]
+    start: int
+
+    def read(self) -> bytes:
+        return os.pread(self.file.fileno(), self.size, self.start)
+
+
+class Spool:
+    """A temporary file that holds streamed bytes until they are packed."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def add(self, data: bytes) -> Content:
+        if len(data) > _LARGEST_SPOOLED:
+            raise LimitError("A field of over 2 GB can be packed only from a file of its own.")
+        start = self._file.tell()
+        self._file.write(data)
+        self._file.flush()
+        return _Spooled(len(data), xxh3_64_hexdigest(data), self._file, start)

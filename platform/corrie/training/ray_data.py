@@ -1,0 +1,147 @@
+"""A table or a packed dataset as a Ray dataset, which workers read straight from the store."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import ray.data
+from ray.data.block import BlockMetadata
+from xxhash import xxh3_64_intdigest
+
+from corrie.catalog.model import Entry
+from corrie.connection import Connection
+from corrie.errors import CorruptDataError
+from corrie.executors import loans
+from corrie.storage import layout
+from corrie.storage.credentials import Credentials
+from corrie.storage.store import Store
+from corrie.training.feed import coalesce
+from corrie.training.manifest import Manifest
+from corrie.training.reader import Reader
+from corrie.training.rowgroups import ParquetFile
+from corrie.training.scan import RowFilter, ScanFile, TableScan
+
+_PIN_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """One file or shard. `rows` is None where only reading it can tell."""
+
+    read: Callable[[], Iterator[pa.Table]]
+    rows: int | None
+    bytes: int
+
+
+class _Source(ray.data.Datasource):
+    def __init__(self, schema: pa.Schema, pieces: list[_Piece]) -> None:
+        super().__init__()
+        self._schema, self._pieces = schema, pieces
+
+    def get_name(self) -> str:
+        return "Corrie"
+
+    def estimate_inmemory_data_size(self) -> int:
+        return sum(piece.bytes for piece in self._pieces)
+
+    def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ray.data.ReadTask]:
+        empty = _Piece(partial(iter, [self._schema.empty_table()]), 0, 0)
+        return [
+            ray.data.ReadTask(
+                piece.read,
+                BlockMetadata(piece.rows, piece.bytes, exec_stats=None),
+                schema=self._schema,
+            )
+            for piece in self._pieces or [empty]
+        ]
+
+
+def of_table(
+    connection: Connection, scan: TableScan, fit: Callable[[pa.Table], pa.Table]
+) -> ray.data.Dataset:
+    """`fit` gives rows their final types. It and the scan's filter travel to the workers."""
+    store = _pinned_store(connection, scan.entry, scan.commit)
+    read = partial(_read_file, store, scan.schema, scan.columns, scan.filter, fit)
+    schema = fit(scan.schema.empty_table().select(scan.columns)).schema
+    pieces = [_Piece(partial(read, file), None, file.size) for file in scan.files]
+    return ray.data.read_datasource(_Source(schema, pieces))
+
+
+def of_samples(
+    connection: Connection, entry: Entry, commit: str, manifest: Manifest, index: pa.Table
+) -> ray.data.Dataset:
+    """The samples of `index`, which is in stored order: key, a column for each field, label."""
+    store = _pinned_store(connection, entry, commit)
+    fields = dict.fromkeys(manifest.fields, pa.large_binary())
+    schema = pa.schema({"key": pa.large_string(), **fields, "label": index["label"].type})
+    numbers, pieces = index["shard"].to_numpy(), []
+    for start, end in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)), len(numbers)]):
+        rows = index.take(np.arange(start, end))  # A slice would be pickled with the whole index.
+        read = partial(_read_shard, store, manifest.shards[numbers[start]].key, rows, schema)
+        pieces.append(_Piece(read, len(rows), int(rows["length"].to_numpy().sum())))
+    return ray.data.read_datasource(_Source(schema, pieces))
+
+
+def _pinned_store(connection: Connection, entry: Entry, commit: str) -> Store:
+    """Reads this entry alone. Each renewal of its keys also renews the commit's pin."""
+    pin = None
+
+    def renew() -> Credentials:
+        nonlocal pin
+        keys = connection.storage.vendor.read(entry.kind, entry.id)
+        pin = connection.catalog.pin(commit, _PIN_SECONDS, pin)
+        return keys
+
+    return loans.lend(Store(renew(), layout.prefix(entry.kind, entry.id), renew))
+
+
+@dataclass(frozen=True)
+class _Uncached:
+    store: Store
+
+    def read(self, key: str, start: int, end: int) -> memoryview:
+        return self.store.get_range(key, start, end)
+
+
+def _read_file(
+    store: Store,
+    schema: pa.Schema,
+    columns: Sequence[str],
+    row_filter: RowFilter | None,
+    fit: Callable[[pa.Table], pa.Table],
+    file: ScanFile,
+) -> Iterator[pa.Table]:
+    parquet, reader = ParquetFile(store, file, schema), cast(Reader, _Uncached(store))
+    needed = list(dict.fromkeys([*columns, *(row_filter.columns if row_filter else ())]))
+    first = 0
+    for group in range(parquet.metadata.num_row_groups):
+        rows = parquet.read(group, needed, reader)
+        positions, first = np.arange(first, first + len(rows)), first + len(rows)
+        if len(file.deleted):
+            rows = rows.filter(~np.isin(positions, file.deleted))
+        if row_filter:
+            rows = rows.filter(row_filter.keeps(rows.select(row_filter.columns)))
+        yield fit(rows.select(columns))
+
+
+def _read_shard(store: Store, key: str, index: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
+    starts = index["offset"].to_numpy()
+    ends = starts + index["length"].to_numpy()
+    fields: dict[str, list[bytes | None]] = {name: [] for name in schema.names[1:-1]}
+    for run in coalesce(starts, ends):
+        content = store.get_range(key, int(starts[run][0]), int(ends[run][-1]))
+        for row in index[run].to_pylist():
+            record = content[row["offset"] - starts[run][0] :][: row["length"]]
+            if xxh3_64_intdigest(record) != row["checksum"]:
+                raise CorruptDataError(
+                    f"The sample {row['key']} in {key} does not match its checksum. "
+                    "Pack the dataset again with --rewrite, or restore that object."
+                )
+            for name, values in fields.items():
+                start, size = row[f"start.{name}"], row[f"size.{name}"]
+                values.append(None if size is None else bytes(record[start : start + size]))
+    yield pa.table({"key": index["key"], **fields, "label": index["label"]}, schema)
