@@ -12,9 +12,9 @@ from corrie.connection import Connection
 from corrie.settings import Settings
 from corrie_services.local import minio
 from faults import workload
-from faults.wire import Wire
 from support import postgres
 from support.commands import ROOT, wait_for
+from support.proxy import Proxy
 
 # Children fork from a process that has done the imports, so a restart takes milliseconds.
 processes = multiprocessing.get_context("forkserver")
@@ -27,7 +27,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 
 
 class Cluster(ExitStack):
-    """`lake` reaches the store directly. `env`, which the other processes use, goes by `wire`."""
+    """`lake` reaches the store directly. `env`, which the other processes use, goes by `proxy`."""
 
     def __init__(self, folder):
         super().__init__()
@@ -39,7 +39,7 @@ class Cluster(ExitStack):
         port, password = minio.free_port(), secrets.token_hex(8)
         self.crash_postgres = self.enter_context(postgres.running(port, "corrie", password))
         self.start_minio()
-        self.wire = self.enter_context(Wire(self._store[0]))
+        self.proxy = self.enter_context(Proxy(f"http://127.0.0.1:{self._store[0]}"))
         own = {
             "CORRIE_HOME": str(self.folder / "home"),
             "CORRIE_CACHE_DIR": str(self.folder / "own-cache"),
@@ -52,7 +52,7 @@ class Cluster(ExitStack):
             corrie.Lake(Connection.open(Settings.load(os.environ | own)))
         )
         self.env = own | {
-            "CORRIE_S3_ENDPOINT": self.wire.url,
+            "CORRIE_S3_ENDPOINT": self.proxy.url,
             "CORRIE_CACHE_DIR": str(self.folder / "cache"),
         }
         return self

@@ -13,10 +13,12 @@ import pytest
 
 import corrie
 from corrie_services.local.minio import free_port
-from faults import wire, workload
+from faults import workload
 from faults.cluster import Cluster
 from support.commands import wait_for
+from support.proxy import Proxy
 
+SPOILS = ("500", "503", "reset", "lost reply")
 KILLS = ("writer", "service", "minio", "postgres")
 FAULTS = int(os.environ.get("CORRIE_TEST_FAULTS", "8"))
 SEED = int(os.environ.get("CORRIE_TEST_SEED", "0"))
@@ -38,7 +40,7 @@ def test_no_fault_loses_halves_or_repeats_a_write(cluster):
     remote = {"url": cluster.start_service("service", port), "token": token}
     series = []
     while len(series) < FAULTS:
-        series += chance.sample(KILLS + wire.FAULTS, 8)
+        series += chance.sample(KILLS + SPOILS, 8)
 
     def start_writer(seed):
         cluster.run(
@@ -51,11 +53,11 @@ def test_no_fault_loses_halves_or_repeats_a_write(cluster):
         assert cluster.children["writer"].is_alive(), (
             "a fault raised something that is no CorrieError"
         )
-        if fault in wire.FAULTS:
+        if fault in SPOILS:
             # A short run is retried away; a long one outlasts the retries.
             only = "PUT|POST" if fault == "lost reply" else ""
-            cluster.wire.spoil(fault, chance.choice([1, 2, 8]), only)
-            assert cluster.wire.spoiled.wait(180)
+            cluster.proxy.spoil(fault, chance.choice([1, 2, 8]), only)
+            assert cluster.proxy.spoiled.wait(180)
         elif fault == "postgres":
             cluster.crash_postgres()
         else:
@@ -77,7 +79,7 @@ def test_no_fault_loses_halves_or_repeats_a_write(cluster):
 
 
 def test_commit_whose_reply_is_lost_is_applied_once(server):
-    with wire.Wire(int(server.url.rpartition(":")[2])) as flaky:
+    with Proxy(server.url) as flaky:
         main = corrie.connect(flaky.url, token=server.token("ada", "writer")).branch()
         main.import_table("t", pa.table({"n": [1]}))
         flaky.spoil("lost reply", 2, "/catalog/commit")

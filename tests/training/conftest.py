@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from corrie.training.cache import await_filling
-from training.proxy import Proxy
+from support.proxy import Proxy
 
 
 def write_samples(folder, count, size=2000, classes=("cat", "dog", "emu")):

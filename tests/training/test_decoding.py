@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 import corrie
 from corrie import Images
+from corrie.training.images import decode_image, image_shape
 
 RED, BLUE = (250, 0, 0), (0, 0, 250)
 
@@ -22,8 +23,8 @@ def picture(width=120, height=60, mode="RGB", format="JPEG", **options):
 
 
 def decoded(images, content, seed=0):
-    out = np.zeros(images.shape, np.uint8)
-    images.decode(content, seed, out)
+    out = np.zeros(image_shape(images), np.uint8)
+    decode_image(images, content, seed, out)
     return out.astype(int)
 
 

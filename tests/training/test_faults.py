@@ -21,7 +21,7 @@ def _impatient(monkeypatch):
     monkeypatch.setattr("corrie.training.ranges._SLOW_AFTER_SECONDS", 0.3)
 
 
-@pytest.mark.parametrize("fault", ["busy", "cut", "hang"])
+@pytest.mark.parametrize("fault", ["503", "cut", "hang"])
 def test_a_failed_or_slow_read_is_tried_again(pets, new_proxy, fault):
     proxy = new_proxy(fault=lambda number: fault if number in (5, 20) else None)
     loader = pets.loader(32, cache=False, endpoints=[proxy.url])
@@ -29,7 +29,7 @@ def test_a_failed_or_slow_read_is_tried_again(pets, new_proxy, fault):
     assert loader.stats().retries >= 2
 
 
-@pytest.mark.parametrize("fault", ["busy", "flip", "hang", "down"])
+@pytest.mark.parametrize("fault", ["503", "flip", "hang", "down"])
 def test_reads_move_to_the_endpoint_that_works(pets, new_proxy, fault):
     bad, good = new_proxy(fault=lambda _: fault), new_proxy()
     if fault == "down":
@@ -47,7 +47,7 @@ def test_reads_are_spread_over_endpoints(pets, new_proxy):
 
 
 def test_a_store_that_stays_down_is_an_error(pets, new_proxy, loader_threads):
-    proxy = new_proxy(fault=lambda _: "busy")
+    proxy = new_proxy(fault=lambda _: "503")
     with pytest.raises(corrie.UnavailableError, match=f"{proxy.url}.*503"):
         read(pets.loader(32, cache=False, endpoints=[proxy.url], patience=0.3))
     assert loader_threads() == []

@@ -9,7 +9,7 @@ import pytest
 
 import corrie
 from corrie.training.feed import coalesce
-from corrie.training.options import rank_and_world
+from corrie.training.ranks import rank_and_world
 
 
 def keys(batches):
@@ -163,6 +163,7 @@ def test_a_state_of_other_data_or_another_shape_is_refused(lake, tmp_path, sampl
         (main.dataset("pets").filter("cat/*").loader(4), "view"),
         (main.dataset("pets").loader(5), "global_batch=4"),
         (main.dataset("pets").loader(4, shuffle=False), "shuffle"),
+        (main.dataset("pets").loader(4, lanes=2), "lanes"),
     ]:
         with pytest.raises(corrie.InvalidInputError, match=problem):
             other.load_state_dict(state)
@@ -186,6 +187,12 @@ def test_a_state_of_other_data_or_another_shape_is_refused(lake, tmp_path, sampl
         {"endpoints": ["node1:9000"]},
         {"prefetch": "lots"},
         {"decode": len},
+        {"transform": "flip"},
+        {"shuffle": "no"},
+        {"patience": "long"},
+        {"prefetch": None},
+        {"lanes": 0},
+        {"data_parallel": 2},
     ],
 )
 def test_bad_options_are_refused_at_once(pets, options):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from xxhash import xxh3_64_hexdigest
 
 from corrie.training.order import Order, Share, lanes_for
 
@@ -17,9 +18,9 @@ def batches(order, share=None):
     first = np.cumsum(order.sizes) - order.sizes
     placed = []
     for piece in order.pieces(share):
-        placed += zip(
-            piece.places.tolist(), (first[piece.block] + piece.rows).tolist(), strict=True
-        )
+        places = piece.places(order.global_batch // share.world_size, share.stride)
+        assert places[0] // (order.global_batch // share.world_size) == piece.step
+        placed += zip(places.tolist(), (first[piece.block] + piece.rows).tolist(), strict=True)
     assert len(dict(placed)) == len(placed), "two samples in one place"
     found = {step: [] for step in order.steps_of(share)}
     for place, sample in sorted(placed):
@@ -83,7 +84,7 @@ def test_resuming_and_striding_pick_the_same_batches(run, start, stride):
 @given(runs())
 def test_pieces_come_in_order_of_first_use(run):
     order, world_size = run
-    firsts = [piece.places[0] for piece in order.pieces(Share(0, world_size))]
+    firsts = [piece.step for piece in order.pieces(Share(0, world_size))]
     assert firsts == sorted(firsts)
 
 
@@ -92,20 +93,22 @@ def test_no_shuffle_gives_stored_order():
 
 
 def test_the_order_is_frozen_so_that_saved_states_stay_valid():
-    assert flat(Order(np.array([4, 3, 5]), 4, 2, seed=7, epoch=1)) == [
-        5,
-        6,
-        3,
-        11,
-        4,
-        0,
-        10,
-        7,
-        1,
-        2,
-        9,
-        8,
-    ]
+    small = Order(np.array([4, 3, 5]), 4, 2, seed=7, epoch=1)
+    assert flat(small) == [5, 6, 3, 10, 4, 1, 9, 11, 2, 0, 8, 7]
+    large = Order(np.arange(0, 300, 7), 48, lanes_for(48), seed=7, epoch=1, sticky=True)
+    assert xxh3_64_hexdigest(repr(flat(large)).encode()) == "4db874617d662404"
+
+
+def test_every_order_of_a_blocks_rows_is_as_likely_as_any_other():
+    seen = Counter(tuple(flat(Order(np.array([3]), 3, 1, seed=seed))) for seed in range(600))
+    assert len(seen) == 6
+    assert 70 < min(seen.values()) <= max(seen.values()) < 130
+
+
+def test_blocks_of_one_size_are_shuffled_unlike_each_other_and_unlike_stored_order():
+    rows = [piece.rows for piece in Order(np.full(8, 5000), 8, 8).pieces(Share())]
+    alike = np.corrcoef([np.arange(5000), *rows]) - np.eye(9)
+    assert np.abs(alike).max() < 0.06
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"epoch": 1}, {"epoch": 1, "sticky": True}])

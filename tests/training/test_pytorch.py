@@ -1,5 +1,10 @@
+import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -68,3 +73,45 @@ def test_arrays_arrive_as_tensors_on_the_device(dataset, device):
     for moved, plain in zip(loader, dataset.loader(100), strict=True):
         assert moved["label"].device.type == device
         assert (moved["label"].tolist(), moved["key"]) == (plain["label"].tolist(), plain["key"])
+
+
+def test_ranks_of_one_model_parallel_group_get_the_same_batches(pets, dataset, tmp_path):
+    """Four processes on gloo. They are forked, since each would take seconds to import torch."""
+    program = """
+import json, os, pickle, sys
+import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+import corrie.table, corrie.training.dataset, corrie.training.tables
+
+folder, rank = sys.argv[1], 2 * bool(os.fork()) + bool(os.fork())
+dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=4)
+main, seen = corrie.connect().ref("main"), {}
+for names, dp in ((("dp", "tp"), "dp"), (("pp", "dp"), "dp"), (("nodes", "shards"), None)):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=names)
+    loader = main.dataset("pets").loader(20 if dp else 10, data_parallel=mesh[dp] if dp else mesh)
+    seen[names[0]] = [batch["key"] for batch in pickle.loads(pickle.dumps(loader))]
+mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
+loader = main.table("numbers").loader(20, data_parallel=mesh["dp"])
+seen["table"] = [batch["n"].tolist() for batch in loader]
+everyone = [None] * 4
+dist.all_gather_object(everyone, seen)
+dist.destroy_process_group()
+if rank == 3:
+    print(json.dumps(everyone))
+"""
+    pets.lake.branch("main").import_table("numbers", pa.table({"n": range(100)}))
+    env = os.environ | pets.lake.env | {"GLOO_SOCKET_IFNAME": "lo"}
+    done = subprocess.run(
+        [sys.executable, "-c", program, tmp_path], env=env, capture_output=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    ranks, whole = json.loads(done.stdout), keys(dataset.loader(40))
+
+    def together(mesh, *group):
+        return [sum(step, []) for step in zip(*(ranks[n][mesh] for n in group), strict=True)]  # noqa: RUF017
+
+    assert together("dp", 0, 2) == together("dp", 1, 3) == whole
+    assert together("pp", 0, 1) == together("pp", 2, 3) == whole
+    assert together("nodes", 0, 1, 2, 3) == whole
+    rows = [batch["n"].tolist() for batch in pets.lake.ref("main").table("numbers").loader(40)]
+    assert together("table", 0, 2) == together("table", 1, 3) == rows

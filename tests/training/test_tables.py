@@ -15,6 +15,10 @@ from corrie.training.scan import ScanFile, TableScan
 ROWS = 3000
 
 
+def zone(number):
+    return [None, "north", "south", "", f"part {number // 300}"][number % 5]
+
+
 def ids(batches):
     return [batch["id"].tolist() for batch in batches]
 
@@ -29,6 +33,7 @@ def trips(new_lake):
     with new_lake() as lake:
         numbers = np.arange(ROWS)
         rows = {"id": numbers, "fare": numbers / 2, "name": [f"n{n}" for n in numbers]}
+        rows |= {"zone": [zone(n) for n in numbers], "pair": [[n, -n] for n in numbers]}
         table = pa.table(rows | {"part": numbers // 300})
         lake.branch("main").import_table("trips", table, partition_by=["part"])
         yield lake.ref("main").table("trips")
@@ -42,6 +47,17 @@ def test_rows_come_once_shuffled_and_whole(trips):
         assert list(batch) == ["name", "id", "fare"]
         assert batch["name"] == [f"n{n}" for n in batch["id"]]
         assert (batch["fare"] * 2 == batch["id"]).all()
+
+
+@pytest.mark.parametrize(("rank", "world_size"), [(0, 1), (3, 7)])
+def test_columns_of_every_form_stay_in_step(trips, rank, world_size, monkeypatch):
+    monkeypatch.setattr(tables, "_CHUNK_BYTES", 20_000)
+    loader = trips.loader(70 // world_size, filter="id % 7 > 0", rank=rank, world_size=world_size)
+    assert loader._feed._categories == ["zone"]
+    for batch in loader:
+        assert batch["zone"] == [zone(n) for n in batch["id"]]
+        assert batch["name"] == [f"n{n}" for n in batch["id"]]
+        assert batch["pair"].tolist() == [[n, -n] for n in batch["id"]]
 
 
 def test_a_filter_gives_ranks_equal_counts_and_resumes_on_other_ranks(trips, monkeypatch):
@@ -78,6 +94,8 @@ def test_memory_holds_only_a_few_row_groups_at_a_time(trips, monkeypatch):
     monkeypatch.setattr(tables, "_LANE_BYTES", 5000)
     loader = trips.loader(100, columns=["id"])
     assert max(len(set(batch["id"] // 300)) for batch in loader) <= 4
+    wider = trips.loader(100, columns=["id"], lanes=10)
+    assert min(len(set(batch["id"] // 300)) for batch in wider) == 10
 
 
 def test_a_state_resumes_at_its_commit_after_the_table_changed(server):

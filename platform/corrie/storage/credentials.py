@@ -3,9 +3,13 @@
 import json
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from corrie.errors import UnavailableError
+
+if TYPE_CHECKING:
+    from minio import Minio
 
 LIFETIME_SECONDS = 15 * 60
 
@@ -19,6 +23,19 @@ class Credentials:
     secret_key: str = field(repr=False)
     session_token: str | None = field(default=None, repr=False)
     expires_at: float | None = None
+
+    def minio(self) -> "Minio":
+        from minio import Minio
+
+        address = urlsplit(self.endpoint)
+        return Minio(
+            endpoint=address.netloc,
+            access_key=self.access_key,
+            secret_key=self.secret_key,
+            session_token=self.session_token,
+            secure=address.scheme == "https",
+            region=self.region,
+        )
 
     def iceberg_properties(self) -> dict[str, str]:
         properties = {

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from corrie.errors import (
     AccessDeniedError,
@@ -120,18 +119,7 @@ class Store:
 
     def minio(self) -> "Minio":
         """For what obstore does not do: buckets, object tags and notifications."""
-        from minio import Minio
-
-        keys = self.credentials
-        address = urlsplit(keys.endpoint)
-        return Minio(
-            endpoint=address.netloc,
-            access_key=keys.access_key,
-            secret_key=keys.secret_key,
-            session_token=keys.session_token,
-            secure=address.scheme == "https",
-            region=keys.region,
-        )
+        return self.credentials.minio()
 
     def probe(self) -> None:
         """Raise unless the store answers, takes the keys and has the bucket."""

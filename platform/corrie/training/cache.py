@@ -6,7 +6,10 @@ here, from a full disk to a file left by a killed run, is only a miss.
 """
 
 import fcntl
+import math
+import numbers
 import os
+import re
 import shutil
 import threading
 import time
@@ -21,10 +24,12 @@ from pathlib import Path
 from xxhash import xxh3_64_hexdigest
 
 from corrie.errors import InvalidInputError
+from corrie.settings import Settings
 from corrie.training.pages import map_file, write_past_page_cache
 from corrie.training.sizing import parse_bytes
 
 _LAYOUT = "ranges-v1"
+_RANGE = re.compile(r"(\d+)-(\d+)-\w+")
 _SHARED_MEMORY = Path("/dev/shm")
 _LEAVE_FREE = 256 * 2**20
 _ABANDONED_SECONDS = 60
@@ -46,23 +51,29 @@ class Cache:
     memory: int | str = 0
     directory: str | os.PathLike[str] | None = None
 
-    def tiers(self, directory: Path, disk: int) -> list["Tier"]:
-        """Fastest first. The arguments are the settings' defaults."""
-        folder = Path(self.directory or directory).expanduser().absolute() / _LAYOUT
-        tiers = [Tier("disk", folder, byte_count(disk if self.disk is None else self.disk))]
-        if memory := byte_count(self.memory):
-            if not _SHARED_MEMORY.is_dir():
-                raise InvalidInputError("A memory tier needs /dev/shm. Use preload=True instead.")
-            name = f"corrie-{os.getuid()}-{xxh3_64_hexdigest(os.fsencode(folder))}"
-            tiers.insert(0, Tier("memory", _SHARED_MEMORY / name, memory))
-            tiers[0].remove_after_last_use()
-        return [tier for tier in tiers if tier.budget]
+    def __post_init__(self) -> None:
+        for budget in (self.disk or 0, self.memory):
+            byte_count(budget)
+
+
+def open_tiers(cache: Cache, settings: Settings) -> list["Tier"]:
+    """Fastest first."""
+    folder = Path(cache.directory or settings.cache_dir).expanduser().absolute() / _LAYOUT
+    disk = settings.cache_bytes if cache.disk is None else byte_count(cache.disk)
+    tiers = [Tier("disk", folder, disk)] if disk else []
+    if memory := byte_count(cache.memory):
+        if not _SHARED_MEMORY.is_dir():
+            raise InvalidInputError("A memory tier needs /dev/shm. Use preload=True instead.")
+        name = f"corrie-{os.getuid()}-{xxh3_64_hexdigest(os.fsencode(folder))}"
+        tiers.insert(0, Tier("memory", _SHARED_MEMORY / name, memory))
+        tiers[0].remove_after_last_use()
+    return tiers
 
 
 def byte_count(size: float | str) -> int:
     count = parse_bytes(size) if isinstance(size, str) else size
-    if count < 0:
-        raise InvalidInputError(f"A budget of {size} bytes is below zero.")
+    if isinstance(count, bool) or not isinstance(count, numbers.Real) or not 0 <= count < math.inf:
+        raise InvalidInputError(f'{size!r} is no budget. Give bytes, or text such as "2GB".')
     return int(count)
 
 
@@ -89,10 +100,11 @@ class Tier:
         cover = self._cover(key, start, end)
         if len(cover) != 1:
             return None
-        path, first, last = cover[0]
+        name, first, last = cover[0]
+        path = self._folder_of(key) / name
         try:
             content = map_file(path, start - first, end - first)
-            damaged = verify and xxh3_64_hexdigest(content) != path.name.rpartition("-")[2]
+            damaged = verify and xxh3_64_hexdigest(content) != name.rpartition("-")[2]
             if damaged or len(content) != last - first:
                 path.unlink()
                 return None
@@ -126,10 +138,10 @@ class Tier:
 
     def discard(self, key: str, start: int, end: int) -> None:
         """Forget whatever overlaps a range."""
-        for path, first, last in self._ranges(key):
+        for name, first, last in self._ranges(key):
             if first < end and start < last:
                 with suppress(OSError):
-                    path.unlink()
+                    (self._folder_of(key) / name).unlink()
 
     def remove_after_last_use(self) -> None:
         """Hold a shared lock until this tier is dropped; the last holder deletes the folder."""
@@ -144,16 +156,17 @@ class Tier:
     def _folder_of(self, key: str) -> Path:
         return self._folder / xxh3_64_hexdigest(key.encode())
 
-    def _ranges(self, key: str) -> Iterator[tuple[Path, int, int]]:
-        with suppress(OSError):
-            for path in self._folder_of(key).iterdir():
-                with suppress(ValueError):
-                    first, last, _ = path.name.split("-")
-                    yield path, int(first), int(last)
+    def _ranges(self, key: str) -> list[tuple[str, int, int]]:
+        """Each file's name, start and end."""
+        try:
+            names = [file.name for file in os.scandir(self._folder_of(key))]
+        except OSError:
+            return []
+        return [(m[0], int(m[1]), int(m[2])) for m in map(_RANGE.fullmatch, names) if m]
 
-    def _cover(self, key: str, start: int, end: int) -> list[tuple[Path, int, int]]:
+    def _cover(self, key: str, start: int, end: int) -> list[tuple[str, int, int]]:
         """The fewest files that hold the whole range, or none."""
-        ranges, cover = list(self._ranges(key)), []
+        ranges, cover = self._ranges(key), []
         while start < end:
             holding = [found for found in ranges if found[1] <= start < found[2]]
             if not holding:

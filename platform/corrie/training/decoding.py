@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 from corrie.errors import CorruptDataError, InvalidInputError
 from corrie.progress import notice
 from corrie.training.feed import Batch
+from corrie.training.images import decode_image, image_fields, image_shape
 from corrie.training.options import Options
 from corrie.training.order import Order, Share
 from corrie.training.stats import Meter
@@ -37,9 +38,9 @@ class Decoder:
         first = step * self.order.global_batch
         first += self.share.rank * self.order.global_batch // self.share.world_size
         names = batch["key"] if "key" in batch else range(first, first + count)
-        sources = [batch.pop(field) for field in decode.fields_in(list(batch))] if decode else []
         if decode:
-            batch["image"] = np.empty((count, *decode.shape), np.uint8)
+            sources = [batch.pop(field) for field in image_fields(decode, list(batch))]
+            batch["image"] = np.empty((count, *image_shape(decode)), np.uint8)
         samples: list[Mapping[str, Any]] = [{}] * count
         errors: dict[int, Exception] = {}
         todo = iter(range(count))
@@ -52,7 +53,7 @@ class Decoder:
                 try:
                     if decode:
                         content = next((c[at] for c in sources if c[at] is not None), b"")
-                        decode.decode(content, seed, batch["image"][at])
+                        decode_image(decode, content, seed, batch["image"][at])
                     if transform:
                         sample = {name: column[at] for name, column in batch.items()}
                         samples[at] = transform({"seed": seed, **sample})

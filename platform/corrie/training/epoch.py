@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 import psutil
 
 from corrie.errors import InvalidInputError, LimitError
 from corrie.settings import Settings
-from corrie.training.cache import Cache, Tier, await_filling, byte_count
+from corrie.training.cache import Cache, Tier, await_filling, byte_count, open_tiers
 from corrie.training.cores import decode_threads
 from corrie.training.decoding import Decoder
 from corrie.training.feed import Batch, Extent, Feed
@@ -45,7 +45,7 @@ class Supply:
             if not url.startswith(("http://", "https://")) or url.count("/") != 2:
                 raise InvalidInputError(f"The endpoint {url!r} is not like http://HOST:PORT.")
         cache = Cache() if options.cache is True else options.cache
-        tiers = cache.tiers(settings.cache_dir, settings.cache_bytes) if cache else []
+        tiers = open_tiers(cache, settings) if cache else []
         return cls(options, endpoints, tiers, byte_count(options.prefetch))
 
     def __getstate__(self) -> dict[str, object]:
@@ -102,7 +102,7 @@ def run_epoch(
     if not order.steps_of(share):
         return
     options, pipeline = supply.options, Pipeline()
-    decodes = bool(options.decode or options.transform)
+    decodes = options.decodes
     threads = options.threads or max(1, decode_threads() // share.stride)
     meter.queues = pipeline.queues
     with Teardown() as teardown:
@@ -113,22 +113,21 @@ def run_epoch(
         teardown.callback(pipeline.stop)
 
         ahead = partial(Prefetcher, pool=readers, budget=supply.budget, meter=meter)
-        depth = feed.queue_depth(order.global_batch // share.world_size)
-        batches = pipeline.stage("fetch", feed.batches(order, share, reader, ahead), depth)
-        if decodes:
-            decoder = Decoder(options, order, share, decoders, threads, meter)
-            batches = pipeline.stage("decode", decoder.batches(batches))
-        if options.device is not None:
-            from corrie.training.pytorch import on_device
+        bursts = pipeline.stage("fetch", feed.bursts(order, share, reader, ahead))
+        if decodes or options.device is not None:
+            batches: Iterator[Batch] = chain.from_iterable(bursts)
+            if decodes:
+                decoder = Decoder(options, order, share, decoders, threads, meter)
+                batches = pipeline.stage("decode", decoder.batches(batches))
+            if options.device is not None:
+                from corrie.training.pytorch import on_device
 
-            batches = on_device(batches, options.device, pipeline)
-        *_, ready = pipeline.queues.values()
+                batches = on_device(batches, options.device, pipeline)
+            batches = meter.timed(batches, decodes=decodes)
+        else:
+            batches = chain.from_iterable(meter.timed(bursts, decodes=False))
         for step in order.steps_of(share):
-            if ready:
-                batch = next(batches)
-            else:
-                with meter.waiting_for_batch(decodes=decodes, first=step == share.start):
-                    batch = next(batches)
+            batch = next(batches)
             if step + share.stride < order.steps:
                 yield batch
     # The last batch comes after the clean-up, since many loops never ask for one more.

@@ -15,6 +15,8 @@ from corrie.training.reader import Check, Reader
 
 Batch = dict[str, Any]
 """Columns of equal length: lists or arrays."""
+Burst = Iterable[Batch]
+"""Batches that are ready together. Handing small ones between threads singly would be slow."""
 Ahead = Callable[[Iterable[Read[Any]]], Prefetcher[Any]]
 
 _SMALL_GAP = 32 * 2**10
@@ -57,12 +59,8 @@ class Feed(Protocol):
 
     def lanes(self, global_batch: int) -> int: ...
 
-    def queue_depth(self, batch_size: int) -> int:
-        """How many batches to have ready."""
-
     def extents(self) -> Iterator[Extent]:
         """Everything that an epoch may read, sorted within each object."""
 
-    def batches(
-        self, order: Order, share: Share, reader: Reader, ahead: Ahead
-    ) -> Iterator[Batch]: ...
+    def bursts(self, order: Order, share: Share, reader: Reader, ahead: Ahead) -> Iterator[Burst]:
+        """A share's batches, in order."""

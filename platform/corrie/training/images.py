@@ -39,97 +39,113 @@ class Images:
     field: str | None = None
 
     def __post_init__(self) -> None:
-        if len(self.shape) != 3 or not all(isinstance(n, int) and n > 0 for n in self.shape):
+        shape = image_shape(self)
+        if len(shape) != 3 or not all(isinstance(n, int) and n > 0 for n in shape):
             raise InvalidInputError(f"size is a side or (height, width), not {self.size!r}.")
         if self.crop not in ("center", "random", None):
             raise InvalidInputError(f'crop is "center", "random" or None, not {self.crop!r}.')
         if not 0 < self.scale[0] <= self.scale[1] <= 1:
             raise InvalidInputError("scale is the least and the most of the area, within (0, 1].")
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (*self.size, 3) if isinstance(self.size, tuple | list) else (self.size, self.size, 3)
 
-    def fields_in(self, names: list[str]) -> list[str]:
-        """The fields that may hold a sample's image."""
-        found = [name for name in ([self.field] if self.field else _FIELDS) if name in names]
-        if not found:
-            raise InvalidInputError(
-                f"No field holds an image among {', '.join(names)}. Name it: Images(field=...)."
-            )
-        return found
+def image_shape(images: Images) -> tuple[int, ...]:
+    size = images.size
+    return (*size, 3) if isinstance(size, tuple | list) else (size, size, 3)
 
-    def decode(self, content: Any, seed: int, out: Pixels) -> None:
-        draws = random.Random(seed)
-        mirror = self.flip and draws.random() < 0.5
-        data = memoryview(content)
-        libraries = _fast_libraries()
-        if libraries and bytes(data[:2]) == b"\xff\xd8" and not _is_turned(data):
-            # Pillow takes over for what is unusual (CMYK) or damaged, and has the last word.
-            with suppress(ValueError):
-                return self._decode_jpeg(data, draws, mirror, out, *libraries)
-        return self._decode_any(data, draws, mirror, out)
 
-    def _decode_jpeg(
-        self, data: memoryview, draws: random.Random, mirror: bool, out: Pixels, jpeg: Any, cv2: Any
-    ) -> None:
-        height, width, colours, _ = jpeg.decode_jpeg_header(data)
-        if colours in ("CMYK", "YCCK") or height * width > 10**8:
-            raise ValueError(colours)
-        box = self._box(width, height, draws)
-        shrink = self._shrink(box, width, height)
-        least = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
-        pixels = jpeg.decode_jpeg(data, fastdct=True, fastupsample=True, **least)
-        left, top, right, bottom = _in_pixels(box, pixels.shape[1], pixels.shape[0])
-        part = pixels[top:bottom, left:right]
-        # Bilinear sampling skips pixels once it shrinks by more than half.
-        coarse = part.shape[0] > 2 * out.shape[0] or part.shape[1] > 2 * out.shape[1]
-        method = cv2.INTER_AREA if coarse else cv2.INTER_LINEAR
-        cv2.resize(part, (out.shape[1], out.shape[0]), dst=out, interpolation=method)
-        if mirror:
-            cv2.flip(out, 1, dst=out)
-
-    def _decode_any(
-        self, data: memoryview, draws: random.Random, mirror: bool, out: Pixels
-    ) -> None:
-        from PIL import Image, ImageOps, UnidentifiedImageError
-
-        try:
-            image: Image.Image = Image.open(io.BytesIO(data))
-        except UnidentifiedImageError:
-            raise ValueError("it is not an image") from None
-        turned = image.getexif().get(_ORIENTATION, 1) in (5, 6, 7, 8)
-        width, height = image.size[::-1] if turned else image.size
-        box = self._box(width, height, draws)
-        shrink = self._shrink(box, width, height)
-        image.draft("RGB", (max(image.width // shrink, 1), max(image.height // shrink, 1)))
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):  # Converting would clip these to white.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        image = image.convert("RGB").resize(
-            (out.shape[1], out.shape[0]), Image.Resampling.BILINEAR, _in_pixels(box, *image.size)
+def image_fields(images: Images, names: list[str]) -> list[str]:
+    """The fields that may hold a sample's image."""
+    found = [name for name in ([images.field] if images.field else _FIELDS) if name in names]
+    if not found:
+        raise InvalidInputError(
+            f"No field holds an image among {', '.join(names)}. Name it: Images(field=...)."
         )
-        out[:] = np.asarray(image)[:, ::-1] if mirror else np.asarray(image)
+    return found
 
-    def _box(self, width: int, height: int, draws: random.Random) -> Box:
-        if self.crop is None:
-            return 0, 0, 1, 1
-        for _ in range(10 if self.crop == "random" else 0):
-            area = draws.uniform(*self.scale) * width * height
-            aspect = (4 / 3) ** draws.uniform(-1, 1)
-            wide, high = math.sqrt(area * aspect) / width, math.sqrt(area / aspect) / height
-            if wide <= 1 and high <= 1:
-                left, top = draws.uniform(0, 1 - wide), draws.uniform(0, 1 - high)
-                return left, top, left + wide, top + high
-        stretch = (self.shape[1] / self.shape[0]) / (width / height)
-        wide, high = min(stretch, 1), min(1 / stretch, 1)
-        return (1 - wide) / 2, (1 - high) / 2, (1 + wide) / 2, (1 + high) / 2
 
-    def _shrink(self, box: Box, width: int, height: int) -> int:
-        """JPEG decodes at a half, a quarter or an eighth of its size for less than at full size."""
-        left, top, right, bottom = box
-        spare = min((right - left) * width / self.shape[1], (bottom - top) * height / self.shape[0])
-        return next(factor for factor in (8, 4, 2, 1) if factor <= max(spare, 1))
+def decode_image(images: Images, content: Any, seed: int, out: Pixels) -> None:
+    draws = random.Random(seed)
+    mirror = images.flip and draws.random() < 0.5
+    data = memoryview(content)
+    libraries = _fast_libraries()
+    if libraries and bytes(data[:2]) == b"\xff\xd8" and not _is_turned(data):
+        # Pillow takes over for what is unusual (CMYK) or damaged, and has the last word.
+        with suppress(ValueError):
+            return _decode_jpeg(images, data, draws, mirror, out, *libraries)
+    return _decode_any(images, data, draws, mirror, out)
+
+
+def _decode_jpeg(
+    images: Images,
+    data: memoryview,
+    draws: random.Random,
+    mirror: bool,
+    out: Pixels,
+    jpeg: Any,
+    cv2: Any,
+) -> None:
+    height, width, colours, _ = jpeg.decode_jpeg_header(data)
+    if colours in ("CMYK", "YCCK") or height * width > 10**8:
+        raise ValueError(colours)
+    box = _box(images, width, height, draws)
+    shrink = _shrink(images, box, width, height)
+    least = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
+    pixels = jpeg.decode_jpeg(data, fastdct=True, fastupsample=True, **least)
+    left, top, right, bottom = _in_pixels(box, pixels.shape[1], pixels.shape[0])
+    part = pixels[top:bottom, left:right]
+    # Bilinear sampling skips pixels once it shrinks by more than half.
+    coarse = part.shape[0] > 2 * out.shape[0] or part.shape[1] > 2 * out.shape[1]
+    method = cv2.INTER_AREA if coarse else cv2.INTER_LINEAR
+    cv2.resize(part, (out.shape[1], out.shape[0]), dst=out, interpolation=method)
+    if mirror:
+        cv2.flip(out, 1, dst=out)
+
+
+def _decode_any(
+    images: Images, data: memoryview, draws: random.Random, mirror: bool, out: Pixels
+) -> None:
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data))
+    except UnidentifiedImageError:
+        raise ValueError("it is not an image") from None
+    turned = image.getexif().get(_ORIENTATION, 1) in (5, 6, 7, 8)
+    width, height = image.size[::-1] if turned else image.size
+    box = _box(images, width, height, draws)
+    shrink = _shrink(images, box, width, height)
+    image.draft("RGB", (max(image.width // shrink, 1), max(image.height // shrink, 1)))
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I;16"):  # Converting would clip these to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image = image.convert("RGB").resize(
+        (out.shape[1], out.shape[0]), Image.Resampling.BILINEAR, _in_pixels(box, *image.size)
+    )
+    out[:] = np.asarray(image)[:, ::-1] if mirror else np.asarray(image)
+
+
+def _box(images: Images, width: int, height: int, draws: random.Random) -> Box:
+    if images.crop is None:
+        return 0, 0, 1, 1
+    for _ in range(10 if images.crop == "random" else 0):
+        area = draws.uniform(*images.scale) * width * height
+        aspect = (4 / 3) ** draws.uniform(-1, 1)
+        wide, high = math.sqrt(area * aspect) / width, math.sqrt(area / aspect) / height
+        if wide <= 1 and high <= 1:
+            left, top = draws.uniform(0, 1 - wide), draws.uniform(0, 1 - high)
+            return left, top, left + wide, top + high
+    rows, columns, _ = image_shape(images)
+    stretch = (columns / rows) / (width / height)
+    wide, high = min(stretch, 1), min(1 / stretch, 1)
+    return (1 - wide) / 2, (1 - high) / 2, (1 + wide) / 2, (1 + high) / 2
+
+
+def _shrink(images: Images, box: Box, width: int, height: int) -> int:
+    """JPEG decodes at a half, a quarter or an eighth of its size for less than at full size."""
+    left, top, right, bottom = box
+    rows, columns, _ = image_shape(images)
+    spare = min((right - left) * width / columns, (bottom - top) * height / rows)
+    return next(factor for factor in (8, 4, 2, 1) if factor <= max(spare, 1))
 
 
 def _in_pixels(box: Box, width: int, height: int) -> tuple[int, int, int, int]:

@@ -15,8 +15,9 @@ from corrie.errors import FormatVersionError, InvalidInputError, NotFoundError, 
 from corrie.training.cache import await_filling
 from corrie.training.epoch import Supply, run_epoch
 from corrie.training.feed import Batch, Feed
-from corrie.training.options import LoaderOptions, Options, rank_and_world, whole_number
+from corrie.training.options import LoaderOptions, Options, whole_number
 from corrie.training.order import ORDER_VERSION, Order, Share
+from corrie.training.ranks import rank_and_world
 from corrie.training.stats import LoaderStats, Meter
 
 _PIN_SECONDS = 24 * 3600
@@ -32,8 +33,11 @@ class Loader:
 
     Each loop runs the epoch that `set_epoch` chose, from its start or from a loaded state.
 
-    Order: `seed`, `shuffle`, `rank` and `world_size` (default: the launcher's), and `last_batch`,
+    Order: `seed`, `shuffle`, `lanes` (blocks that a global batch draws on), and `last_batch`,
     which is "short", "pad" or "drop".
+
+    Ranks: `rank` and `world_size` (default: the launcher's), or `data_parallel=mesh["dp"]`, the
+    data-parallel dimensions of a torch `DeviceMesh`.
 
     Decoding: `decode=corrie.Images(...)`, then `transform(sample) -> dict`, on `threads` threads.
     `on_error` is "raise" or "skip". `device` turns arrays into tensors there.
@@ -181,15 +185,16 @@ class Loader:
     def _shape(self) -> dict[str, Any]:
         return {
             "global_batch": self.batch_size * self.world_size,
+            "lanes": self._options.lanes,
             "shuffle": bool(self._options.shuffle),
             "sticky": bool(self._options.sticky),
             "last_batch": self._options.last_batch,
         }
 
     def _order(self) -> Order:
-        lanes = self._feed.lanes(self.batch_size * self.world_size)
-        seed = self._cursor[_SEED]
-        return Order(self._feed.sizes, lanes=lanes, seed=seed, epoch=self.epoch, **self._shape())
+        shape = self._shape()
+        shape["lanes"] = shape["lanes"] or self._feed.lanes(shape["global_batch"])
+        return Order(self._feed.sizes, seed=self._cursor[_SEED], epoch=self.epoch, **shape)
 
     def _feed_of(self, state: Mapping[str, Any]) -> Feed:
         name, feed = self._feed.entry.name, self._feed

@@ -1,17 +1,15 @@
 """A loader's options: their types, their defaults and their checks."""
 
 import numbers
-import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypedDict, get_args
 
 from corrie.errors import InvalidInputError
 from corrie.training.cache import Cache
 from corrie.training.images import Images
 from corrie.training.order import LastBatch
+from corrie.training.ranks import place_in_mesh
 
 Transform = Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -21,6 +19,8 @@ class LoaderOptions(TypedDict, total=False):
     shuffle: bool
     rank: int | None
     world_size: int | None
+    data_parallel: Any
+    lanes: int | None
     last_batch: LastBatch
     decode: Images | None
     transform: Transform | None
@@ -42,6 +42,8 @@ class Options:
     shuffle: bool = True
     rank: int | None = None
     world_size: int | None = None
+    data_parallel: Any = None
+    lanes: int | None = None
     last_batch: LastBatch = "short"
     decode: Images | None = None
     transform: Transform | None = None
@@ -66,7 +68,18 @@ class Options:
         options = cls(**given)
         whole_number("seed", options.seed, 0)
         whole_number("connections", options.connections, 1)
-        whole_number("threads", 1 if options.threads is None else options.threads, 1)
+        for name, least in (("rank", 0), ("world_size", 1), ("lanes", 1), ("threads", 1)):
+            if getattr(options, name) is not None:
+                whole_number(name, getattr(options, name), least)
+        for name in ("shuffle", "sticky", "preload"):
+            if getattr(options, name) not in (True, False):
+                raise InvalidInputError(f"{name} must be True or False.")
+        if not isinstance(options.patience, numbers.Real) or not options.patience >= 0:
+            raise InvalidInputError(f"patience is a number of seconds, not {options.patience!r}.")
+        if options.transform is not None and not callable(options.transform):
+            raise InvalidInputError("transform takes a function from a sample's dict to a dict.")
+        if options.data_parallel is not None and (options.rank, options.world_size) != (None, None):
+            raise InvalidInputError("Give data_parallel, or rank and world_size, but not both.")
         for name, choices in (("last_batch", get_args(LastBatch)), ("on_error", ("raise", "skip"))):
             if getattr(options, name) not in choices:
                 raise InvalidInputError(f"{name} must be one of {', '.join(choices)}.")
@@ -76,45 +89,17 @@ class Options:
             )
         if not isinstance(options.cache, Cache | bool | None):
             raise InvalidInputError("cache takes corrie.Cache(...), or False.")
+        if options.data_parallel is not None:  # A mesh could not go to a DataLoader's workers.
+            rank, world_size = place_in_mesh(options.data_parallel)
+            return replace(options, rank=rank, world_size=world_size, data_parallel=None)
         return options
+
+    @property
+    def decodes(self) -> bool:
+        return self.decode is not None or self.transform is not None
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
         raise InvalidInputError(f"{name} must be a whole number from {least} up, not {value!r}.")
     return int(value)
-
-
-def rank_and_world(
-    rank: int | None, world_size: int | None, env: Mapping[str, str] = os.environ
-) -> tuple[int, int]:
-    """What was given; otherwise what torch.distributed, torchrun, Ray or Slurm says."""
-    found = _launched_as(env) if rank is None or world_size is None else None
-    if world_size is None:
-        world_size = found[1] if found else 1
-    whole_number("world_size", world_size, 1)
-    if rank is None:
-        if world_size > 1 and not found:
-            raise InvalidInputError("world_size needs a rank: no launcher has set one.")
-        rank = found[0] if found and world_size > 1 else 0
-    if whole_number("rank", rank, 0) >= world_size:
-        raise InvalidInputError(f"rank {rank} is not below the world_size, {world_size}.")
-    return int(rank), int(world_size)
-
-
-def _launched_as(env: Mapping[str, str]) -> tuple[int, int] | None:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    pairs = [("RANK", "WORLD_SIZE")]
-    # A batch script has these variables too, but runs as one process unless it calls srun.
-    if "SLURM_STEP_ID" in env or "SLURM_JOB_ID" not in env:
-        pairs += [("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), ("SLURM_PROCID", "SLURM_NTASKS")]
-    for rank, world_size in pairs:
-        if env.get(rank, "").isdecimal() and env.get(world_size, "").isdecimal():
-            return int(env[rank]), int(env[world_size])
-    if ray_train := sys.modules.get("ray.train"):
-        with suppress(RuntimeError, AttributeError):  # Outside a training worker.
-            context = ray_train.get_context()
-            return int(context.get_world_rank() or 0), int(context.get_world_size() or 1)
-    return None

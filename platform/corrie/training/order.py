@@ -16,8 +16,9 @@ reads only the blocks of its own lanes.
 """
 
 import heapq
+from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal
@@ -31,7 +32,7 @@ ORDER_VERSION = 1
 Ints = NDArray[np.int64]
 LastBatch = Literal["short", "pad", "drop"]
 
-_BLOCKS, _RUNS, _ROWS, _TAIL = range(4)
+_BLOCKS, _RUNS, _ROWS, _KEYS, _TAIL = range(5)
 
 
 def lanes_for(global_batch: int, widest: int = 16) -> int:
@@ -54,12 +55,22 @@ class Share:
 
 @dataclass(frozen=True)
 class Piece:
-    """Rows of one block, in the order in which a share needs them."""
+    """Rows of one block, in the order in which a share needs them.
+
+    They fill `slots` of the rank's batch from left to right, at one of its steps after another.
+    """
 
     block: int
     rows: Ints
-    places: Ints
-    """Where each row goes, ascending: step × batch size + position in the rank's batch."""
+    slots: range
+    step: int
+    skip: int
+    """How many of the slots the piece before this one has filled at `step`."""
+
+    def places(self, batch_size: int, stride: int) -> Ints:
+        """Where each row goes: step × batch size + position in the rank's batch."""
+        turns, slots = np.divmod(self.skip + np.arange(len(self.rows)), len(self.slots))
+        return (self.step + turns * stride) * batch_size + self.slots.start + slots
 
 
 @dataclass(frozen=True)
@@ -84,6 +95,7 @@ class Order:
     sticky: bool = False
     """Keep each lane on the same blocks in every epoch, and shuffle only within the lane."""
     last_batch: LastBatch = "short"
+    _permutations: dict[int, NDArray[np.int32]] = field(default_factory=dict, init=False)
 
     @cached_property
     def samples(self) -> int:
@@ -126,7 +138,7 @@ class Order:
             first = share.rank * len(last.slots) // share.world_size
             end = (share.rank + 1) * len(last.slots) // share.world_size
             streams.append(self._walk(last, range(first, max(end, first + 1)), share))
-        return heapq.merge(*streams, key=lambda piece: int(piece.places[0]))
+        return heapq.merge(*streams, key=lambda piece: piece.step)
 
     def _set_aside(self, left: int) -> tuple[Ints, Ints]:
         """The shuffled blocks as runs, and the `left` samples that fill no whole batch."""
@@ -157,26 +169,43 @@ class Order:
         return _Lane(self.lanes, step, range(width), tail)
 
     def _walk(self, lane: _Lane, mine: range, share: Share) -> Iterator[Piece]:
-        width, size = len(lane.slots), self.global_batch // share.world_size
-        columns = np.arange(lane.slots.start, lane.slots.stop) - mine.start
-        owned = (columns >= 0) & (columns < len(mine))
+        """A lane's *cells* are its slots at step 0, then at step 1, and so on: one for each row."""
+        width, steps = len(lane.slots), self.steps_of(share)
+        low, high = max(lane.slots.start, mine.start), min(lane.slots.stop, mine.stop)
+        slots = range(low - mine.start, high - mine.start)
+        owned = np.arange(low, high) - lane.slots.start
         end = lane.first_step * width
         for block, first, stop in lane.runs.tolist():
             begin, end = end, end + stop - first
-            if end <= share.start * width:
+            due = steps[bisect_left(steps, begin // width) : bisect_left(steps, -(-end // width))]
+            if not due:
                 continue
-            rows = np.arange(first, stop)
-            if self.shuffle:
-                self._random(_ROWS, self.epoch, lane.number, begin).shuffle(rows)
-            steps = np.arange(begin // width, -(-end // width))[:, None]
-            cells = slice(begin % width, begin % width + len(rows))
-            places = (steps * size + columns).ravel()[cells]
-            due = (steps >= share.start) & ((steps - share.start) % share.stride == 0)
-            if not (owned.all() and due.all()):
-                wanted = (due & owned).ravel()[cells]
-                rows, places = rows[wanted], places[wanted]
-            if len(rows):
-                yield Piece(block, rows, places)
+            rows, cell = self._rows(first, stop, lane.number, begin), begin
+            if len(owned) < width or share.stride > 1 or begin < share.start * width:
+                cells = (np.arange(due.start, due.stop, due.step)[:, None] * width + owned).ravel()
+                cells = cells[slice(*cells.searchsorted([begin, end]))]
+                if not len(cells):
+                    continue
+                rows, cell = rows[cells - begin], int(cells[0])
+            yield Piece(block, rows, slots, cell // width, cell % width - int(owned[0]))
+
+    def _rows(self, first: int, stop: int, *run: int) -> Ints:
+        """The rows of a run, shuffled.
+
+        Drawing a permutation takes longer than reading a narrow table's rows. So an epoch draws
+        one for each power of two, and each run puts it between two random keys of its own, as in
+        the Even-Mansour cipher. Every order of the run's rows is still equally likely.
+        """
+        if not self.shuffle:
+            return np.arange(first, stop)
+        size = 1 << (stop - first - 1).bit_length()
+        if size not in self._permutations:
+            drawn = self._random(_ROWS, self.epoch, size).permutation(size)
+            self._permutations[size] = drawn.astype(np.int32)
+        turn, mask = self._random(_KEYS, self.epoch, *run).randint(size, size=2).tolist()
+        rows = np.roll(self._permutations[size], turn)
+        rows ^= mask
+        return np.add(rows.compress(rows < stop - first), first, dtype=np.int64)
 
     def _random(self, *purpose: int) -> np.random.RandomState:
         # NumPy promises that RandomState never changes its draws; Generator makes no such promise.

@@ -1,4 +1,4 @@
-"""Stages that each run on their own thread, a few batches ahead of the next."""
+"""Stages that each run on their own thread, two items ahead of the next."""
 
 import _thread
 import gc
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
+_DEPTH = 2
 
 _open: set["Teardown"] = set()
 _collector = threading.local()
@@ -49,15 +50,15 @@ class Pipeline:
         self._threads: list[threading.Thread] = []
         self._stopped = False
 
-    def stage(self, name: str, items: Iterator[T], depth: int = 2) -> Iterator[T]:
+    def stage(self, name: str, items: Iterator[T]) -> Iterator[T]:
         """Run `items` ahead. An error arrives in its place, after the items before it."""
         queue = self.queues[name] = deque()
         thread = threading.Thread(
-            target=self._produce, args=(items, queue, depth), name=f"corrie-{name}", daemon=True
+            target=self._produce, args=(items, queue), name=f"corrie-{name}", daemon=True
         )
         self._threads.append(thread)
         thread.start()
-        return self._consume(queue, depth)
+        return self._consume(queue)
 
     def stop(self) -> None:
         with self._changed:
@@ -70,14 +71,14 @@ class Pipeline:
         for queue in self.queues.values():
             queue.clear()
 
-    def _produce(self, items: Iterator[Any], queue: deque[Any], depth: int) -> None:
+    def _produce(self, items: Iterator[Any], queue: deque[Any]) -> None:
         end = _End()
         try:
             for item in items:
                 with self._changed:
                     queue.append(item)
                     self._changed.notify_all()
-                    self._changed.wait_for(lambda: len(queue) < depth or self._stopped)
+                    self._changed.wait_for(lambda: len(queue) < _DEPTH or self._stopped)
                 if self._stopped:
                     return
         except BaseException as error:
@@ -87,15 +88,14 @@ class Pipeline:
                 queue.append(end)
                 self._changed.notify_all()
 
-    def _consume(self, queue: deque[Any], depth: int) -> Iterator[Any]:
+    def _consume(self, queue: deque[Any]) -> Iterator[Any]:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: queue or self._stopped)
                 if self._stopped:
                     return
                 item = queue.popleft()
-                if len(queue) <= depth // 2:  # A deep queue is refilled in bursts.
-                    self._changed.notify_all()
+                self._changed.notify_all()
             if not isinstance(item, _End):
                 yield item
             elif item.error:

@@ -43,18 +43,9 @@ class CountedDataLoader(DataLoader):
 
     def __iter__(self) -> Iterator[Batch]:
         batches = super().__iter__()
-        return self._loader._counted(self._timed(batches) if self.num_workers else batches)
-
-    def _timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """What workers wait for cannot be seen from here, so it counts as decode if they decode."""
-        options, first = self._loader._options, True
-        decodes = bool(options.decode or options.transform)
-        while True:
-            with self._loader._meter.waiting_for_batch(decodes=decodes, first=first):
-                batch, first = next(batches, None), False
-            if batch is None:
-                return
-            yield batch
+        if self.num_workers:  # What they wait for cannot be seen from here.
+            batches = self._loader._meter.timed(batches, decodes=self._loader._options.decodes)
+        return self._loader._counted(batches)
 
 
 def on_device(batches: Iterator[Batch], device: Any, pipeline: Pipeline) -> Iterator[Batch]:

@@ -12,13 +12,11 @@ import time
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
-
-from minio import Minio
+from urllib.parse import SplitResult, urlsplit
 
 from corrie.errors import AccessDeniedError, CorrieError, CorruptDataError, UnavailableError
 from corrie.storage.credentials import Credentials
@@ -37,22 +35,18 @@ class StoppedError(Exception):
 
 
 def presigned(keys: Credentials, endpoint: str, key: str) -> str:
-    return _signer(keys, endpoint).presigned_get_object(
+    return _signer(replace(keys, endpoint=endpoint)).presigned_get_object(
         bucket_name=keys.bucket, object_name=key, expires=timedelta(days=1)
     )
 
 
-@lru_cache(maxsize=64)
-def _signer(keys: Credentials, endpoint: str) -> Minio:
-    address = urlsplit(endpoint)
-    return Minio(
-        endpoint=address.netloc,
-        access_key=keys.access_key,
-        secret_key=keys.secret_key,
-        session_token=keys.session_token,
-        secure=address.scheme == "https",
-        region=keys.region,
-    )
+_signer = lru_cache(maxsize=64)(Credentials.minio)
+
+
+@lru_cache(maxsize=1024)
+def _target(keys: Credentials, endpoint: str, key: str, _hour: int) -> SplitResult:
+    """Signed once an hour, since an object is read in many ranges."""
+    return urlsplit(presigned(keys, endpoint, key))
 
 
 @dataclass
@@ -156,7 +150,7 @@ class RangeReader:
         try:
             with self._renewing:
                 keys = self._store.credentials
-            url = urlsplit(presigned(keys, endpoint.url, transfer.key))
+            url = _target(keys, endpoint.url, transfer.key, int(time.time() // 3600))
             connection = self._connect(endpoint, url.scheme, url.netloc, allowance)
             first, last = transfer.start + transfer.received, transfer.start + len(transfer.buffer)
             headers = {"Range": f"bytes={first}-{last - 1}"}

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from corrie.errors import CorruptDataError, NotFoundError
 from corrie.storage.store import Store
 from corrie.training.feed import Extent, coalesce
+from corrie.training.order import Ints
 from corrie.training.reader import Reader
 from corrie.training.scan import ScanFile
 
@@ -23,6 +24,8 @@ class ParquetFile:
         self.file = file
         self.metadata = _footer(store, file)
         self._schema = schema
+        self._edges = np.cumsum([0, *map(self.rows, range(self.metadata.num_row_groups))])
+        self._deleted = np.sort(np.asarray(file.deleted, np.int64))
         stored = self.metadata.schema.to_arrow_schema()
         self._stored = {field.name: _counterpart(field, list(stored)) for field in schema}
         ends = np.cumsum([_leaf_count(field.type) for field in stored]).tolist()
@@ -30,6 +33,15 @@ class ParquetFile:
             field.name: range(end - _leaf_count(field.type), end)
             for field, end in zip(stored, ends, strict=True)
         }
+
+    def rows(self, group: int) -> int:
+        """As stored, deleted ones too."""
+        return self.metadata.row_group(group).num_rows
+
+    def deleted(self, group: int) -> Ints:
+        """Positions within the group."""
+        first, end = self._deleted.searchsorted(self._edges[group : group + 2])
+        return self._deleted[first:end] - self._edges[group]
 
     def extents(self, group: int, columns: Sequence[str]) -> list[Extent]:
         spans = sorted(
@@ -51,37 +63,49 @@ class ParquetFile:
         chunks = self._chunks(group, columns)
         return sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks)
 
+    def encoded_size(self, column: str) -> int:
+        """Before compression."""
+        return sum(chunk.total_uncompressed_size for chunk in self._all_chunks(column))
+
     def may_hold_nulls(self, column: str) -> bool:
         if self._stored[column] is None:
             return self.file.constants.get(column) is None
-        groups = range(self.metadata.num_row_groups)
-        found = (chunk.statistics for group in groups for chunk in self._chunks(group, [column]))
+        found = (chunk.statistics for chunk in self._all_chunks(column))
         return not all(s and s.has_null_count and s.null_count == 0 for s in found)
 
-    def read(self, group: int, columns: Sequence[str], reader: Reader) -> pa.Table:
+    def read(
+        self, group: int, columns: Sequence[str], reader: Reader, as_codes: Sequence[str] = ()
+    ) -> pa.Table:
+        """The columns named in `as_codes` come as dictionary arrays."""
         parts = {e.start: reader.read(e.key, e.start, e.end) for e in self.extents(group, columns)}
         try:
             file = pq.ParquetFile(
                 _Fetched(self.file.size, parts),
                 metadata=self.metadata,
+                read_dictionary=self._leaf_numbers(as_codes),
                 pre_buffer=False,
                 page_checksum_verification=True,
             )
             rows = file.reader.read_row_group(group, self._leaf_numbers(columns), use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise CorruptDataError(f"{self.file.path} cannot be read: {error}") from error
-        count, arrays = self.metadata.row_group(group).num_rows, {}
+        count, arrays = self.rows(group), {}
         for name in columns:
             kind = self._schema.field(name).type
             if stored := self._stored[name]:
-                arrays[name] = _conform(as_array(rows[stored.name]), kind)
+                array = as_array(rows[stored.name])
             else:
-                arrays[name] = pa.repeat(pa.scalar(self.file.constants.get(name), kind), count)
+                array = pa.repeat(pa.scalar(self.file.constants.get(name), kind), count)
+            arrays[name] = array.dictionary_encode() if name in as_codes else _conform(array, kind)
         return pa.table(arrays)
 
     def _leaf_numbers(self, columns: Sequence[str]) -> list[int]:
         present = filter(None, (self._stored[name] for name in columns))
         return [leaf for field in present for leaf in self._leaves[field.name]]
+
+    def _all_chunks(self, column: str) -> list[Any]:
+        groups = range(self.metadata.num_row_groups)
+        return [chunk for group in groups for chunk in self._chunks(group, [column])]
 
     def _chunks(self, group: int, columns: Sequence[str]) -> list[Any]:
         return list(map(self.metadata.row_group(group).column, self._leaf_numbers(columns)))

@@ -13,7 +13,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 
 from corrie.catalog.model import Entry
 from corrie.storage.store import Store
-from corrie.training.feed import Ahead, Batch, Extent, Feed, coalesce
+from corrie.training.feed import Ahead, Burst, Extent, Feed, coalesce
 from corrie.training.manifest import Manifest
 from corrie.training.order import Ints, Order, Share, lanes_for
 from corrie.training.prefetch import Read
@@ -64,14 +64,11 @@ class SampleFeed:
     def lanes(self, global_batch: int) -> int:
         return lanes_for(global_batch)
 
-    def queue_depth(self, batch_size: int) -> int:
-        return 2
-
     def extents(self) -> Iterator[Extent]:
         for first, size in zip(self._first_rows.tolist(), self.sizes.tolist(), strict=True):
             yield self._extent(np.arange(first, first + size))
 
-    def batches(self, order: Order, share: Share, reader: Reader, ahead: Ahead) -> Iterator[Batch]:
+    def bursts(self, order: Order, share: Share, reader: Reader, ahead: Ahead) -> Iterator[Burst]:
         size = order.global_batch // share.world_size
         prefetcher = ahead(self._reads(order, share, reader))
         waiting: defaultdict[int, list[_Placed]] = defaultdict(list)
@@ -82,21 +79,23 @@ class SampleFeed:
                 samples.clear()  # Each buffer is then free as soon as its last batch is.
             _, rows, fields = zip(*sorted(waiting.pop(step)), strict=True)
             chosen = np.array(rows)
-            yield {
+            batch = {
                 "key": self._keys.take(chosen).to_pylist(),
                 **dict(zip(self._spans, map(list, zip(*fields, strict=True)), strict=True)),
                 "label": self._label[chosen],
             }
+            yield [batch]
 
     def _reads(self, order: Order, share: Share, reader: Reader) -> Iterator[Read[list[_Placed]]]:
         """Sorted by step: a piece's later reads are held back behind other pieces' earlier ones."""
         size, tiebreak = order.global_batch // share.world_size, count()
         held: list[tuple[int, int, Read[list[_Placed]]]] = []
         for piece in order.pieces(share):
-            while held and held[0][0] <= piece.places[0] // size:
+            while held and held[0][0] <= piece.step:
                 yield heapq.heappop(held)[2]
             stored = np.argsort(piece.rows)
-            rows, places = self._first_rows[piece.block] + piece.rows[stored], piece.places[stored]
+            rows = self._first_rows[piece.block] + piece.rows[stored]
+            places = piece.places(size, share.stride)[stored]
             for group in coalesce(self._offset[rows], self._offset[rows] + self._length[rows]):
                 extent = self._extent(rows[group])
                 run = partial(self._read, reader, extent, rows[group], places[group])

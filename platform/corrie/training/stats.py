@@ -9,10 +9,11 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from corrie.training.sizing import format_bytes
 
+T = TypeVar("T")
 Bottleneck = Literal["storage", "decode", "model"]
 
 meters: "weakref.WeakSet[Meter]" = weakref.WeakSet()
@@ -149,6 +150,15 @@ class Meter:
                 self._stalled_at = time.monotonic()
                 self._storage_wait += self._stalled_at - since
                 self._storage_wait_since = None
+
+    def timed(self, items: Iterator[T], *, decodes: bool) -> Iterator[T]:
+        """One epoch's items, with each wait for the next counted."""
+        for number in itertools.count():
+            with self.waiting_for_batch(decodes=decodes, first=not number):
+                item = next(items, None)
+            if item is None:
+                return
+            yield item
 
     @contextmanager
     def waiting_for_batch(self, *, decodes: bool, first: bool) -> Iterator[None]:
