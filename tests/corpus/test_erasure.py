@@ -5,6 +5,7 @@ import pytest
 
 from corrie import ConflictError, NotFoundError
 from corrie.catalog import schema
+from corrie.corpus import erasure
 from corrie.corpus.writer import CorpusWriter
 from corrie.storage.store import Store
 from corrie.upkeep import DirectUpkeep
@@ -33,7 +34,8 @@ def traces(lake):
                 places[f"lance {name} {branch} {table.version}"] = str(rows).encode()
     with connection.database.read() as sql:
         for table in schema.complete().tables.values():
-            places[f"catalog {table.name}"] = str(sql.execute(table.select()).all()).encode()
+            rows = [tuple(row) for row in sql.execute(table.select())]  # a Row's repr is cut short
+            places[f"catalog {table.name}"] = str(rows).encode()
     for folder in (connection.settings.home, connection.settings.cache_dir):
         places |= {str(path): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     return [place for place, data in places.items() if MARKER.encode() in data]
@@ -129,6 +131,25 @@ def test_an_interrupted_erasure_is_finished_by_running_it_again(lake, monkeypatc
         corpus(lake).remove("a.txt", erase=True)
     assert found(lake) == [("b.txt", "two")]
     assert traces(lake)
+    with pytest.raises(ConflictError, match="erasure in docs has not finished"):
+        write(lake, {"again.txt": SENTENCE})
 
     corpus(lake).remove("a.txt", erase=True)
     assert traces(lake) == []
+    assert write(lake, {"c.txt": "three"}).embedded == 1
+
+
+def test_erasure_reaches_the_reports_of_jobs_and_searches_made_meanwhile(server, monkeypatch):
+    lake, admin, remap = server.lake, server.client("root", "admin"), erasure._remap
+    for path in (f"{MARKER}-é.txt", "other.txt"):
+        admin.put(f"/v1/corpora/docs/documents/{path}?approve=true&wait=600", content=path[:9])
+    assert "catalog jobs" in traces(lake)
+
+    def search_first(*arguments):
+        corpus(lake).search(MARKER, rerank=False)
+        return remap(*arguments)
+
+    monkeypatch.setattr(erasure, "_remap", search_first)
+    corpus(lake).remove(f"{MARKER}*", erase=True)
+    assert traces(lake) == []
+    assert len(lake._connection.jobs.recent()) == 1

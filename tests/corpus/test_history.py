@@ -1,15 +1,18 @@
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
-from corrie import AccessDeniedError, CorruptDataError, MergeConflictError
+from corrie import AccessDeniedError, ConflictError, CorruptDataError, MergeConflictError
 from corrie.access.principal import Principal
 from corrie.catalog.model import Change
+from corrie.corpus.kind import CorpusKind
 from corrie.corpus.models import Embedder
+from corrie.corpus.writer import CorpusWriter
 from corrie.history import DirectHistory
 from corrie.kinds import vetting_catalog
 from corrie.upkeep import DirectUpkeep
-from support.corpus import RECIPE, checkout, corpus, found, write
+from support.corpus import RECIPE, checkout, corpus, found, put, write
 
 WENDY = Principal("wendy", "writer")
 
@@ -112,3 +115,30 @@ def test_gc_keeps_what_refs_need_and_fsck_sees_damage(lake):
     missing, truncated = upkeep.fsck().problems
     assert f"{original} is missing" in missing
     assert f"{rows} has" in truncated
+
+
+def test_gc_spares_the_files_that_a_write_takes_over_from_a_killed_one(lake):
+    write(lake, {"a.txt": "first"})
+    with CorpusWriter(checkout(lake), "docs", source="test") as killed:
+        put(killed, "b.txt", "staged long ago")
+        killed._staging.flush()
+    root = lake._connection.storage.root
+    cutoff = max(o.modified for o in root.list("corpora")) + timedelta(milliseconds=1)
+    kept = checkout(lake).state().of("corpus")
+
+    with CorpusWriter(checkout(lake), "docs", source="test") as writer:
+        put(writer, "b.txt", "staged long ago")
+        assert CorpusKind(lake._connection).collect(kept, root, cutoff, dry_run=False).objects
+        assert writer.commit("Write").embedded == 0
+    assert corpus(lake).original("b.txt") == b"staged long ago"
+
+
+def test_a_write_that_outlasts_the_grace_of_gc_commits_nothing(lake):
+    head = write(lake, {"a.txt": "first"}).commit
+    with CorpusWriter(checkout(lake), "docs", source="test") as writer:
+        put(writer, "b.txt", "slow")
+        writer._staging.flush()
+        assert DirectUpkeep(lake._connection).gc(0).objects
+        with pytest.raises(ConflictError, match="longer than a sync takes"):
+            writer.commit("Write")
+    assert corpus(lake).info().commit == head

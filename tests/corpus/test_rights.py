@@ -52,6 +52,14 @@ def test_revoked_reader_gets_no_hit_at_an_old_tag_and_no_commit_is_made(lake):
     assert corpus(lake).info().commit == head
 
 
+def test_a_file_named_like_a_glob_shields_no_other_from_a_revocation(lake):
+    write(lake, dict.fromkeys(["hr/*", "hr/pay.txt", "a[1].txt", "a1.txt"], "text"))
+
+    assert corpus(lake).allow("hr/*", []) == ["hr/*", "hr/pay.txt"]
+    assert corpus(lake).allow("hr/[*]", []) == ["hr/*"]
+    assert corpus(lake).allow("a[1].txt", []) == ["a[1].txt"]
+
+
 def test_a_right_revoked_during_a_search_holds_for_that_search(lake, monkeypatch):
     write(lake, BUDGET | LEAVE)
     retrieve = search._retrieve

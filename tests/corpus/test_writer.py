@@ -10,7 +10,7 @@ import pytest
 
 from corrie import ConflictError, FormatVersionError, InvalidInputError
 from corrie.catalog.schema.documents import corpus_versions
-from corrie.corpus import building, versions
+from corrie.corpus import building, manifest, versions
 from corrie.corpus.documents import Chunk, Content
 from corrie.corpus.table import Wear
 from corrie.corpus.writer import CorpusWriter
@@ -220,4 +220,39 @@ def test_a_newer_format_is_refused(lake):
     with lake._connection.database.write() as sql:
         sql.execute(corpus_versions.update().values(format=versions.FORMAT_VERSION + 1))
     with pytest.raises(FormatVersionError, match="Upgrade Corrie"):
+        found(lake)
+
+
+def test_an_append_that_lance_applies_twice_leaves_no_double_rows(lake, monkeypatch):
+    write(lake, {"a.txt": "one\ntwo\nthree"})
+    add = lancedb.table.LanceTable.add
+
+    def twice(table, rows):
+        whole = rows.read_all()
+        add(table, whole), add(table, whole)
+
+    monkeypatch.setattr(lancedb.table.LanceTable, "add", twice)
+    write(lake, {"b.txt": "four"})
+    assert [text for _, text in found(lake)] == ["one", "three", "two", "four"]
+
+
+def test_lance_keeps_to_its_format_and_cleans_up_nothing_by_itself(lake):
+    """Some releases of LanceDB give new tables a rule that deletes versions after 14 days."""
+    write(lake, {"a.txt": "one"})
+    root = lake._connection.storage.root
+    stored = {o.key: root.get(o.key) for o in root.list("corpora")}
+    manifests = [data for key, data in stored.items() if key.endswith(".manifest")]
+    assert manifests and not any(b"auto_cleanup" in data for data in manifests)
+    assert {data[-8:] for key, data in stored.items() if "/data/" in key} == {b"\2\0\2\0LANC"}
+
+
+@pytest.mark.parametrize("part", ["analyser", "chunker", "manifest"])
+def test_newer_rules_or_a_newer_list_of_documents_are_refused(lake, monkeypatch, part):
+    with monkeypatch.context() as newer:
+        if part == "manifest":
+            newer.setattr(manifest, "FORMAT_VERSION", 2)
+        recipe = RECIPE if part == "manifest" else replace(RECIPE, **{part: 2})
+        write(lake, {"a.txt": "one"}, recipe=recipe)
+    versions.drop_caches()
+    with pytest.raises(FormatVersionError, match="Upgrade"):
         found(lake)

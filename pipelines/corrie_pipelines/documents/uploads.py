@@ -100,11 +100,11 @@ class LocalUploads:
 
     def sync(self, order: Order) -> Job:
         order.options.require_rights(Checkout(self._connection, order.ref))
-        return self._connection.jobs.submit("sync", encode(order))
+        return self._connection.jobs.submit("sync", encode(order), lane=order.corpus)
 
     def rebuild(self, order: RebuildOrder) -> Job:
         policy.require(self._connection.principal, "configure a corpus")
-        return self._connection.jobs.submit("rebuild", encode(order))
+        return self._connection.jobs.submit("rebuild", encode(order), lane=order.corpus)
 
     def put(self, ref: str, corpus: str, path: str, data: bytes, options: Options) -> Job:
         """Queue one document. What can be refused without reading it is refused now."""
@@ -114,7 +114,7 @@ class LocalUploads:
             writer.check(path)
         file = File(path, len(data), "", datetime.now(UTC), hash=self.receive(batch, data))
         order = Order(ref, corpus, SOURCE_OF_UPLOADS, batch, Listing([file]), options)
-        return self._connection.jobs.submit("upload", encode(order))
+        return self._connection.jobs.submit("upload", encode(order), lane=order.corpus)
 
     def discard(self, batch: str) -> None:
         store = self._connection.storage.root

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
+import sqlalchemy as sa
+
 from corrie import errors
 from corrie.access import policy
 from corrie.access.principal import Principal
@@ -72,14 +74,18 @@ class SqlJobs:
         with self._database.read() as sql:
             return [_job(row) for row in sql.execute(query)]
 
-    def submit(self, kind: str, payload: dict[str, Any]) -> Job:
-        """Queue work to run with the caller's rights. It may run again after a crash."""
+    def submit(self, kind: str, payload: dict[str, Any], lane: str | None = None) -> Job:
+        """Queue work to run with the caller's rights. It may run again after a crash.
+
+        It waits for the earlier jobs of its `lane`, such as those of the same corpus.
+        """
         id = secrets.token_hex(12)
         with self._database.write() as sql:
             sql.execute(
                 jobs.insert().values(
                     id=id,
                     kind=kind,
+                    lane=lane,
                     subject=self._principal.subject,
                     principal=asdict(self._principal),
                     payload=payload,
@@ -106,9 +112,13 @@ def wait(queue: Jobs, id: str, seconds: float | None = None) -> Job:
 
 
 def claim(database: Database) -> Claim | None:
-    """Take the oldest job that is queued, or whose server stopped renewing its lease."""
+    """Take the oldest job in a free lane that is queued, or whose server has let its lease end."""
+    now, other = time.time(), jobs.alias()
+    lane_is_taken = sa.exists().where(
+        other.c.state == "running", other.c.lease_until >= now, other.c.lane == jobs.c.lane
+    )
     due = jobs.select().where(
-        jobs.c.state.in_(["queued", "running"]), jobs.c.lease_until < time.time()
+        jobs.c.state.in_(["queued", "running"]), jobs.c.lease_until < now, ~lane_is_taken
     )
     with database.read() as sql:  # an idle server should not take the write lock
         if not sql.execute(due.limit(1)).first():

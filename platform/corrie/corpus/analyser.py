@@ -1,11 +1,12 @@
-"""Turns text into the terms of keyword search. Passages and queries go through the same rules."""
+"""Turns text into the terms of keyword search. Passages and queries go through the same rules.
+
+Terms are stored, so a change to these rules must raise `Recipe.analyser`.
+"""
 
 import unicodedata
 from functools import lru_cache
 
 import regex
-
-VERSION = 1
 
 # Other languages get no stems and no stop words; prefixes do much of a stemmer's work for them.
 _STEMMERS = {

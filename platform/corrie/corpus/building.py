@@ -91,7 +91,8 @@ def _extend(
     if not deleted and not added:
         return base
     wear = base.wear.after(_count(added), _count(deleted.values()))
-    remedy = wear.remedy(_count(after.keys.values()))
+    total = _count(after.keys.values())
+    remedy = wear.remedy(total)
     if remedy == "rewrite":
         return None
     with closing(_gather(added, sources)) as spool:
@@ -101,6 +102,7 @@ def _extend(
             spool.reader() if added else None,
             exclusive=exclusive,
             refresh=remedy == "refresh",
+            rows=total,
         )
 
 

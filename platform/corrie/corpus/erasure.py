@@ -5,34 +5,28 @@ hold are copied to new tables without the documents; the rest lose their index. 
 then remaps them all, and what no version needs any more is deleted.
 """
 
-import re
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Set
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
 from corrie.access import policy
 from corrie.catalog import retention
-from corrie.catalog.schema.access import audit
 from corrie.catalog.schema.documents import corpora, corpus_versions
-from corrie.catalog.schema.jobs import jobs
 from corrie.checkout import Checkout
 from corrie.connection import Connection
-from corrie.corpus import building, edits, ledger, versions, view
+from corrie.corpus import building, edits, ledger, mentions, versions, view
 from corrie.corpus.documents import Removal
 from corrie.corpus.kind import objects_of, unit
-from corrie.corpus.manifest import Manifest, Record
+from corrie.corpus.manifest import Manifest, Record, meant
 from corrie.corpus.recipe import fingerprint
 from corrie.corpus.versions import KIND, Version
 from corrie.errors import NotFoundError, StaleError
-from corrie.storage import layout
 from corrie.storage.store import Store
 
 # A version that no commit names yet may be part of a commit under way, for this long.
 _IN_FLIGHT_SECONDS = 3600
-_QUOTED_WORDS = 4
 _BEYOND_REACH = (
     "the source: delete the file there, or the next sync adds it again",
     "backups of the catalog and the store, and object versions if the bucket keeps them",
@@ -65,18 +59,26 @@ def erase(checkout: Checkout, name: str, glob: str) -> Removal:
     if not doomed and not corpus.unswept:
         raise NotFoundError(f"No document of {name} matches {glob!r}, in any version.")
     ids = {record.id for record in doomed}
-    contents = {r for version in history for r in _revisions(version.manifest, ids)}
+    forms = [r for v in history for id in ids if (r := v.manifest.records.get(id))]
+    revisions = {revision for record in forms for revision in record.revisions}
+    hashes = {revision.hash for revision in revisions}
     store = versions.store_of(connection, corpus.id)
 
-    _redact(connection, name, ids, (_text(store, text_hash) for _, text_hash in contents))
-    hashes = {hash for hash, _ in contents}
-    _forget_uploads(connection, hashes)
-    listed, remaining = _remap(connection, corpus.id, ids)
+    def clear_mentions() -> None:
+        texts = (_text(store, hash) for hash in {revision.text_hash for revision in revisions})
+        mentions.blank_queries(connection, name, ids, texts)
+        mentions.delete_uploads(connection, hashes)
+        mentions.delete_jobs(connection, name, {record.path for record in forms})
+
+    # Before, since a second run no longer knows the documents; after, for searches in between.
+    clear_mentions()
+    listed, remaining = _remap(connection, corpus.id, ids, corpus.erasures)
+    clear_mentions()
     needed = {unit(stored.key) for version in remaining for stored in objects_of(version)}
     # What came after the listing is a later write's, unless it lies in a table that goes.
     doomed_units = {unit(key) for key in listed} - needed
     store.delete(o.key for o in store.list(store.prefix) if unit(o.key) in doomed_units)
-    _finish(connection, corpus.id)
+    _finish(connection, corpus.id, corpus.erasures + 1)
 
     twins = {
         record.path
@@ -96,13 +98,7 @@ def _choose(here: Manifest, history: list[Version], glob: str) -> list[Record]:
     found = here.matching(glob)
     for version in history:
         found += [r for r in version.manifest.matching(glob) if r.id not in here.records]
-    exact = [record for record in found if record.path == glob]
-    return list({record.id: record for record in exact or found}.values())
-
-
-def _revisions(manifest: Manifest, ids: Set[str]) -> Iterator[tuple[str, str]]:
-    for id in ids & manifest.records.keys():
-        yield from ((r.hash, r.text_hash) for r in manifest.records[id].revisions)
+    return list({record.id: record for record in meant(found, glob)}.values())
 
 
 def _survey(connection: Connection, sql: sa.Connection, corpus: str) -> _Survey:
@@ -114,7 +110,9 @@ def _survey(connection: Connection, sql: sa.Connection, corpus: str) -> _Survey:
     return _Survey([versions.from_row(connection, row) for row in rows], held | recent - committed)
 
 
-def _remap(connection: Connection, corpus: str, ids: Set[str]) -> tuple[list[str], list[Version]]:
+def _remap(
+    connection: Connection, corpus: str, ids: Set[str], erasures: int
+) -> tuple[list[str], list[Version]]:
     """Returns the corpus's objects just before the remapping, and its versions after it."""
     store = versions.store_of(connection, corpus)
     rights = ledger.rights(connection.database, corpus)
@@ -148,7 +146,7 @@ def _remap(connection: Connection, corpus: str, ids: Set[str]) -> tuple[list[str
                 copies[key] = copy(old, held=key[1])
         listed = [found.key for found in store.list(store.prefix)]
         with ledger.amending(connection, corpus) as amendment:
-            if amendment.corpus.erasures != rights.erasures:
+            if amendment.corpus.erasures != erasures:
                 raise StaleError("Another erasure of this corpus came first. Run this one again.")
             if wanted(amendment.sql).keys() != plan.keys():
                 continue
@@ -166,50 +164,10 @@ def _text(store: Store, hash: str) -> str:
         return ""
 
 
-def _redact(connection: Connection, name: str, ids: Set[str], texts: Iterable[str]) -> None:
-    """Blank the logged queries that found these documents, or that quote them."""
-    with connection.database.read() as sql:
-        rows = sql.execute(audit.select().where(audit.c.action.in_(["search", "ask"])))
-        asked = {r.id: r.detail for r in rows if r.detail.get("corpus") == name}
-    tainted = {id for id, detail in asked.items() if ids & set(detail.get("documents", ()))}
-    phrases: dict[tuple[str, ...], set[int]] = defaultdict(set)
-    for id, detail in asked.items():
-        words = _words(detail.get("query") or "")
-        for phrase in _phrases(words, min(len(words), _QUOTED_WORDS)):
-            phrases[phrase].add(id)
-    for words in map(_words, texts if phrases else ()):
-        for length in range(1, _QUOTED_WORDS + 1):
-            for phrase in _phrases(words, length):
-                tainted.update(phrases.pop(phrase, ()))
-    with connection.database.write() as sql:
-        for id in tainted:
-            blanked = asked[id] | {"query": None}
-            sql.execute(audit.update().where(audit.c.id == id).values(detail=blanked))
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
-
-
-def _phrases(words: list[str], length: int) -> Iterator[tuple[str, ...]]:
-    return zip(*(words[start:] for start in range(length)), strict=False)
-
-
-def _forget_uploads(connection: Connection, hashes: Set[str]) -> None:
-    """Delete waiting uploads of these originals, and the ended jobs that name them."""
-    root = connection.storage.root
-    root.delete(o.key for o in root.list(layout.UPLOADS) if o.key.rpartition("/")[2] in hashes)
-    with connection.database.write() as sql:
-        ended = sa.select(jobs.c.id, jobs.c.payload).where(jobs.c.finished_at.is_not(None))
-        for job in sql.execute(ended).all():
-            if hashes & set(re.findall("[0-9a-f]{64}", str(job.payload))):
-                sql.execute(jobs.delete().where(jobs.c.id == job.id))
-
-
-def _finish(connection: Connection, corpus: str) -> None:
+def _finish(connection: Connection, corpus: str, erasures: int) -> None:
     view.drop_caches()
-    with connection.database.write() as sql:
-        sql.execute(corpora.update().where(corpora.c.id == corpus).values(unswept=False))
+    with ledger.amending(connection, corpus) as amendment:
+        amendment.swept(erasures)
     if connection.database.is_sqlite:  # its log still has the old pages
         with connection.database.read() as sql:
             sql.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from corrie.catalog.kind import (
     Details,
@@ -76,25 +77,28 @@ class CorpusKind(Kind):
         self, kept: Sequence[Entry], store: Store, older_than: datetime, *, dry_run: bool
     ) -> Reclaimed:
         """A Lance table stays whole while a kept version is in it; writes move on to new ones."""
-        named = {entry.location for entry in kept}
-        with self._connection.database.read() as sql:
-            rows = sql.execute(corpus_versions.select()).all()
-        live = {r.id: r for r in rows if r.id in named or r.created_at >= older_than.timestamp()}
-        needed = {
-            unit(stored.key)
-            for row in live.values()
-            for stored in objects_of(versions.from_row(self._connection, row))
-        }
+        # Objects first and versions last: a write may store an old file again at any time.
         found = list(store.list(self.folder))
-        needed |= {unit(o.key) for o in found if o.modified >= older_than}
+        needed = {unit(o.key) for o in found if o.modified >= older_than}
+        named = {entry.location for entry in kept}
+        is_live: dict[str, bool] = {}
+        while unseen := [row for row in self._versions() if row.id not in is_live]:
+            for row in unseen:
+                is_live[row.id] = row.id in named or row.created_at >= older_than.timestamp()
+                if is_live[row.id]:
+                    version = versions.from_row(self._connection, row)
+                    needed.update(unit(stored.key) for stored in objects_of(version))
         garbage = [o for o in found if unit(o.key) not in needed]
         if not dry_run:
             with self._connection.database.write() as sql:
-                for row in rows:
-                    if row.id not in live:
-                        sql.execute(corpus_versions.delete().where(corpus_versions.c.id == row.id))
+                for id in (id for id, live in is_live.items() if not live):
+                    sql.execute(corpus_versions.delete().where(corpus_versions.c.id == id))
             store.delete(o.key for o in garbage)
         return Reclaimed(len(garbage), sum(o.size for o in garbage))
+
+    def _versions(self) -> Sequence[Any]:
+        with self._connection.database.read() as sql:
+            return sql.execute(corpus_versions.select()).all()
 
     def _load(self, entry: Entry) -> Version:
         return versions.load(self._connection, entry)

@@ -58,7 +58,8 @@ def rights(database: Database, corpus: str) -> Rights:
         approvals = dict(old.approvals)
         for r in since(document_approvals):
             approvals[r.document, r.hash] = Approval(r.approved_by, moment(r.approved_at))
-    new = Rights(corpus, tuple(row.approve_rule), row.epoch, row.erasures, readers, approvals)
+    rule = tuple(row.approve_rule)
+    new = Rights(corpus, rule, row.epoch, row.erasures, row.unswept, readers, approvals)
     known[corpus] = new
     return new
 
@@ -150,6 +151,11 @@ class Amendment:
             self.sql.execute(used.values(hash=""))
         self._update(erasures=corpora.c.erasures + 1, unswept=True)
         self._audit("docs.erase", documents=list(ids))
+
+    def swept(self, erasures: int) -> None:
+        """Erasure number `erasures` has deleted its objects. A later one may still be at it."""
+        if self.corpus.erasures == erasures:
+            self._update(unswept=False)
 
     def _update(self, **values: Any) -> None:
         self.sql.execute(corpora.update().where(corpora.c.id == self.corpus.id).values(values))

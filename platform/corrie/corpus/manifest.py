@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corrie.corpus.documents import Metadata
-from corrie.errors import FormatVersionError
+from corrie.errors import FormatVersionError, InvalidInputError
 
 FORMAT_VERSION = 1
+LONGEST_GLOB = 4096
 
 _REVISION = pa.struct(
     [
@@ -114,6 +115,7 @@ class Manifest:
 
     def matching(self, glob: str) -> list[Record]:
         """The documents whose paths fit `glob`, in order of path."""
+        check_glob(glob)
         return [self.paths[path] for path in sorted(self.paths) if fits(path, glob)]
 
     def encode(self) -> bytes:
@@ -140,6 +142,21 @@ class Manifest:
 def fits(path: str, glob: str) -> bool:
     """Whether a path fits an fnmatch pattern. A path with brackets in it also fits itself."""
     return path == glob or fnmatchcase(path, glob)
+
+
+def meant(matches: list[Record], glob: str) -> list[Record]:
+    """The matches to act on: `a[1].txt` means the file of that name, if any, and not `a1.txt`.
+
+    A wildcard or an escape always makes a pattern, or a file named `*` would shield all others.
+    """
+    is_pattern = any(sign in glob for sign in ("*", "?", "[[]"))
+    named = [record for record in matches if record.path == glob]
+    return matches if is_pattern or not named else named
+
+
+def check_glob(glob: str) -> None:
+    if len(glob) > LONGEST_GLOB:
+        raise InvalidInputError(f"A glob may have {LONGEST_GLOB:,} characters, not {len(glob):,}.")
 
 
 def _row(record: Record) -> dict[str, Any]:

@@ -38,6 +38,7 @@ class Rights:
     approve_rule: tuple[str, ...] = ()
     epoch: int = 0
     erasures: int = 0
+    unswept: bool = False
     readers: Mapping[str, Readers] = field(default_factory=dict)
     approvals: Mapping[tuple[str, str], Approval] = field(default_factory=dict)
 

@@ -9,6 +9,7 @@ from corrie.checkout import Checkout
 from corrie.connection import Connection
 from corrie.corpus import erasure, ledger, versions
 from corrie.corpus.documents import CorpusInfo, Document, DocumentAccess, LanceLocation, Removal
+from corrie.corpus.manifest import check_glob
 from corrie.corpus.table import Tables
 from corrie.corpus.view import View
 from corrie.corpus.writer import CorpusWriter
@@ -117,6 +118,8 @@ class DirectCorpora:
 
     def auto_approve(self, name: str, globs: list[str]) -> None:
         policy.require(self._connection.principal, "configure a corpus")
+        for glob in globs:
+            check_glob(glob)
         corpus = ledger.corpus_id(self._connection.database, check_name(versions.KIND, name))
         with ledger.amending(self._connection, corpus) as amendment:
             amendment.set_rule(globs)

@@ -21,7 +21,7 @@ from corrie.corpus.documents import Chunk, Content, content_hash, passage
 from corrie.corpus.manifest import Revision
 from corrie.corpus.recipe import Recipe, fingerprint
 from corrie.corpus.versions import Version
-from corrie.errors import InvalidInputError, NotFoundError
+from corrie.errors import ConflictError, InvalidInputError, NotFoundError
 from corrie.storage.store import Store
 
 # A batch ends at the first of these, which bound both memory and the work that a kill can undo.
@@ -79,9 +79,9 @@ class Staging:
         """Whether this write has staged the content, or another one had."""
         if hash not in self.revisions and (left := self._left_by_others().pop(hash, None)):
             place, revision = left
-            try:  # gc may have taken the files and left the batch
-                for name in {revision.hash, revision.text_hash}:
-                    self._store.head(versions.file_key(self._store, name))
+            try:  # gc may have taken the files. Written again, they are too young for the next.
+                for key in self._files(revision):
+                    self._store.put(key, self._store.get(key))
             except NotFoundError:
                 return False
             self.revisions[hash], self._places[revision.content] = revision, place
@@ -142,6 +142,17 @@ class Staging:
         for place in sorted(wanted):
             yield self._spool[place].filter(pc.field("content").isin(wanted[place]))
 
+    def require_files(self) -> None:
+        """Once a version names them: fail if gc has taken any, in a write longer than its grace."""
+        keys = {key for revision in self.revisions.values() for key in self._files(revision)}
+        try:
+            list(self._uploader.map(self._store.head, keys))
+        except NotFoundError as error:
+            raise ConflictError(
+                "`corrie gc` or an erasure has deleted files that this write had stored. Nothing "
+                "was committed. Run it again, and give gc a grace longer than a sync takes."
+            ) from error
+
     def discard(self) -> None:
         """Delete the batches that a commit has made needless. Other writers have own copies."""
         self._store.delete(self._keys[place] for place in set(self._places.values()))
@@ -149,6 +160,9 @@ class Staging:
     def close(self) -> None:
         self._uploader.shutdown(cancel_futures=True)
         self._spool.close()
+
+    def _files(self, revision: Revision) -> set[str]:
+        return {versions.file_key(self._store, h) for h in (revision.hash, revision.text_hash)}
 
     def _keep(self, key: str, table: pa.Table) -> int:
         self._spool.append(table.replace_schema_metadata())

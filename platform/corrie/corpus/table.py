@@ -27,6 +27,8 @@ _MOST_APPENDS = 8
 _MOST_REFRESHES = 16
 # Lance prunes old versions when it optimises, and commits pin those.
 _NEVER = timedelta(days=36500)
+# Lance's default moves with its releases, and a replica on an older one must read what we write.
+_LANCE_FORMAT = "2.2"
 
 
 @dataclass(frozen=True)
@@ -121,8 +123,12 @@ class Tables:
         *,
         exclusive: bool,
         refresh: bool,
-    ) -> Snapshot:
-        """Change the rows of `base`. Only an `exclusive` write may stay on its Lance branch."""
+        rows: int,
+    ) -> Snapshot | None:
+        """Change the rows of `base`. Only an `exclusive` write may stay on its Lance branch.
+
+        None unless that leaves `rows` rows: an append whose reply was lost may be applied twice.
+        """
         with _errors():
             table = self._database().open_table(base.table, branch=base.branch)
             branch, wear = base.branch, base.wear
@@ -133,6 +139,8 @@ class Tables:
                 table.delete(Prefilter((), besides=deleted).sql())
             if added is not None:
                 table.add(added)
+            if table.count_rows() != rows:
+                return None
             if refresh:
                 table.optimize(cleanup_older_than=_NEVER)
                 wear = replace(wear, unindexed=0, appends=0, refreshes=wear.refreshes + 1)
@@ -211,6 +219,7 @@ def _connect(credentials: Credentials, uri: str) -> Any:
     options = credentials.lance_options() | {
         "client_max_retries": "4",
         "client_retry_timeout": "30",
+        "new_table_data_storage_version": _LANCE_FORMAT,
     }
     return lancedb.connect(uri, storage_options=options, session=_session())
 

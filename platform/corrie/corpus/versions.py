@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from corrie.catalog.model import Entry
 from corrie.catalog.schema.documents import corpora, corpus_versions
 from corrie.connection import Connection
-from corrie.corpus import analyser, rows
+from corrie.corpus import rows
 from corrie.corpus.documents import content_hash
 from corrie.corpus.manifest import Manifest
 from corrie.corpus.recipe import Recipe
@@ -140,7 +140,8 @@ def load(connection: Connection, entry: Entry) -> Version:
 
 def from_row(connection: Connection, row: Any) -> Version:
     FormatVersionError.check("This corpus", row.format, FORMAT_VERSION)
-    FormatVersionError.check("This corpus's analyser", row.recipe["analyser"], analyser.VERSION)
+    FormatVersionError.check("This corpus's analyser", row.recipe["analyser"], Recipe.analyser)
+    FormatVersionError.check("This corpus's chunker", row.recipe["chunker"], Recipe.chunker)
     lance = row.lance and Snapshot(**row.lance | {"wear": Wear(**row.lance["wear"])})
     store = store_of(connection, row.corpus)
     return Version(row.id, store, Recipe(**row.recipe), row.manifest, lance)

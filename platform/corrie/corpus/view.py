@@ -11,7 +11,7 @@ from corrie.connection import Connection
 from corrie.corpus import ledger, table, versions
 from corrie.corpus.documents import CorpusInfo, Document, DocumentAccess
 from corrie.corpus.filters import Filter
-from corrie.corpus.manifest import Manifest, Record, Revision
+from corrie.corpus.manifest import Manifest, Record, Revision, meant
 from corrie.corpus.rights import Rights, prefilter
 from corrie.corpus.versions import KIND, Version
 from corrie.errors import NotFoundError
@@ -55,9 +55,8 @@ class View:
         return [record for record in self.version.manifest.matching(glob) if self._readable(record)]
 
     def choose(self, glob: str) -> list[Record]:
-        """The documents to act on: the one with that very path, or else all that fit."""
-        exact = self.version.manifest.paths.get(glob)
-        if chosen := [exact] if exact and self._readable(exact) else self.records(glob):
+        """The documents to act on."""
+        if chosen := meant(self.records(glob), glob):
             return chosen
         raise NotFoundError(f"No document of {self.name} matches {glob!r}. See `corrie docs list`.")
 

@@ -58,7 +58,13 @@ class CorpusWriter:
         checkout.require_writable()
         self._id = ledger.corpus_id(self._connection.database, name)
         self._store = versions.store_of(self._connection, self._id)
-        self._erasures = ledger.rights(self._connection.database, self._id).erasures
+        rights = ledger.rights(self._connection.database, self._id)
+        if rights.unswept:  # it could delete a file that this write stores again
+            raise ConflictError(
+                f"An erasure in {name} has not finished. Try again shortly. If it was "
+                "interrupted, an admin must run it again."
+            )
+        self._erasures = rights.erasures
         self._opened = self._load(checkout.state().get(KIND, name))
         self._start = self._editor(self._opened, source)
         self.recipe = self._opened.recipe if self._opened else None
@@ -183,6 +189,8 @@ class CorpusWriter:
             head = self._load(entry)
             plan = self._plan(head)
             version = self._publish(head, plan, sets_readers)
+            if version and self._staging:
+                self._staging.require_files()
             return Entry(KIND, self._name, self._id, version.id) if version else entry
 
         try:
@@ -213,6 +221,7 @@ class CorpusWriter:
         # Rights come first: no document is ever committed without its readers.
         if plan.changes_rights:
             with ledger.amending(self._connection, self._id) as amendment:
+                self._require_no_erasure(amendment.corpus.erasures)
                 amendment.mirror(plan.readers, replace=sets_readers)
                 amendment.approve(plan.approved)
                 amendment.approve(plan.approved_by_rule, by_rule=True)
@@ -269,12 +278,15 @@ class CorpusWriter:
 
     def _rights(self) -> Rights:
         rights = ledger.rights(self._connection.database, self._id)
-        if rights.erasures != self._erasures:
+        self._require_no_erasure(rights.erasures)
+        return rights
+
+    def _require_no_erasure(self, erasures: int) -> None:
+        if erasures != self._erasures:
             raise ConflictError(
                 f"A document of {self._name} was erased during this write, and all staged content "
                 "with it. Nothing was committed. Run it again."
             )
-        return rights
 
     def _require_same(self, held: Recipe, given: Recipe) -> None:
         if fingerprint(held) != fingerprint(given):

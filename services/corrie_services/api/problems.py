@@ -43,19 +43,20 @@ def reply(path: str, error: CorrieError, status: int | None = None) -> JSONRespo
         headers["WWW-Authenticate"] = "Bearer"
     if status in (429, 503):
         headers["Retry-After"] = "1"
-    if path.startswith(_OWN_FORM):
-        iceberg = path.startswith("/iceberg/")
-        fault = {
-            "message": detail,
-            "type": _ICEBERG_TYPES.get(status, name) if iceberg else name,
-            "code": status if iceberg else str(status),
-        }
+    if path.startswith("/iceberg/"):
+        fault = {"message": detail, "type": _ICEBERG_TYPES.get(status, name), "code": status}
         return JSONResponse({"error": fault}, status, headers)
+    if path.startswith(_OWN_FORM):
+        return JSONResponse(for_openai(detail, name, status), status, headers)
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, error=name)
     body = problem.model_dump()
     if isinstance(error, MergeConflictError):
         body["conflicts"] = [asdict(conflict) for conflict in error.conflicts]
     return JSONResponse(body, status, headers, MEDIA_TYPE)
+
+
+def for_openai(detail: str, name: str, status: int) -> dict[str, Any]:
+    return {"error": {"message": detail, "type": name, "param": None, "code": str(status)}}
 
 
 def install(app: FastAPI) -> None:

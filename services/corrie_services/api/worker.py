@@ -1,4 +1,4 @@
-"""Runs the catalog's queued jobs inside the service, one at a time."""
+"""Runs the catalog's queued jobs inside the service, a few at a time."""
 
 import logging
 import threading
@@ -12,6 +12,7 @@ from corrie.errors import CorrieError, UnavailableError
 
 Handler = Callable[[DirectConnection, dict[str, Any]], dict[str, Any]]
 
+JOBS_AT_ONCE = 4
 _POLL_SECONDS = 0.2
 _log = logging.getLogger("corrie")
 
@@ -19,21 +20,31 @@ _log = logging.getLogger("corrie")
 @contextmanager
 def running(lake: DirectConnection, handlers: Mapping[str, Handler]) -> Iterator[None]:
     """A job that is cut short by the end of the process runs again when its lease ends."""
-    stop = threading.Event()
+    stop, free = threading.Event(), threading.Semaphore(JOBS_AT_ONCE)
 
-    def work() -> None:
+    def work(taken: jobs.Claim) -> None:
+        try:
+            _run(lake, taken, handlers)
+        except CorrieError as error:
+            _log.warning("The outcome of job %s was not saved: %s", taken.id, error)
+        finally:
+            free.release()
+
+    def dispatch() -> None:
         pause = _POLL_SECONDS
-        while not stop.wait(pause):
+        while free.acquire() and not stop.wait(pause):
             try:
                 taken = jobs.claim(lake.database)
                 pause = 0 if taken else _POLL_SECONDS
-                if taken:
-                    _run(lake, taken, handlers)
             except CorrieError as error:
                 _log.warning("The job queue is not available: %s", error)
-                pause = 2.0
+                taken, pause = None, 2.0
+            if taken:
+                threading.Thread(target=work, args=(taken,), name="corrie-job", daemon=True).start()
+            else:
+                free.release()
 
-    threading.Thread(target=work, name="corrie-jobs", daemon=True).start()
+    threading.Thread(target=dispatch, name="corrie-jobs", daemon=True).start()
     try:
         yield
     finally:

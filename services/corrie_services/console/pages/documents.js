@@ -65,15 +65,16 @@ export async function documentsPage(context) {
 
 function row(document, { corpus, ref, isAdmin, mayCommit }, changed) {
   const { path, title, type, status, allow, chunks, hash } = document;
+  const glob = path.replace(/[*?[]/g, "[$&]");
   const named = (verb) => ({ "aria-label": `${verb} ${path}` });
 
   // The hash makes sure that what gets approved is what was on the screen.
   const approve = async () => {
-    await post(url`v1/corpora/${corpus}/approve`, { glob: path, ref, hash });
+    await post(url`v1/corpora/${corpus}/approve`, { glob, ref, hash });
     await changed(`Approved ${path}.`);
   };
   const setReaders = async (form) => {
-    await post(url`v1/corpora/${corpus}/readers`, { glob: path, ref, allow: readersIn(form) });
+    await post(url`v1/corpora/${corpus}/readers`, { glob, ref, allow: readersIn(form) });
     await changed(`Changed the readers of ${path}.`);
   };
   const remove = async () => {
