@@ -4,6 +4,8 @@ from .documents.entry import watch as watch
 from .documents.extraction import Limits as Limits
 from .documents.outcome import SyncResult as SyncResult
 from .evaluation import evaluate as evaluate
+from .finetune.entry import finetune_embedder as finetune_embedder
+from .finetune.entry import finetune_lm as finetune_lm
 from .flows.flow import Flow as Flow
 from .flows.flow import FlowResult as FlowResult
 from .tracking.inference import predict as predict

@@ -23,6 +23,7 @@ from .errors import StaleError as StaleError
 from .errors import UnavailableError as UnavailableError
 from .lake import Lake as Lake
 from .lake import connect as connect
+from .lineage.records import StoredModel as StoredModel
 from .ref import Ref as Ref
 from .table import Table as Table
 from .table import WritableTable as WritableTable

@@ -25,6 +25,7 @@ from corrie.catalog import retention, schema, setup
 from corrie.catalog.database import Database
 from corrie.catalog.schema.documents import corpora
 from corrie.catalog.schema.history import commits, lake
+from corrie.catalog.schema.models import stored_models
 from corrie.connection import Connection
 from corrie.errors import ConflictError, CorruptDataError, InvalidInputError, NotFoundError
 from corrie.progress import progress
@@ -162,10 +163,11 @@ def _upload(root: Store, row: Any, files: Path) -> None:
 def _require_nothing_deleted(then: sa.Connection, now: sa.Connection) -> None:
     def held(sql: sa.Connection) -> set[Any]:
         erasures = sql.execute(sa.select(corpora.c.id, corpora.c.erasures))
-        return {vertex.id for vertex in retention.kept(sql)} | set(map(tuple, erasures))
+        models = sql.scalars(sa.select(stored_models.c.hash))
+        return {*(vertex.id for vertex in retention.kept(sql)), *map(tuple, erasures), *models}
 
     if not held(then) <= held(now):
-        raise ConflictError("History expired or a document was erased meanwhile. Back up again.")
+        raise ConflictError("History, a document or a model was deleted meanwhile. Back up again.")
 
 
 def _require_empty(sql: sa.Connection) -> None:

@@ -28,12 +28,16 @@ class Checked:
 
 
 def check(connection: Connection) -> Checked:
+    from corrie.corpus.models.stored import objects as objects_of_models
+
     with connection.database.snapshot() as sql:
+        models = list(objects_of_models(sql))
         versions = [(at, e) for at, e in retention.first_committed(sql) if e.kind in STORED]
         copied_at = sql.execute(sa.select(lake.c.copied_at)).scalar_one()
     # Listed after the commits were read: whatever they need was there before.
     root = connection.storage.root
-    stored = {found.key: found for kind in STORED for found in root.list(layout.FOLDERS[kind])}
+    folders = (layout.FOLDERS[kind] for kind in (*STORED, "model"))
+    stored = {found.key: found for folder in folders for found in root.list(folder)}
     lead = _clock_lead(root)
     seen: set[str] = set()
 
@@ -51,6 +55,10 @@ def check(connection: Connection) -> Checked:
             yield f"cannot be read: {error}"
 
     problems = {f"{e.kind} {e.name}: {fault}" for at, e in versions for fault in faults(e, at)}
+    for name, needed in models:
+        seen.add(needed.key)
+        if fault := _fault(needed, stored, None):
+            problems.add(f"model {name}: {needed.key} {fault}")
     return Checked(not problems, len(seen), tuple(sorted(problems)))
 
 

@@ -19,6 +19,7 @@ from corrie.settings import Settings
 from corrie.upkeep import DEFAULT_GRACE, Collected, DirectUpkeep, Upkeep
 
 if TYPE_CHECKING:
+    from corrie.lineage.records import StoredModel
     from corrie.lineage.service import Lineage
     from corrie.training.checkpoints import Checkpoints
 
@@ -106,6 +107,21 @@ class Lake:
         from corrie.training.checkpoints import Checkpoints
 
         return Checkpoints(self._connection, run, keep=keep)
+
+    def models(self) -> list[StoredModel]:
+        """Every version of every fine-tuned model."""
+        from corrie.lineage import models
+
+        return models.service(self._connection).all()
+
+    def download_model(self, name: str, folder: str | Path) -> Path:
+        """Copy a fine-tuned model, `NAME` or `NAME/3`, into a new folder, and return that.
+
+        It takes one of the model's audience who may still read every document that it learnt.
+        """
+        from corrie.lineage import models
+
+        return models.download(self._connection, name, Path(folder))
 
     def expire(self, older_than: float, *, dry_run: bool = False) -> int:
         """Give up the data of commits older than so many seconds, and count them.

@@ -58,6 +58,8 @@ class DirectUpkeep:
         return len(doomed)
 
     def gc(self, grace: float = DEFAULT_GRACE, dry_run: bool = False) -> Collected:
+        from corrie.corpus.models import stored
+
         cutoff = _ago(grace)
         # Commits expire before their objects go, so no new ref or pin can reach a deleted one.
         with self._database.write() as sql:
@@ -79,6 +81,7 @@ class DirectUpkeep:
             for kind in STORED
             if next(root.list(layout.FOLDERS[kind]), None)
         ]
+        freed.append(stored.collect(self._connection, moment(cutoff), dry_run=dry_run))
         abandoned = [
             o for o in root.list(layout.UPLOADS) if o.modified < moment(_ago(grace + _DAY))
         ]

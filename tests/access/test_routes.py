@@ -24,7 +24,8 @@ LEAST = {
         catalog.log, catalog.ref, catalog.refs, catalog.resolve, catalog.state, catalog.pin,
         catalog.unpin, directory.whoami, jobs.get, jobs.recent, history.diff, vendor.read,
         corpora.describe, corpora.document, corpora.documents, corpora.original, corpora.text,
-        corpora.who, lineage.documents, lineage.of, lineage.trace
+        corpora.who, lineage.documents, lineage.of, lineage.trace, models.all, models.get,
+        models.read
     """,
     "writer": """
         POST /v1/refs, POST /v1/refs/{ref}/merge, DELETE /v1/refs/{ref},
@@ -34,7 +35,8 @@ LEAST = {
         catalog.commit, catalog.create_ref, catalog.delete_ref, catalog.reserve_field_ids,
         history.merge, history.revert, vendor.write, vendor.renew, vendor.discard, corpora.remove,
         uploads.discard, uploads.known, uploads.sync, uploads.turn,
-        lineage.add, lineage.forget, lineage.record
+        lineage.forget, recorder.add, recorder.record, texts.passages, texts.texts,
+        models.begin, models.finish, models.unfinished, models.write
     """,
     "admin": """
         GET /v1/audit, POST CORPUS/approve, POST CORPUS/readers, catalog.protect, directory.audit,

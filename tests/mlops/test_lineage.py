@@ -3,6 +3,7 @@ import pytest
 
 import corrie
 from corrie.checkout import Checkout
+from corrie.lineage.recorder import recorder
 from corrie.lineage.records import Flag, Input, Model, UsedDocument
 from corrie.ref import Ref
 from support.corpus import corpus, write
@@ -15,16 +16,16 @@ def fill(lake, *fares, table="trips"):
 
 
 def trained(lake, model="fares", version="1", inputs=(TRIPS,), name="run"):
-    record = lake.lineage.record(name, "main")
-    lake.lineage.add(record.id, inputs=inputs, models=(Model(model, version),))
+    record = recorder(lake._connection).record(name, "main")
+    recorder(lake._connection).add(record.id, inputs=inputs, models=(Model(model, version),))
     return record
 
 
 def tuned(lake, audience, glob="*", model="tuned"):
-    record = lake.lineage.record("tuning", "main", audience=audience)
+    record = recorder(lake._connection).record("tuning", "main", audience=audience)
     documents = lake.ref().corpus("docs").documents(glob)
     used = tuple(UsedDocument("docs", document.id, document.hash) for document in documents)
-    lake.lineage.add(record.id, documents=used, models=(Model(model),))
+    recorder(lake._connection).add(record.id, documents=used, models=(Model(model),))
     return record
 
 
@@ -74,13 +75,13 @@ def test_table_behind_a_grant_is_left_out_for_others(lake, server):
 def test_only_writers_record_and_only_its_author_changes_a_record(lake, server):
     fill(lake, 1)
     with pytest.raises(corrie.AccessDeniedError, match="role writer"):
-        server.connect("ada").lineage.record("run", "main")
+        recorder(server.connect("ada")._connection).record("run", "main")
     record = trained(server.connect("bo", "writer"))
-    other = server.connect("cy", "writer").lineage
+    other = server.connect("cy", "writer")
     with pytest.raises(corrie.AccessDeniedError, match="Only bo"):
-        other.add(record.id, models=(Model("mine"),))
+        recorder(other._connection).add(record.id, models=(Model("mine"),))
     with pytest.raises(corrie.AccessDeniedError, match="Only bo"):
-        other.forget(record.id)
+        other.lineage.forget(record.id)
 
 
 def test_model_is_flagged_while_a_document_is_revoked_and_once_it_is_erased(lake, server):

@@ -82,7 +82,7 @@ class Sync:
         options.require_rights(checkout)
         self._checkout, self._corpus, self._source = checkout, corpus, source
         self._options, self._limits = options, limits
-        self._model_dir = checkout.connection.settings.model_dir
+        self._connection = checkout.connection
         self._writer = CorpusWriter(checkout, corpus, source=source.name)
         self._turn = options.turn
         self._hashes: dict[str, str] = {}
@@ -93,7 +93,7 @@ class Sync:
     def run(self) -> SyncResult:
         with self._writer as writer:
             if writer.recipe is not None:
-                writer.use(recipes.amend(writer.recipe, self._options.wishes, self._model_dir))
+                writer.use(recipes.amend(writer.recipe, self._options.wishes, self._connection))
             if self._turn is None and not self._options.partial:
                 self._turn = writer.take_turn()
             listing = self._source.list()
@@ -159,7 +159,7 @@ class Sync:
                 for _ in self._read(files):
                     advance(1)
                 return
-            stager = Stager(self._writer, parsers, self._model_dir)
+            stager = Stager(self._writer, parsers, self._connection)
             recipe = self._writer.recipe or self._first_recipe(stager, files)
             stager.stage(self._read(files), recipe, advance)
         self._warnings += stager.warnings
@@ -169,7 +169,7 @@ class Sync:
     def _first_recipe(self, stager: Stager, files: list[File]) -> Recipe:
         wishes = self._options.wishes
         spread = [] if wishes.language else files[:: -(-len(files) // _SAMPLE)]
-        recipe, note = recipes.first(wishes, stager.sample(self._read(spread)), self._model_dir)
+        recipe, note = recipes.first(wishes, stager.sample(self._read(spread)), self._connection)
         self._writer.use(recipe)
         self._notes.append(note)
         return recipe

@@ -32,17 +32,16 @@ def run(
     """All documents or none. Their ids, readers and approval stay as they are."""
     policy.require(checkout.connection.principal, "configure a corpus")
     checkout.require_writable()
-    model_dir = checkout.connection.settings.model_dir
     with (
         CorpusWriter(checkout, corpus, source="rebuild") as writer,
         Parsers(Limits(), ocr_language) as parsers,
     ):
         if writer.recipe is None:
             raise NotFoundError(f"There is no corpus {corpus} at {checkout.ref}.")
-        recipe = recipes.amend(writer.recipe, wishes, model_dir)
+        recipe = recipes.amend(writer.recipe, wishes, checkout.connection)
         writer.use(recipe, rebuild=True)
         paths = {hash: path for hash, path in writer.contents().items() if not writer.has(hash)}
-        stager = Stager(writer, parsers, model_dir)
+        stager = Stager(writer, parsers, checkout.connection)
         with progress(f"Rebuilding {corpus}", len(paths)) as advance:
             originals = (
                 Original(path, hash, writer.original(hash)) for hash, path in paths.items()

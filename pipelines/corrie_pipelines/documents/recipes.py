@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+from corrie.connection import Connection
 from corrie.corpus import models
 from corrie.corpus.recipe import Recipe
 from corrie.errors import InvalidInputError
@@ -48,7 +48,7 @@ def _language(text: str) -> str:
     return found if len(found) == 2 else "en"
 
 
-def first(wishes: Wishes, texts: Iterable[str], model_dir: Path) -> tuple[Recipe, str]:
+def first(wishes: Wishes, texts: Iterable[str], connection: Connection) -> tuple[Recipe, str]:
     """The recipe of a new corpus, and a sentence that tells of it."""
     code, is_english = (
         (wishes.language, wishes.language == "en") if wishes.language else survey(texts)
@@ -56,24 +56,26 @@ def first(wishes: Wishes, texts: Iterable[str], model_dir: Path) -> tuple[Recipe
     name = "english" if is_english else "multilingual"
     preset = models.PRESETS[name]
     base = Recipe(preset.embedder, preset.reranker, code)
-    recipe = _fit(base, replace(wishes, model=wishes.model or name), model_dir)
+    recipe = _fit(base, replace(wishes, model=wishes.model or name), connection)
     if wishes.model:
         return recipe, f"The new corpus uses the model {wishes.model}, for the language '{code}'."
     found = f"in '{code}'" if is_english or code != "en" else "in several languages"
     return recipe, f"The documents are {found}, so the new corpus uses the {name} preset."
 
 
-def amend(recipe: Recipe, wishes: Wishes, model_dir: Path) -> Recipe:
+def amend(recipe: Recipe, wishes: Wishes, connection: Connection) -> Recipe:
     """`recipe` with the parts that the caller named; unchanged if they name what it has."""
-    if wishes.model and models.pin(wishes.model) == recipe.embedder:
+    if wishes.model and models.pin(wishes.model, connection) == recipe.embedder:
         wishes = replace(wishes, model=None)
-    return recipe if wishes == Wishes() else _fit(recipe, wishes, model_dir)
+    return recipe if wishes == Wishes() else _fit(recipe, wishes, connection)
 
 
-def _fit(recipe: Recipe, wishes: Wishes, model_dir: Path) -> Recipe:
-    embedder = models.pin(wishes.model) if wishes.model else recipe.embedder
+def _fit(recipe: Recipe, wishes: Wishes, connection: Connection) -> Recipe:
+    embedder = models.pin(wishes.model, connection) if wishes.model else recipe.embedder
     rerankers = {preset.embedder: preset.reranker for preset in models.PRESETS.values()}
-    window = models.load_embedder(embedder, model_dir).window
+    window = models.load_embedder(
+        embedder, connection.settings.model_dir, connection.storage.root
+    ).window
     tokens = wishes.chunk_tokens
     if tokens is None:
         tokens = min(Recipe.chunk_tokens, window) if wishes.model else recipe.chunk_tokens

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
+from corrie.connection import Connection
 from corrie.corpus import models
 from corrie.corpus.recipe import Recipe
 from corrie.corpus.writer import CorpusWriter
@@ -63,8 +63,9 @@ def ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R | C
 class Stager:
     """Stages originals with one writer, and remembers which could not be read, by hash."""
 
-    def __init__(self, writer: CorpusWriter, parsers: Parsers, model_dir: Path) -> None:
-        self._writer, self._parsers, self._model_dir = writer, parsers, model_dir
+    def __init__(self, writer: CorpusWriter, parsers: Parsers, connection: Connection) -> None:
+        self._writer, self._parsers = writer, parsers
+        self._model_dir, self._store = connection.settings.model_dir, connection.storage.root
         self._sampled: dict[str, Extracted] = {}
         self.faults: dict[str, CorrieError] = {}
         self.warnings: list[str] = []
@@ -86,7 +87,7 @@ class Stager:
             if isinstance(found, CorrieError):
                 self.faults[original.hash] = found
             else:
-                embedder = models.load_embedder(recipe.embedder, self._model_dir)
+                embedder = models.load_embedder(recipe.embedder, self._model_dir, self._store)
                 content = chunk(found, embedder, recipe.chunk_tokens, recipe.overlap_tokens)
                 self._writer.stage(original.data, content, original.path or None)
                 self.warnings += (f"{original.path}: {warning}" for warning in found.warnings)

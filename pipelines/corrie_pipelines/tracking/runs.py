@@ -8,9 +8,9 @@ from typing import Any
 from corrie.access import policy
 from corrie.catalog.model import SHORT_ID, Entry
 from corrie.errors import InvalidInputError, UnavailableError
+from corrie.lineage.recorder import Recorder, recorder
 from corrie.lineage.records import Input, Record
 from corrie.lineage.registry import Registry
-from corrie.lineage.service import DirectLineage, Lineage
 from corrie.progress import notice
 from corrie.ref import Ref
 from corrie_pipelines.tracking import client
@@ -49,7 +49,7 @@ def track(
         raise InvalidInputError("Cannot track inside a transaction: it is not committed yet.")
     policy.require(connection.principal, "keep a commit for good")
     mlflow = client.connect(connection.settings)
-    lineage: Lineage = connection.service(Lineage, DirectLineage)
+    lineage = recorder(connection)
     if experiment:
         options["experiment_id"] = mlflow.set_experiment(experiment).experiment_id
     with checkout.watch() as read:
@@ -79,7 +79,7 @@ def _at_commit(read: list[Entry], held: tuple[Entry, ...], record: Record) -> tu
     return tuple(sorted({Input(*entry.key) for entry in read if entry in held}))
 
 
-def _exchange(mlflow: Any, lineage: Lineage, record: Record, inputs: tuple[Input, ...]) -> None:
+def _exchange(mlflow: Any, lineage: Recorder, record: Record, inputs: tuple[Input, ...]) -> None:
     """Show the inputs in MLflow, and note its registered models in the lake."""
     assert record.run
     try:

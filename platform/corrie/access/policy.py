@@ -66,6 +66,14 @@ def audience_may_read(audience: Iterable[str], readers: Collection[str]) -> bool
     return EVERYONE in readers or all(name in readers for name in audience)
 
 
+def may_read_model(
+    principal: Principal, author: str, audience: Sequence[str], documents: Iterable[Sequence[str]]
+) -> bool:
+    """A model can give away what it learnt, so the readers of each of its documents count too."""
+    is_meant = may_manage(principal, author) or may_read_document(principal, audience)
+    return is_meant and all(may_read_document(principal, readers) for readers in documents)
+
+
 def may_manage(principal: Principal, creator: str) -> bool:
     """Tags, pins, jobs and runs belong to whoever made them, and to admins."""
     return principal.is_admin or principal.subject == creator

@@ -103,7 +103,9 @@ def _retrieve(
         terms = analyser.terms(query.text, recipe.language)
         keyword = trace.ranked("keyword", chunks.by_terms(terms, scope.where, limit))
     if query.mode != "keyword":
-        embedder = models.load_embedder(recipe.embedder, connection.settings.model_dir)
+        embedder = models.load_embedder(
+            recipe.embedder, connection.settings.model_dir, view.version.store
+        )
         point = embedder.embed_query(query.text)
         trace.done("embed")
         vector = trace.ranked("vector", chunks.by_vector(point, scope.where, limit, scope.rows))

@@ -117,7 +117,7 @@ class Staging:
         passages = [chunk.passage for _, chunk in batch.chunks]
         vectors = self._earlier_vectors(batch.replaced)
         if new := [text for text in dict.fromkeys(passages) if text not in vectors]:
-            embedder = models.load_embedder(self._recipe.embedder, self._model_dir)
+            embedder = models.load_embedder(self._recipe.embedder, self._model_dir, self._store)
             vectors.update(zip(new, embedder.embed_passages(new), strict=True))
         self.embedded += len(new)
         self.reused += len(passages) - len(new)

@@ -6,6 +6,7 @@ from typing import Literal
 from corrie.access import policy
 from corrie.checkout import Checkout
 from corrie.connection import Connection
+from corrie.corpus.manifest import Record, Revision
 from corrie.corpus.rights import Rights
 from corrie.corpus.view import View
 from corrie.errors import InvalidInputError
@@ -31,26 +32,32 @@ class Corpora:
 
     def id_at(self, corpus: str, path: str) -> str | None:
         """The document at a path, if the caller may read it."""
-        record = self._view(corpus).version.manifest.paths.get(path)
+        record = self.view(corpus).version.manifest.paths.get(path)
         return record.id if record and self.path(corpus, record.id) else None
 
     def path(self, corpus: str, id: str) -> str | None:
         """Where a document lies, if the caller may read it."""
-        view = self._view(corpus)
+        view = self.view(corpus)
         record = view.version.manifest.records.get(id)
         return record.path if record and view.rights.readable(view.principal, record) else None
 
-    def require_fit(self, audience: Sequence[str], documents: Iterable[UsedDocument]) -> None:
-        for document in documents:
-            view = self._view(document.corpus)
-            record = view.version.manifest.records.get(document.id)
-            contents = view.rights.readable(view.principal, record) if record else ()
-            is_there = any(content.hash == document.hash for content in contents)
-            if not is_there or fault(view.rights, audience, document):
-                raise InvalidInputError(
-                    f"{document.corpus} has no approved document {document.id} with that content "
-                    f"that both you and {', '.join(audience)} may read. Nothing was recorded."
-                )
+    def fit(self, audience: Sequence[str], document: UsedDocument) -> tuple[Record, Revision]:
+        """The content, if it is approved and both the caller and the whole audience may read it."""
+        view = self.view(document.corpus)
+        record = view.version.manifest.records.get(document.id)
+        if record and not fault(view.rights, audience, document):
+            for content in view.rights.readable(view.principal, record):
+                if content.hash == document.hash:
+                    return record, content
+        raise InvalidInputError(
+            f"{document.corpus} has no approved document {document.id} with that content "
+            f"that both you and {', '.join(audience)} may read."
+        )
+
+    def readers(self, document: UsedDocument) -> tuple[str, ...]:
+        """Who may read a document now. An erased one has no readers."""
+        readers = self.view(document.corpus).rights.readers.get(document.id)
+        return readers.allow if readers else ()
 
     def readable(self, documents: Iterable[UsedDocument]) -> Iterator[UsedDocument]:
         for used in documents:
@@ -62,11 +69,11 @@ class Corpora:
         found = {
             Flag(cause, used.corpus, self.path(used.corpus, used.id))
             for used in documents
-            if (cause := fault(self._view(used.corpus).rights, audience, used))
+            if (cause := fault(self.view(used.corpus).rights, audience, used))
         }
         return tuple(sorted(found, key=str))
 
-    def _view(self, corpus: str) -> View:
+    def view(self, corpus: str) -> View:
         if corpus not in self._views:
             self._views[corpus] = View.open(self._checkout, corpus)
         return self._views[corpus]

@@ -15,6 +15,7 @@ from corrie.catalog.schema.lineage import lineage_inputs as inputs
 from corrie.catalog.schema.lineage import lineage_models as models
 from corrie.catalog.schema.lineage import lineage_records as records
 from corrie.connection import Connection
+from corrie.corpus.models import stored
 from corrie.errors import UnavailableError
 from corrie.lineage import registry
 from corrie.lineage.documents import Corpora
@@ -34,6 +35,12 @@ class Lookup:
 
     def makers(self, name: str) -> list[str]:
         """The runs behind a model, highest version first; then the runs of that name."""
+        # First the names that no other writer's record can claim.
+        if self._rows(records.select().filter_by(id=name)):
+            return [name]
+        if name.startswith(stored.SCHEME):
+            with self._connection.database.read() as sql:
+                return [stored.find(sql, name).record]
         model, version, alias = registry.split(name)
         registered = self._ask(lambda mlflow: mlflow.named(name))
         rank = {run: _number(found.version) for run, found in reversed(registered)}
@@ -47,7 +54,7 @@ class Lookup:
             for row in self._rows(noted)
             if version in ("", row.version)
         ]
-        same = (records.c[column] == name for column in ("id", "name", "run"))
+        same = (records.c[column] == name for column in ("name", "run"))
         for row in self._rows(records.select().where(sa.or_(*same, records.c.run.in_(rank)))):
             ranked.append((rank.get(row.run, -1), row.time, row.id))
         return list(dict.fromkeys(id for *_, id in sorted(ranked, reverse=True)))
@@ -102,7 +109,8 @@ class Lookup:
             documents=sum(1 for _ in corpora.readable(used)),
             flags=corpora.flags(row.audience, used),
             run=row.run,
-            details=row.details | ({"note": self.caveat.strip()} if self.caveat else {}),
+            settings=row.settings,
+            warning=self.caveat.strip() or None,
         )
 
     def _users_of_document(self, name: str) -> list[Any]:

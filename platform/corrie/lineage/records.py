@@ -6,6 +6,8 @@ from typing import Literal
 
 from corrie.catalog.model import SHORT_ID
 
+ModelKind = Literal["embedder", "lora"]
+
 
 @dataclass(frozen=True, order=True)
 class Input:
@@ -59,7 +61,8 @@ class Flag:
 class Record:
     """One training run and its data. `lake.ref(record.commit)` reads exactly that data.
 
-    `run` is its id in MLflow. Inputs and documents that the caller may not read are left out.
+    `run` is its id in MLflow, and `settings` are a fine-tuning's. `warning` says why `models` may
+    lack some. Inputs and documents that the caller may not read are left out.
     """
 
     id: str
@@ -73,7 +76,8 @@ class Record:
     documents: int
     flags: tuple[Flag, ...]
     run: str | None
-    details: dict[str, str]
+    settings: dict[str, str]
+    warning: str | None
 
     def __repr__(self) -> str:
         facts = [
@@ -83,11 +87,40 @@ class Record:
             ("read", ", ".join(map(str, self.inputs))),
             ("audience", ", ".join(self.audience)),
             ("documents", f"{self.documents:,}" if self.audience else ""),
-            *self.details.items(),
+            *self.settings.items(),
+            ("warning", self.warning),
             *(("FLAGGED", str(flag)) for flag in self.flags),
         ]
         title = ", ".join(map(str, self.models)) or self.name
-        return "\n".join([title, *(f"  {label:9}  {text}" for label, text in facts if text)])
+        width = max(len(label) for label, _ in facts)
+        return "\n".join([title, *(f"  {label:{width}}  {text}" for label, text in facts if text)])
+
+
+@dataclass(frozen=True, repr=False)
+class StoredModel:
+    """A fine-tuned model in the lake. As text it is `lake:NAME/VERSION`, which a rebuild takes.
+
+    `base` is the model that it was made from, and `hash` names its files. `record` has its
+    audience, its commit and its flags.
+    """
+
+    name: str
+    version: int
+    kind: ModelKind
+    base: str
+    hash: str
+    bytes: int
+    metrics: dict[str, float]
+    record: Record
+
+    def __str__(self) -> str:
+        return f"lake:{self.name}/{self.version}"
+
+    def __repr__(self) -> str:
+        record = self.record
+        metrics = ", ".join(f"{name} {value:,.6g}" for name, value in self.metrics.items())
+        learnt = f"{record.documents:,} documents, for {', '.join(record.audience)}"
+        return "\n".join([f"{self}: {learnt}", metrics, *(f"FLAGGED: {f}" for f in record.flags)])
 
 
 @dataclass(frozen=True, repr=False)

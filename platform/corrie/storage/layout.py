@@ -5,7 +5,13 @@ import uuid
 
 from corrie.errors import InvalidInputError
 
-FOLDERS = {"table": "tables/", "dataset": "datasets/", "corpus": "corpora/", "run": "runs/"}
+FOLDERS = {
+    "table": "tables/",
+    "dataset": "datasets/",
+    "corpus": "corpora/",
+    "run": "runs/",
+    "model": "models/",
+}
 UPLOADS = "uploads/"  # files that wait for a job
 
 # DuckDB writes these beside the data, so engines may put them anywhere in a table.
@@ -29,7 +35,7 @@ def check_id(text: str) -> str:
 
 
 def prefix(kind: str, id: str) -> str:
-    """Everything that one table, dataset, corpus or run stores lies under this."""
+    """Everything that one table, dataset, corpus, run or model stores lies under this."""
     if kind not in FOLDERS:
         raise InvalidInputError(f"A {kind} stores no objects.")
     return f"{FOLDERS[kind]}{check_id(id)}/"

@@ -13,7 +13,7 @@ lineage_records = Table(
     Column("time", Double, nullable=False),
     Column("audience", JSON, nullable=False),
     Column("run", Text, index=True),  # MLflow's id
-    Column("details", JSON, nullable=False),
+    Column("settings", JSON, nullable=False),
 )
 
 lineage_inputs = Table(

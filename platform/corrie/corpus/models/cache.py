@@ -19,6 +19,7 @@ from corrie.corpus.models import sources
 from corrie.corpus.models.card import CARD, Card, Input, Role
 from corrie.errors import InvalidInputError, UnavailableError
 from corrie.progress import notice
+from corrie.storage.store import Store
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -55,18 +56,20 @@ def prepare(
 
 
 _loading: defaultdict[tuple[Role, str], threading.Lock] = defaultdict(threading.Lock)
+_loaded: dict[tuple[Role, str, Path], Network] = {}
 
 
-def load(role: Role, model: str, directory: Path) -> Network:
+def load(role: Role, model: str, directory: Path, store: Store | None = None) -> Network:
     """The model on a GPU where there is one, else converted, else as published."""
     with _loading[role, model]:
-        return _load(role, model, directory)
+        if (role, model, directory) not in _loaded:
+            _loaded[role, model, directory] = _load(role, model, directory, store)
+        return _loaded[role, model, directory]
 
 
-@functools.cache
-def _load(role: Role, model: str, directory: Path) -> Network:
+def _load(role: Role, model: str, directory: Path, store: Store | None) -> Network:
     if not _has_gpu():
-        _convert(directory, {role: model})
+        _convert(directory, {role: model}, store)
         folder = _folder(directory, role, model)
         try:
             card = Card.read(folder)
@@ -80,7 +83,7 @@ def _load(role: Role, model: str, directory: Path) -> Network:
             ) from error
     from corrie.corpus.models.original import Original
 
-    source = sources.fetch(model, directory)
+    source = sources.fetch(model, directory, store)
     return Original(role, sources.split(model)[0], source, "cuda" if _has_gpu() else "cpu")
 
 
@@ -99,7 +102,7 @@ def _folder(directory: Path, role: Role, model: str) -> Path:
     return directory / f"v{FORMAT_VERSION}" / f"{role}-{Path(name).name}-{revision}"
 
 
-def _convert(directory: Path, wanted: dict[Role, str]) -> None:
+def _convert(directory: Path, wanted: dict[Role, str], store: Store | None = None) -> None:
     folders = {role: _folder(directory, role, model) for role, model in wanted.items()}
 
     def missing() -> list[Role]:
@@ -118,7 +121,7 @@ def _convert(directory: Path, wanted: dict[Role, str]) -> None:
         if not names:
             return
         jobs = [
-            (role, name, str(sources.fetch(wanted[role], directory)), str(folders[role]))
+            (role, name, str(sources.fetch(wanted[role], directory, store)), str(folders[role]))
             for role, name in names.items()
         ]
         notice(f"Converting {', '.join(names.values())} for this CPU (done once)")

@@ -20,6 +20,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from corrie.corpus.models.card import GRAPH, TOKENIZER, Card, Input, Role
 from corrie.corpus.models.converted import Converted
 from corrie.corpus.models.original import Original
+from corrie.corpus.models.stored import SCHEME
 from corrie.errors import CorrieError
 
 MIN_AGREEMENT = 0.97
@@ -59,7 +60,7 @@ def convert(role: Role, name: str, source: Path, target: Path) -> None:
     original = Original(role, name, source)
     draft = target.with_name(f"{target.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
+    draft.mkdir(mode=0o700 if name.startswith(SCHEME) else 0o777)  # not for all to read
     original.tokenizer.save(str(draft / TOKENIZER))
     try:
         card = _checked(original, draft)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from corrie.corpus.models import cache
 from corrie.corpus.models.tokens import Tokens
+from corrie.storage.store import Store
 
 
 class Embedder:
@@ -41,7 +42,12 @@ class Embedder:
         return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
 
 
-@functools.cache
-def load_embedder(model: str, directory: Path) -> Embedder:
-    """The pinned embedding model, prepared in `directory` at its first use."""
-    return Embedder(cache.load("embedder", model, directory))
+_embedder = functools.cache(Embedder)
+
+
+def load_embedder(model: str, directory: Path, store: Store | None = None) -> Embedder:
+    """The pinned embedding model, prepared in `directory` at its first use.
+
+    A fine-tuned one is fetched from `store`, which is any store with the lake's own keys.
+    """
+    return _embedder(cache.load("embedder", model, directory, store))

@@ -1,17 +1,20 @@
-"""Where a model's files come from: a revision on the Hugging Face hub, or a hashed folder."""
+"""Where a model's files come from: the Hugging Face hub, a hashed folder, or the lake."""
 
-import hashlib
 import re
 from contextlib import suppress
 from errno import EACCES, ENOSPC, EROFS
 from pathlib import Path
 
+from filelock import FileLock
+
+from corrie.connection import Connection
+from corrie.corpus.models import folders, stored
 from corrie.corpus.models.presets import PRESETS
 from corrie.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
 from corrie.progress import notice
+from corrie.storage.store import Store
 
-_HASHED = "sha256-"
-_PINNED = re.compile(rf".+@([0-9a-f]{{40}}|{_HASHED}[0-9a-f]{{64}})")
+_PINNED = re.compile(rf".+@([0-9a-f]{{40}}|{folders.HASHED}[0-9a-f]{{64}})")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _HUB_SECONDS = 15
 # Hub repositories hold the same weights in many formats. These are the files that torch needs.
@@ -19,23 +22,32 @@ _NEEDED = (".json", ".txt", ".model", ".jinja")
 _OTHER_RUNTIMES = ("onnx/", "openvino/", "coreml/")
 
 
-def pin(model: str) -> str:
-    """Fix a preset, a hub name (with or without `@revision`) or a folder to its present content."""
+def pin(model: str, connection: Connection | None = None) -> str:
+    """Fix a model to its present content.
+
+    It is a preset, a hub name with or without `@revision`, a folder, or `lake:NAME`.
+    """
+    if connection and model.startswith(stored.SCHEME):
+        return stored.pin(connection, model)
     if model in PRESETS:
         return PRESETS[model].embedder
     if _PINNED.fullmatch(model):
         return model
     folder = Path(model).expanduser()
     if model and folder.is_dir():
-        return f"{folder.resolve()}@{_digest(folder)}"
+        if not any((folder / name).is_file() for name in ("modules.json", "config.json")):
+            raise InvalidInputError(
+                f"{folder} holds no model: it has neither modules.json nor config.json."
+            )
+        return f"{folder.resolve()}@{folders.digest(folder)}"
     name, _, revision = model.partition("@")
     for preset in PRESETS.values():
         if not revision and name in (known := split(preset.embedder)[0], known.split("/")[1]):
             return preset.embedder
     if not _HUB_NAME.fullmatch(name):
         raise InvalidInputError(
-            f"The model {model!r} is not a preset ({', '.join(PRESETS)}), a folder "
-            "or a name on the Hugging Face hub."
+            f"The model {model!r} is not a preset ({', '.join(PRESETS)}), a folder, "
+            "lake:NAME, or a name on the Hugging Face hub."
         )
     # sentence-transformers reads a bare name as one of its own.
     name = name if "/" in name else f"sentence-transformers/{name}"
@@ -57,16 +69,13 @@ def split(model: str) -> tuple[str, str]:
     return name, revision
 
 
-def is_folder(model: str) -> bool:
-    """Whether a pinned model is read from this machine's disk, and not from the hub."""
-    return split(model)[1].startswith(_HASHED)
-
-
-def fetch(model: str, directory: Path) -> Path:
+def fetch(model: str, directory: Path, store: Store | None = None) -> Path:
     """The folder that holds a pinned model's original files, downloaded if need be."""
     name, revision = split(model)
     supplied = directory / "supplied" / revision
-    if is_folder(model):
+    if name.startswith(stored.SCHEME):
+        return _from_lake(store, name, revision, directory / "stored" / revision)
+    if revision.startswith(folders.HASHED):
         return _unchanged(supplied if supplied.is_dir() else Path(name), revision, supplied)
     if supplied.is_dir():
         return supplied
@@ -93,7 +102,7 @@ def _unchanged(folder: Path, revision: str, supplied: Path) -> Path:
         raise NotFoundError(
             f"The model's folder {folder} is not on this machine. Copy it there, or to {supplied}"
         )
-    if _digest(folder) != revision:
+    if folders.digest(folder) != revision:
         raise ConflictError(
             f"The model in {folder} has changed since the corpus was built, and vectors of two "
             "models never mix. Restore the folder, or rebuild the corpus on a branch."
@@ -101,19 +110,15 @@ def _unchanged(folder: Path, revision: str, supplied: Path) -> Path:
     return folder
 
 
-def _digest(folder: Path) -> str:
-    if not any((folder / name).is_file() for name in ("modules.json", "config.json")):
-        raise InvalidInputError(
-            f"{folder} holds no model: it has neither modules.json nor config.json."
-        )
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*")):
-        relative = path.relative_to(folder)
-        if path.is_file() and not any(part.startswith(".") for part in relative.parts):
-            with path.open("rb") as file:
-                digest.update(f"{relative.as_posix()}\0".encode())
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return _HASHED + digest.hexdigest()
+def _from_lake(store: Store | None, name: str, hash: str, folder: Path) -> Path:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / "copy.lock"):
+        if not folder.is_dir():
+            if store is None:
+                raise InvalidInputError(f"The model {name} takes direct access to its lake.")
+            notice(f"Fetching {name}")
+            stored.copy(store, hash, folder)
+    return folder
 
 
 def _listing(name: str, revision: str | None) -> tuple[str, list[str]]:

@@ -1,15 +1,21 @@
-"""Lineage, both ways."""
+"""Lineage, both ways, and what tracked runs and fine-tuning ask of the server."""
 
 from fastapi import APIRouter
 
+from corrie.lineage.models import DirectModels, Models
+from corrie.lineage.recorder import DirectRecorder, Recorder
 from corrie.lineage.records import Trace
 from corrie.lineage.service import DirectLineage, Lineage
+from corrie.lineage.texts import DirectTexts, Texts
 from corrie_services.api.callers import Caller
 from corrie_services.api.rpc import expose
 
 router = APIRouter()
 
 expose(router, Lineage, DirectLineage)
+expose(router, Recorder, DirectRecorder)
+expose(router, Models, DirectModels)
+expose(router, Texts, DirectTexts)
 
 
 @router.get("/v1/lineage/{name:path}", tags=["lineage"])

@@ -1,0 +1,202 @@
+"""One fine-tuning's dealings with the lake: its documents, its record, and where it left off."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+from corrie.access import policy
+from corrie.access.principal import check_identities
+from corrie.catalog.model import SHORT_ID
+from corrie.checkout import Checkout
+from corrie.corpus.corpus import Corpus
+from corrie.corpus.documents import Document
+from corrie.corpus.models import stored
+from corrie.errors import ConflictError, CorrieError, InvalidInputError
+from corrie.lake import Lake
+from corrie.lineage import models
+from corrie.lineage.recorder import recorder
+from corrie.lineage.records import Record, StoredModel, UsedDocument
+from corrie.lineage.texts import MOST_DOCUMENTS, DirectTexts, Documents, Texts
+from corrie.progress import notice
+from corrie.ref import Ref
+from corrie.training.checkpoints import Checkpoints
+
+T = TypeVar("T")
+_BYTES_AT_A_TIME = 32 * 2**20
+_RECORDED_AT_A_TIME = 10_000
+_RESTART = "start again with --restart (restart=True)"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the caller asked for. A run goes on from a checkpoint only if all of it is the same."""
+
+    name: str
+    corpus: str
+    audience: tuple[str, ...]
+    settings: dict[str, str]
+
+
+def checkout_of(ref: Ref) -> Checkout:
+    if not isinstance(ref, Ref):
+        raise InvalidInputError('Give the ref to train on, such as lake.ref("main").')
+    if ref._checkout.in_transaction:
+        raise InvalidInputError("Cannot fine-tune inside a transaction: it is not committed yet.")
+    policy.require(ref._checkout.connection.principal, "keep a commit for good")
+    return ref._checkout
+
+
+def audience_of(audience: str | Sequence[str]) -> tuple[str, ...]:
+    if not audience:
+        raise InvalidInputError(
+            "Name the audience that may use the model: everyone, group:NAME or user:NAME."
+        )
+    return check_identities(audience)
+
+
+def fingerprint(text: str) -> str:
+    """For a setting that may name a document, since any caller can see a record's settings."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+class Tuning:
+    """A `with` block, which leaves no record of a run that fails before its first checkpoint.
+
+    `visible` are the documents that the caller can search, and `fit` those of them that the whole
+    audience may read. A run that goes on keeps to its `recorded` ones, though more may be fit now.
+    """
+
+    def __init__(self, checkout: Checkout, order: Order, *, restart: bool) -> None:
+        self._connection = connection = checkout.connection
+        self._lake, self._order = Lake(connection), order
+        self._settings = {"corpus": order.corpus, "ref": checkout.ref, **order.settings}
+        self._texts: Texts = connection.service(Texts, DirectTexts)
+        self._earlier = models.service(connection).unfinished(order.name)
+        self._record = None if restart else self._resumable(self._earlier)
+        at = Checkout(connection, self._record.commit) if self._record else checkout.frozen()
+        self._commit = at.ref
+        self.visible = [each for each in Corpus(at, order.corpus).documents() if each.serving]
+        fit = (d for d in self.visible if policy.audience_may_read(order.audience, d.allow))
+        # By content, so that neither ids nor paths decide what a run does.
+        self.fit = sorted(fit, key=lambda document: (document.serving, document.path))
+        if not self.fit:
+            raise InvalidInputError(
+                f"{order.corpus} has no approved document that both you and "
+                f"{', '.join(order.audience)} may read. Choose another audience, or see "
+                "`corrie docs list`. Nothing was trained."
+            )
+        self.recorded = self._recorded(self._record) if self._record else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with suppress(CorrieError):  # the failure itself is what the caller must see
+            unfinished = failure and models.service(self._connection).unfinished(self._order.name)
+            is_ours = unfinished and self._record and unfinished.id == self._record.id
+            if unfinished and is_ours and not self.checkpoints().steps():
+                self._lake.lineage.forget(unfinished.id)
+
+    def begin(self, documents: Sequence[Document]) -> None:
+        """Record the documents, before the model sees any."""
+        if self._record:
+            return
+        if self._earlier:
+            self._lake.lineage.forget(self._earlier.id)
+        order, settings = self._order, self._settings | {"training_set": _fingerprint_of(documents)}
+        self._record = models.service(self._connection).begin(
+            order.name, self._commit, order.audience, settings
+        )
+        for start in range(0, len(documents), _RECORDED_AT_A_TIME):
+            used = self._used(documents[start : start + _RECORDED_AT_A_TIME])
+            recorder(self._connection).add(self._record.id, documents=used)
+
+    def texts(self, documents: Sequence[Document]) -> Iterator[str]:
+        return self._read(self._texts.texts, documents)
+
+    def passages(self, documents: Sequence[Document]) -> Iterator[list[str]]:
+        return self._read(self._texts.passages, documents)
+
+    def checkpoints(self) -> Checkpoints:
+        assert self._record
+        return self._lake.checkpoints(stored.run_of(self._record.id), keep=1)
+
+    def require_unflagged(self) -> None:
+        """Stop once the audience has lost a document that the model is learning."""
+        assert self._record
+        _require_unflagged(self._lake.lineage.of(self._record.id))
+
+    def store(self, save: Callable[[Path], None], outcome: models.Outcome) -> StoredModel:
+        assert self._record
+        self.require_unflagged()
+        with tempfile.TemporaryDirectory(prefix="corrie-model-") as folder:
+            save(Path(folder))
+            return models.store(self._connection, self._record.id, Path(folder), outcome)
+
+    def _resumable(self, earlier: Record | None) -> Record | None:
+        steps = earlier and self._lake.checkpoints(stored.run_of(earlier.id)).steps()
+        if not (earlier and steps):
+            return None
+        was = earlier.settings | {"audience": str(earlier.audience)}
+        now = self._settings | {"audience": str(self._order.audience)}
+        if changed := [name for name in now if was.get(name) != now[name]]:
+            raise ConflictError(
+                f"{earlier.name} has an unfinished run, at step {steps[-1]:,}, with another "
+                f"{', '.join(changed)}. `corrie lineage {earlier.id}` shows its settings. "
+                f"Give the same to go on with it, or {_RESTART}."
+            )
+        _require_unflagged(earlier)
+        notice(f"Going on from step {steps[-1]:,}, at commit {earlier.commit[:SHORT_ID]}")
+        return earlier
+
+    def _recorded(self, record: Record) -> list[Document]:
+        listed = {(used.id, used.hash) for used in self._lake.lineage.documents(record.id)}
+        found = [document for document in self.fit if (document.id, document.serving) in listed]
+        if _fingerprint_of(found) != record.settings["training_set"]:
+            raise ConflictError(
+                f"The run of {record.name} cannot go on, as you may no longer read one of its "
+                f"documents, or newer content of one was approved: {_RESTART}."
+            )
+        return found
+
+    def _read(
+        self,
+        read: Callable[[str, tuple[str, ...], Documents], list[T]],
+        documents: Sequence[Document],
+    ) -> Iterator[T]:
+        for batch in _batches(documents):
+            try:
+                found = read(self._commit, self._order.audience, self._used(batch))
+            except InvalidInputError:
+                if self._record:
+                    self.require_unflagged()
+                raise
+            yield from found
+
+    def _used(self, documents: Sequence[Document]) -> Documents:
+        return tuple(UsedDocument(self._order.corpus, d.id, str(d.serving)) for d in documents)
+
+
+def _fingerprint_of(documents: Sequence[Document]) -> str:
+    return fingerprint(" ".join(f"{document.id}/{document.serving}" for document in documents))
+
+
+def _require_unflagged(record: Record) -> None:
+    if record.flags:
+        raise ConflictError(
+            f"The run of {record.name} cannot go on: {record.flags[0]} began, and its checkpoints "
+            f"may know it. Give the right back, or {_RESTART}. No model was stored."
+        )
+
+
+def _batches(documents: Sequence[Document]) -> Iterator[Sequence[Document]]:
+    start = size = 0
+    for end, document in enumerate(documents, 1):
+        size += document.size
+        if size >= _BYTES_AT_A_TIME or end - start == MOST_DOCUMENTS or end == len(documents):
+            yield documents[start:end]
+            start, size = end, 0

@@ -1,0 +1,231 @@
+"""Fine-tuned models: who may store one under a name, and who may have its files."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+
+from corrie.access import policy
+from corrie.catalog import audit, rights
+from corrie.catalog.schema.lineage import lineage_models, lineage_records
+from corrie.catalog.schema.models import stored_models
+from corrie.connection import Connection
+from corrie.corpus.models import folders, stored
+from corrie.errors import AccessDeniedError, ConflictError, InvalidInputError, LimitError
+from corrie.lineage import recorder
+from corrie.lineage.documents import Corpora
+from corrie.lineage.lookup import Lookup
+from corrie.lineage.records import ModelKind, Record, StoredModel
+from corrie.storage import layout
+from corrie.storage.credentials import Credentials, narrowed
+from corrie.storage.store import Store
+
+# The server checks an upload on its own disk.
+_UPLOAD_BYTES = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a fine-tuning made, besides the files."""
+
+    kind: ModelKind
+    base: str
+    metrics: dict[str, float]
+
+
+class Models(Protocol):
+    """The catalog's side of fine-tuned models. Their bytes go straight to the store."""
+
+    def all(self) -> list[StoredModel]:
+        """Every version of every model."""
+
+    def get(self, name: str) -> StoredModel:
+        """One version."""
+
+    def unfinished(self, name: str) -> Record | None:
+        """The caller's fine-tuning under that name that has stored no model yet."""
+
+    def begin(
+        self, name: str, commit: str, audience: tuple[str, ...], settings: dict[str, str]
+    ) -> Record:
+        """Begin a fine-tuning's record, and give the caller a run for its checkpoints."""
+
+    def write(self, record: str) -> Credentials:
+        """Credentials that upload the model of the caller's record."""
+
+    def finish(self, record: str, outcome: Outcome) -> StoredModel:
+        """Make that upload the next version of the record's name."""
+
+    def read(self, name: str) -> Credentials:
+        """Credentials that read one model's files."""
+
+
+def store(connection: Connection, record: str, folder: Path, outcome: Outcome) -> StoredModel:
+    """Keep a folder as the model of a record."""
+    if not connection.is_remote:
+        return DirectModels(connection).keep(record, folder, outcome)
+    models = service(connection)
+    stored.upload(
+        folder, Store(models.write(record), _uploads(record), lambda: models.write(record))
+    )
+    return models.finish(record, outcome)
+
+
+def download(connection: Connection, name: str, folder: Path) -> Path:
+    models, folder = service(connection), folder.expanduser().resolve()
+    model = models.get(name)
+    exact = f"{model}@{model.hash}"
+    if connection.is_remote:
+        source = Store(models.read(exact), renew=lambda: models.read(exact))
+    else:
+        DirectModels(connection).require_readable(exact)
+        source = connection.storage.root
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        stored.copy(source, model.hash, folder)
+    elif not folder.is_dir() or folders.digest(folder) != model.hash:
+        raise ConflictError(f"{folder} holds something else. Choose a new or empty folder.")
+    return folder
+
+
+def service(connection: Connection) -> Models:
+    return connection.service(Models, DirectModels)
+
+
+class DirectModels:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._database = connection.database
+        self._caller = connection.principal
+        self._lookup = Lookup(connection, ask_registry=False)
+
+    def all(self) -> list[StoredModel]:
+        with self._database.read() as sql:
+            rows = sql.execute(stored_models.select().order_by(*stored_models.primary_key)).all()
+        return [self._described(row) for row in rows]
+
+    def get(self, name: str) -> StoredModel:
+        with self._database.read() as sql:
+            row = stored.find(sql, name)
+        return self._described(row)
+
+    def unfinished(self, name: str) -> Record | None:
+        records = lineage_records.c
+        own = sa.select(records.id).where(
+            records.name == name,
+            records.author == self._caller.subject,
+            records.id.not_in(sa.select(stored_models.c.record)),
+        )
+        with self._database.read() as sql:
+            self._require_name(sql, name)
+            ids = sql.scalars(own.order_by(records.time.desc())).all()
+            # Other records may have the name too, but only `begin` gives one a run.
+            begun = [id for id in ids if rights.names_of(sql, "run", stored.run_of(id))]
+        return self._lookup.describe(begun[:1])[0] if begun else None
+
+    def begin(
+        self, name: str, commit: str, audience: tuple[str, ...], settings: dict[str, str]
+    ) -> Record:
+        with self._database.write() as sql:
+            self._require_name(sql, name)
+            id = recorder.create(
+                sql, self._caller.subject, name, commit, audience, settings=settings
+            )
+            # Before anyone can see the id, since a run belongs to whoever uses its name first.
+            rights.bind(sql, "run", stored.run_of(id), self._caller.subject)
+        return self._lookup.describe([id])[0]
+
+    def write(self, record: str) -> Credentials:
+        recorder.own(self._connection, record)
+        return self._credentials(_uploads(record), _uploads(record))
+
+    def finish(self, record: str, outcome: Outcome) -> StoredModel:
+        recorder.own(self._connection, record)
+        upload = self._connection.storage.root.under(_uploads(record))
+        found = list(upload.list(upload.prefix))
+        try:
+            if sum(each.size for each in found) > _UPLOAD_BYTES:
+                raise LimitError(
+                    f"The model is over {_UPLOAD_BYTES // 2**30} GiB, the most that the server "
+                    "takes. Fine-tune it with direct access to the lake."
+                )
+            # A copy, because the caller's credentials can still change the upload.
+            with tempfile.TemporaryDirectory(prefix="corrie-model-") as folder:
+                stored.download(upload, Path(folder))
+                return self.keep(record, Path(folder), outcome)
+        finally:
+            upload.delete(each.key for each in found)
+
+    def keep(self, record: str, folder: Path, outcome: Outcome) -> StoredModel:
+        """The files first: a crash before the row leaves only garbage."""
+        name, hash = recorder.own(self._connection, record).name, folders.digest(folder)
+        files = {path: file.stat().st_size for path, file in folders.files(folder).items()}
+        if not files:
+            raise InvalidInputError("The model has no files. Nothing was stored.")
+        root, columns = self._connection.storage.root, stored_models.c
+        stored.upload(folder, root.under(stored.prefix(hash)))
+        with self._database.write() as sql:
+            self._require_name(sql, name)
+            recorder.find(sql, record)  # it may have been forgotten meanwhile
+            if sql.scalar(sa.select(columns.name).where(columns.record == record)):
+                raise ConflictError(f"The record {record} has stored its model already.")
+            last = sql.scalar(sa.select(sa.func.max(columns.version)).where(columns.name == name))
+            version = (last or 0) + 1
+            row = {"record": record, "name": name, "version": version}
+            facts = {"format": stored.FORMAT_VERSION, "hash": hash, "files": files}
+            sql.execute(stored_models.insert().values(row | facts | vars(outcome)))
+            sql.execute(lineage_models.insert().values(row | {"version": str(version)}))
+            audit.add(sql, self._caller, "model.store", row | {"hash": hash})
+        stored.drop_checkpoints(self._connection, record)
+        return self.get(f"{name}/{version}")
+
+    def read(self, name: str) -> Credentials:
+        return self._credentials(stored.prefix(self.require_readable(name)))
+
+    def require_readable(self, name: str) -> str:
+        """Returns the model's hash."""
+        with self._database.read() as sql:
+            model = stored.find(sql, name)
+            record = recorder.find(sql, model.record)
+        readers = map(
+            Corpora(self._connection, record.commit).readers, self._lookup.documents(record.id)
+        )
+        if not policy.may_read_model(self._caller, record.author, record.audience, readers):
+            raise AccessDeniedError(
+                f"{self._caller.subject} may not have the model {model.name}/{model.version}. "
+                f"It is for {', '.join(record.audience) or record.author}, and only for those who "
+                "may still read every document that it learnt."
+            )
+        self._connection.record("model.read", {"name": model.name, "version": model.version})
+        return model.hash
+
+    def _require_name(self, sql: sa.Connection, name: str) -> None:
+        """A name is its first author's, or another writer's model could pass for its newest."""
+        policy.require(self._caller, "keep a commit for good")
+        if not stored.NAME.fullmatch(name):
+            raise InvalidInputError(
+                f"{name!r} cannot name a model: use up to 64 of A-Z, a-z, 0-9, '.', '_' or '-'."
+            )
+        authors = sa.select(lineage_records.c.author).join(
+            stored_models, stored_models.c.record == lineage_records.c.id
+        )
+        first = authors.where(stored_models.c.name == name).order_by(stored_models.c.version)
+        if (owner := sql.scalar(first)) and not policy.may_manage(self._caller, owner):
+            raise AccessDeniedError(f"The model {name} is {owner}'s. Choose another name.")
+
+    def _described(self, row: Any) -> StoredModel:
+        (record,) = self._lookup.describe([row.record])
+        size = sum(row.files.values())
+        return StoredModel(
+            row.name, row.version, row.kind, row.base, row.hash, size, row.metrics, record
+        )
+
+    def _credentials(self, read: str, *write: str) -> Credentials:
+        settings = self._connection.settings
+        session = narrowed(self._connection.storage.root.credentials, read, *write)
+        return replace(session, endpoint=settings.s3_public_endpoint or settings.s3_endpoint)
+
+
+def _uploads(record: str) -> str:
+    return f"{layout.UPLOADS}models/{layout.check_id(record)}/"

@@ -1,0 +1,154 @@
+"""Writing lineage records, which tracked runs and fine-tuning do."""
+
+import secrets
+import time
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+
+from corrie.access import policy
+from corrie.access.principal import check_identities
+from corrie.catalog import graph
+from corrie.catalog.database import insert
+from corrie.catalog.model import State
+from corrie.catalog.schema.history import pins
+from corrie.catalog.schema.lineage import (
+    lineage_documents,
+    lineage_inputs,
+    lineage_models,
+    lineage_records,
+)
+from corrie.connection import Connection
+from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError
+from corrie.lineage.documents import Corpora
+from corrie.lineage.lookup import Lookup
+from corrie.lineage.records import Input, Model, Record, UsedDocument
+from corrie.lineage.registry import RUN_ID
+
+
+class Recorder(Protocol):
+    """Notes what a run read and made."""
+
+    def record(
+        self, name: str, ref: str, audience: tuple[str, ...] = (), run: str | None = None
+    ) -> Record:
+        """Begin the record of a run on `ref`'s commit, which is kept from then on.
+
+        A run that learns documents names the `audience` that may use its model.
+        """
+
+    def add(
+        self,
+        id: str,
+        inputs: tuple[Input, ...] = (),
+        documents: tuple[UsedDocument, ...] = (),
+        models: tuple[Model, ...] = (),
+    ) -> None:
+        """Add what a run read and made. Documents must be approved, and open to its audience."""
+
+
+def recorder(connection: Connection) -> Recorder:
+    return connection.service(Recorder, DirectRecorder)
+
+
+class DirectRecorder:
+    def __init__(self, connection: Connection) -> None:
+        policy.require(connection.principal, "keep a commit for good")
+        self._connection = connection
+
+    def record(
+        self, name: str, ref: str, audience: tuple[str, ...] = (), run: str | None = None
+    ) -> Record:
+        if run is not None and not RUN_ID.fullmatch(run):
+            raise InvalidInputError(f"{run!r} is not the id of an MLflow run.")
+        with self._connection.database.write() as sql:
+            id = create(sql, self._connection.principal.subject, name, ref, audience, run=run)
+        return Lookup(self._connection, ask_registry=False).describe([id])[0]
+
+    def add(
+        self,
+        id: str,
+        inputs: tuple[Input, ...] = (),
+        documents: tuple[UsedDocument, ...] = (),
+        models: tuple[Model, ...] = (),
+    ) -> None:
+        row = own(self._connection, id)
+        if documents and not row.audience:
+            raise InvalidInputError("Only a record with an audience lists documents.")
+        corpora = Corpora(self._connection, row.commit)
+        for document in documents:
+            corpora.fit(row.audience, document)
+        read = {*inputs, *(Input("corpus", document.corpus) for document in documents)}
+        additions = {
+            lineage_inputs: _input_rows(self._connection.catalog.state(row.commit), read),
+            lineage_documents: [
+                {"corpus": used.corpus, "document": used.id, "hash": used.hash}
+                for used in documents
+            ],
+            lineage_models: [{"name": _checked(m.name), "version": m.version} for m in models],
+        }
+        with self._connection.database.write() as sql:
+            for table, rows in additions.items():
+                if rows:
+                    statement = insert(sql, table).on_conflict_do_nothing()
+                    sql.execute(statement, [{"record": id, **values} for values in rows])
+
+
+def create(
+    sql: sa.Connection,
+    author: str,
+    name: str,
+    ref: str,
+    audience: tuple[str, ...],
+    *,
+    run: str | None = None,
+    settings: dict[str, str] | None = None,
+) -> str:
+    """Inside a write: add a record and its pin, and return their id."""
+    id, vertex = secrets.token_hex(16), graph.resolve(sql, ref)
+    vertex.live_tree()
+    sql.execute(pins.insert().values(id=id, commit=vertex.id, holder=author))
+    sql.execute(
+        lineage_records.insert().values(
+            id=id,
+            name=_checked(name),
+            commit=vertex.id,
+            author=author,
+            time=time.time(),
+            audience=check_identities(audience),
+            run=run,
+            settings=settings or {},
+        )
+    )
+    return id
+
+
+def find(sql: sa.Connection, id: str) -> sa.Row[Any]:
+    row = sql.execute(lineage_records.select().filter_by(id=id)).first()
+    if row is None:
+        raise NotFoundError(f"There is no lineage record {id!r}. `corrie lineage` shows ids.")
+    return row
+
+
+def own(connection: Connection, id: str) -> sa.Row[Any]:
+    """A record that the caller may change."""
+    policy.require(connection.principal, "keep a commit for good")
+    with connection.database.read() as sql:
+        row = find(sql, id)
+    if not policy.may_manage(connection.principal, row.author):
+        raise AccessDeniedError(f"Only {row.author} or an admin may change this record.")
+    return row
+
+
+def _input_rows(state: State, inputs: Iterable[Input]) -> list[dict[str, str]]:
+    entries = (state.require(read.kind, read.name) for read in inputs)
+    return [{"kind": entry.kind, "name": entry.name, "entry": entry.id} for entry in entries]
+
+
+def _checked(name: str) -> str:
+    if not 0 < len(name) <= 256 or not name.isprintable():
+        raise InvalidInputError(
+            f"{name!r} cannot name a run or a model: use 1 to 256 printable characters."
+        )
+    return name
