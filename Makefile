@@ -2,7 +2,7 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: demo install test lint
+.PHONY: demo install test lint reference
 
 demo: install
 	.venv/bin/corrie demo
@@ -19,6 +19,10 @@ lint: $(UV)
 	$(UV) run --frozen --all-extras ruff format --check
 	$(UV) run --frozen --all-extras mypy
 	$(UV) run --frozen --all-extras lint-imports
+
+# After an addition to the interface: extends its snapshot, and rewrites docs/reference.
+reference: $(UV)
+	cd tests && $(abspath $(UV)) run --frozen --all-extras python -m release.reference
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

@@ -77,6 +77,11 @@ services:
     command: [corrie, serve, --host, 0.0.0.0, --port, "${CORRIE_PORT:-8470}"]
     environment:
       <<: *lake
+      CORRIE_REQUESTS_PER_SECOND:
+      CORRIE_SQL_SECONDS:
+      CORRIE_SQL_MEMORY_BYTES:
+      CORRIE_SQL_MAX_ROWS:
+      CORRIE_SQL_WORKERS:
       CORRIE_LLM_URL:
       CORRIE_LLM_MODEL:
       CORRIE_LLM_API_KEY:

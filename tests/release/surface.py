@@ -1,9 +1,8 @@
-"""The public interface, read from the code. Run it to extend surface.txt and docs/reference."""
+"""The public interface, read from the code as the lines of surface.txt."""
 
 import ast
 import dataclasses
 import inspect
-import re
 import sys
 import typing
 from pathlib import Path
@@ -18,8 +17,6 @@ from corrie_services.api.app import create_app
 from corrie_services.cli import main
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
-REFERENCE = Path(__file__).parents[2] / "docs" / "reference"
-MADE = "<!-- Written by tests/release/surface.py from the code. -->"
 
 
 # Corrie's own modules call these on public classes. They are no part of the promise.
@@ -66,10 +63,12 @@ def fields(document, schema, path="", inside=()):
             yield from fields(document, inner, path, inside)
 
 
+def json_schema(message):
+    return message.get("content", {}).get("application/json", {}).get("schema", {})
+
+
 def json_fields(document, message):
-    return list(
-        fields(document, message.get("content", {}).get("application/json", {}).get("schema", {}))
-    )
+    return list(fields(document, json_schema(message)))
 
 
 def members(cls):
@@ -91,17 +90,22 @@ def members(cls):
             )
 
 
-def returned(owner):
-    """Corrie's classes in a function's result or a dataclass's fields."""
+def hints(owner):
+    """Its annotations, also those whose names are imported only for the type checker."""
+    owner = inspect.unwrap(owner)
     module = sys.modules[owner.__module__]
     names = {}
     for node in ast.walk(ast.parse(inspect.getsource(module))):
         if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
             exec(ast.unparse(node.body), names)
-    hints = typing.get_type_hints(owner, localns=names | vars(module))
+    return typing.get_type_hints(owner, localns=names | vars(module))
+
+
+def returned(owner):
+    """Corrie's classes in a function's result or a dataclass's fields."""
     waiting = [
         h
-        for name, h in hints.items()
+        for name, h in hints(owner).items()
         if name == "return" or (inspect.isclass(owner) and name[0] != "_")
     ]
     while waiting:
@@ -130,9 +134,18 @@ def python_names():
 
 
 def parameters(function):
-    return [
-        p for p in inspect.signature(function).parameters.values() if p.name not in ("self", "cls")
-    ]
+    """With `**options: Unpack[Options]` spelled out."""
+    found = []
+    for p in inspect.signature(function).parameters.values():
+        hint = hints(function).get(p.name) if p.kind == p.VAR_KEYWORD else None
+        if typing.get_origin(hint) is typing.Unpack:
+            [options] = typing.get_args(hint)
+            found += (
+                p.replace(name=n, kind=p.KEYWORD_ONLY, default=...) for n in options.__annotations__
+            )
+        elif p.name not in ("self", "cls"):
+            found.append(p)
+    return found
 
 
 def is_made_by_users(name, thing):
@@ -142,133 +155,59 @@ def is_made_by_users(name, thing):
     return not {p.name for p in parameters(thing)} & {"checkout", "connection", "plan"}
 
 
-def lines():
+def needs(name, required):
+    """A new argument without a default breaks callers too."""
+    return [f"{name} needs {', '.join(required) or 'nothing'}"]
+
+
+def command_lines():
     for path, command in commands():
-        yield path
         arguments = [p for p in command.params if isinstance(p, click.Argument)]
         yield from (f"{path} <argument {n}>" for n in range(1, len(arguments) + 1))
+        required = [f"{sum(p.required for p in arguments)} argument(s)"]
         for option in (p for p in command.params if isinstance(p, click.Option) and not p.hidden):
             yield from (f"{path} {flag}" for flag in option.opts + option.secondary_opts)
+            yield from (f"{path} {option.opts[0]}={c}" for c in getattr(option.type, "choices", ()))
+            required += option.opts[:1] if option.required else []
+        yield from needs(path, required)
 
+
+def route_lines():
     document = openapi()
     for route, operation in operations(document):
-        yield route
-        yield from (
-            f"{route} ?{p['name']}" for p in operation.get("parameters", []) if p["in"] == "query"
-        )
-        yield from (
-            f"{route} < {f}" for f in json_fields(document, operation.get("requestBody", {}))
-        )
+        query = [p for p in operation.get("parameters", []) if p["in"] == "query"]
+        body = operation.get("requestBody", {})
+        model = json_schema(body).get("$ref", "").rpartition("/")[2]
+        required = document["components"]["schemas"].get(model, {}).get("required", [])
+        yield from needs(route, sorted([*required, *(p["name"] for p in query if p["required"])]))
+        yield from (f"{route} ?{p['name']}" for p in query)
+        yield from (f"{route} < {field}" for field in json_fields(document, body))
         for status, reply in operation["responses"].items():
             if status.startswith("2"):
                 yield from (f"{route} > {field}" for field in json_fields(document, reply))
 
-    def call(name, function):
-        yield f"{name}()"
-        for place, p in enumerate(parameters(function)):
-            if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY):
-                yield (
-                    f"{name}({p.name}=)"
-                    if p.kind == p.KEYWORD_ONLY
-                    else f"{name}({place}: {p.name})"
-                )
 
+def call_lines(name, function):
+    named = [p for p in parameters(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    yield from needs(f"{name}()", [p.name for p in named if p.default is p.empty])
+    for place, p in enumerate(named):
+        yield f"{name}({p.name}=)" if p.kind == p.KEYWORD_ONLY else f"{name}({place}: {p.name})"
+
+
+def python_lines():
     for name, thing in python_names():
         yield name
         if not inspect.isclass(thing) or is_made_by_users(name, thing):
-            yield from call(name, thing)
+            yield from call_lines(name, thing)
         if dataclasses.is_dataclass(thing):
             yield from (f"{name}.{f.name}" for f in dataclasses.fields(thing) if f.name[0] != "_")
+        if inspect.isclass(thing) and issubclass(thing, Exception):
+            yield from (f"{name} is a {base.__name__}" for base in thing.__mro__[1:-3])
         for member, function, is_method in members(thing) if inspect.isclass(thing) else ():
-            yield from call(f"{name}.{member}", function) if is_method else [f"{name}.{member}"]
-
-    yield from (f"CORRIE_{field.name.upper()}" for field in dataclasses.fields(Settings))
-
-
-def cell(text):
-    return " ".join(text.split()).replace("|", r"\|")
+            path = f"{name}.{member}"
+            yield from call_lines(path, function) if is_method else [path]
 
 
-def summary(thing):
-    text = inspect.getdoc(thing) or ""
-    return "" if re.match(r"\w+\(", text) else cell(text.partition("\n\n")[0])
-
-
-def cli_page():
-    yield "# Command line\n"
-    yield "Options follow the command. `--json` prints one JSON document on stdout; progress"
-    yield "goes to stderr. The exit code is 0 when done, 1 when refused or failed in part, and 2"
-    yield "for bad usage."
-    for path, command in commands():
-        if isinstance(command, click.Group) and not command.params:
-            continue
-        context = click.Context(command, info_name=path)
-        usage = " ".join([path, *command.collect_usage_pieces(context)[1:]])
-        yield f"\n## `{usage}`\n\n{inspect.cleandoc(command.help).replace(chr(8), '')}"
-        options = [
-            p.get_help_record(context) for p in command.params if isinstance(p, click.Option)
-        ]
-        if options := [option for option in options if option and option[0] != "--json"]:
-            yield "\n| option | |\n|---|---|"
-            yield from (f"| `{cell(flags)}` | {cell(text)} |" for flags, text in options)
-
-
-def rest_page():
-    yield "# REST\n"
-    yield "Everything under `/v1` and `/iceberg` needs `Authorization: Bearer TOKEN`. Errors are"
-    yield "RFC 9457 problem documents, except on the Iceberg and OpenAI routes, which keep their"
-    yield "own forms. A running lake shows the full schemas at `/docs`, with those of `/v1/rpc/…`,"
-    yield "which the Python library calls."
-    document, tag = openapi(), None
-    for route, operation in sorted(
-        operations(document), key=lambda item: item[1].get("tags", [""])
-    ):
-        if "/v1/rpc/" in route:
-            continue
-        if tag != (tag := operation.get("tags", ["other"])[0]):
-            yield f"\n## {tag.capitalize()}\n\n| route | takes | |\n|---|---|---|"
-        takes = [f"?{p['name']}" for p in operation.get("parameters", []) if p["in"] == "query"]
-        takes += [
-            f for f in json_fields(document, operation.get("requestBody", {})) if "." not in f
-        ]
-        what = operation.get("description", operation["summary"]).partition("\n\n")[0]
-        names = ", ".join(f"`{name}`" for name in dict.fromkeys(takes))
-        yield f"| `{route}` | {names} | {cell(what)} |"
-
-
-def python_page():
-    def signature(function):
-        bare = [p.replace(annotation=p.empty) for p in parameters(function)]
-        return cell(re.sub(r"<[^>]*>+", "…", str(inspect.Signature(bare))))
-
-    yield "# Python\n"
-    yield "The public names: those that `corrie` and `corrie_pipelines` export, then the classes"
-    yield "of their results. Any other module path is private. In a notebook, `?` shows more."
-    for name, thing in python_names():
-        is_called = not inspect.isclass(thing) or is_made_by_users(name, thing)
-        yield f"\n## {name}\n"
-        if is_called:
-            yield f"`{thing.__name__}{signature(thing)}`\n"
-        base = thing.__bases__[0] if inspect.isclass(thing) else object
-        inherits = base.__module__.startswith("corrie")
-        yield f"{summary(thing)}{f' Extends `{base.__name__}`.' if inherits else ''}".strip()
-        if dataclasses.is_dataclass(thing) and not is_called:
-            names = (f"`{f.name}`" for f in dataclasses.fields(thing) if f.name[0] != "_")
-            yield f"\nFields: {', '.join(names)}."
-        own = [m for m in members(thing) if m[0] in vars(thing)] if inspect.isclass(thing) else []
-        if own:
-            yield "\n| | |\n|---|---|"
-        for member, function, is_method in own:
-            yield f"| `{member}{signature(function) if is_method else ''}` | {summary(function)} |"
-
-
-def pages():
-    made = {"cli.md": cli_page, "rest.md": rest_page, "python.md": python_page}
-    return {REFERENCE / name: "\n".join([MADE, *page()]) + "\n" for name, page in made.items()}
-
-
-if __name__ == "__main__":
-    promised = set(SNAPSHOT.read_text().splitlines()) if SNAPSHOT.exists() else set()
-    SNAPSHOT.write_text("\n".join(sorted(promised | set(lines()))) + "\n")
-    for file, text in pages().items():
-        file.write_text(text)
+def lines():
+    settings = (f"CORRIE_{field.name.upper()}" for field in dataclasses.fields(Settings))
+    return [*command_lines(), *route_lines(), *python_lines(), *settings]

@@ -1,9 +1,9 @@
 import dataclasses
 
 from corrie.settings import Settings
-from release import surface
+from release import reference, surface
 
-UPDATE = "run `python tests/release/surface.py`"
+UPDATE = "run `make reference`"
 
 
 def test_nothing_that_was_released_is_gone_and_all_that_is_public_is_listed():
@@ -13,11 +13,11 @@ def test_nothing_that_was_released_is_gone_and_all_that_is_public_is_listed():
 
 
 def test_references_describe_the_code():
-    for file, text in surface.pages().items():
+    for file, text in reference.pages().items():
         assert file.read_text() == text, UPDATE
 
 
 def test_every_setting_is_documented():
-    page = (surface.REFERENCE / "settings.md").read_text()
+    page = (reference.REFERENCE / "settings.md").read_text()
     variables = [f"`CORRIE_{field.name.upper()}`" for field in dataclasses.fields(Settings)]
     assert [variable for variable in variables if variable not in page] == []
