@@ -29,6 +29,7 @@ from corrie.warehouse.draft import Written
 from corrie.warehouse.features import Feature
 from corrie.warehouse.names import table_name
 from corrie.warehouse.stored import KIND, find
+from corrie.warehouse.wording import counted
 
 if TYPE_CHECKING:
     import ray.data
@@ -56,8 +57,8 @@ class TableInfo:
         width = max(map(len, self.columns))
         made = {f.name: str(f).removeprefix(f.name) for f in self.features}
         lines = [
-            f"{self.name}: {workspace.counted(self.rows, 'row')} in "
-            f"{workspace.counted(self.files, 'file')}, {self.bytes / 1e6:,.2f} MB",
+            f"{self.name}: {counted(self.rows, 'row')} in "
+            f"{counted(self.files, 'file')}, {self.bytes / 1e6:,.2f} MB",
             *(f"  {n:{width}}  {kind}{made.get(n, '')}" for n, kind in self.columns.items()),
         ]
         if self.partitioning:

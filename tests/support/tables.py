@@ -3,6 +3,7 @@
 import os
 
 import pyarrow as pa
+from pyiceberg.table import StaticTable
 
 from corrie import Lake
 from corrie.warehouse.stored import find
@@ -21,6 +22,17 @@ def rows_of(ref, columns="*", table="trips"):
 
 def files_of(ref, table="trips"):
     return {task.file.file_path for task in find(ref._checkout, table).tasks()}
+
+
+def stock(lake, table):
+    """The table as pyiceberg reads it, with no code of Corrie's."""
+    properties = {
+        "s3.endpoint": lake.env["CORRIE_S3_ENDPOINT"],
+        "s3.access-key-id": lake.env["CORRIE_S3_ACCESS_KEY"],
+        "s3.secret-access-key": lake.env["CORRIE_S3_SECRET_KEY"],
+        "s3.region": "us-east-1",
+    }
+    return StaticTable.from_metadata(table.metadata_location, properties)
 
 
 def write_many(connection, batches, options):

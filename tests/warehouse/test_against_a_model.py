@@ -5,7 +5,6 @@ a merge is a union. That needs no common ancestor, so it shares no logic with Co
 """
 
 import itertools
-import os
 import random
 import time
 from collections import Counter
@@ -16,8 +15,9 @@ import pyarrow as pa
 import pytest
 
 from corrie import MergeConflictError
+from support.fuzz import EFFORT
 
-SEEDS = range(int(os.environ.get("MODEL_TEST_SEEDS", "3")))
+SEEDS = range(3 * EFFORT)
 STEPS = 45
 # Around midnight in UTC, so that a day taken in the host's zone would be another day.
 TIMES = [datetime(2024, 3, 9, 22, tzinfo=UTC) + timedelta(hours=3 * n) for n in range(4)]

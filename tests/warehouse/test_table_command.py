@@ -31,6 +31,8 @@ def test_a_tables_whole_life_on_the_command_line(lake, cli, csv, request, remote
     assert "stale" in table("import", "trips", changes, "--mode", "upsert", "--key", "id").stderr
     assert "Deleted 1 row from trips" in table("delete", "trips", "--where", "fare = 30").stdout
     table("alter", "trips", "--rename", "fare", "price", "--add", "fare", "decimal(9,2)")
+    table("partition", "trips", "--none")
+    cli("table", "partition", "trips", exit_code=2)
     table("partition", "trips", "is_first")
     table("compact", "trips")
     table("refresh", "trips")

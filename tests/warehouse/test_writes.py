@@ -4,7 +4,6 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from pyiceberg.table import StaticTable
 
 from corrie.errors import (
     AlreadyExistsError,
@@ -15,23 +14,13 @@ from corrie.errors import (
 )
 from corrie.warehouse import datafiles, lineage
 from corrie.warehouse.stored import find
-from support.tables import files_of, rows_of, trips
+from support.tables import files_of, rows_of, stock, trips
 
 
 @pytest.fixture
 def main(lake):
     lake.branch().import_table("trips", trips(1, 2, 3))
     return lake.branch()
-
-
-def stock(lake, table):
-    properties = {
-        "s3.endpoint": lake.env["CORRIE_S3_ENDPOINT"],
-        "s3.access-key-id": lake.env["CORRIE_S3_ACCESS_KEY"],
-        "s3.secret-access-key": lake.env["CORRIE_S3_SECRET_KEY"],
-        "s3.region": "us-east-1",
-    }
-    return StaticTable.from_metadata(table.metadata_location, properties)
 
 
 def test_every_kind_of_write_works_through_every_catalog(any_lake):

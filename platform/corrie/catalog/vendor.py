@@ -1,6 +1,7 @@
 """Storage credentials for a caller, as narrow as their rights."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -10,7 +11,7 @@ from corrie.access.policy import Level
 from corrie.access.principal import Principal
 from corrie.catalog import rights
 from corrie.catalog.database import Database
-from corrie.catalog.model import check_name
+from corrie.catalog.model import Entry, check_name
 from corrie.catalog.schema.access import open_writes
 from corrie.errors import AccessDeniedError, InvalidInputError
 from corrie.storage import layout
@@ -92,3 +93,16 @@ class SqlVendor:
     def _credentials(self, kind: str, id: str, *write: str) -> Credentials:
         session = narrowed(self._root.credentials, layout.prefix(kind, id), *write)
         return replace(session, endpoint=self._endpoint)
+
+
+def close_writes(database: Database, entry: Entry, keys: Iterable[str]) -> None:
+    """Renew no more credentials for the prefixes of these objects, which `entry` brings in.
+
+    The entry's own prefix is left to its commit, since a writer that loses a race goes on there.
+    """
+    prefixes = {"/".join(key.split("/")[:3]) + "/" for key in keys}
+    if others := [prefix for prefix in prefixes if prefix not in entry.location]:
+        with database.write() as sql:
+            held = sa.select(open_writes.c.prefix).where(open_writes.c.id == entry.id)
+            for prefix in set(sql.scalars(held)).intersection(others):
+                sql.execute(open_writes.delete().where(open_writes.c.prefix == prefix))

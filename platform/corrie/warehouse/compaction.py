@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pyiceberg.table import FileScanTask
 
 from corrie.checkout import Checkout
-from corrie.warehouse.datafiles import target_file_bytes
+from corrie.warehouse.datafiles import Settings
 from corrie.warehouse.draft import Draft, Written, commit_with_engine
 from corrie.warehouse.sql import Engine
-from corrie.warehouse.workspace import counted, read_files
+from corrie.warehouse.wording import counted
+from corrie.warehouse.workspace import read_files
 
 
 def compact(checkout: Checkout, name: str) -> Written:
@@ -27,7 +28,8 @@ def compact(checkout: Checkout, name: str) -> Written:
 
         if draft.resume(untouched):
             return
-        chosen = plan(table.tasks(), draft.spec.spec_id, target_file_bytes(draft.properties))
+        target_bytes = Settings.of(draft.schema, draft.properties).target_bytes
+        chosen = plan(table.tasks(), draft.spec.spec_id, target_bytes)
         if not chosen:
             draft.notes.append(f"Table {name} is compact already.")
             return

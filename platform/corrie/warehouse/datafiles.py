@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyiceberg.io.pyarrow import (
+    StatisticsCollector,
     compute_statistics_plan,
     data_file_statistics_from_parquet_metadata,
     parquet_path_to_id_mapping,
@@ -24,6 +25,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.typedef import Record
 from pyiceberg.utils.properties import property_as_int
 
+from corrie.errors import InvalidInputError
 from corrie.progress import progress
 from corrie.warehouse import partitions, schemas
 from corrie.warehouse.fileio import Uploads
@@ -33,11 +35,32 @@ ROW_GROUP_ROWS = 122_880
 _BUFFER_BYTES = 64 << 20
 _OPEN_FILES = 128
 _UPLOADS_AHEAD = 4
+# Smaller than Iceberg's default, because a delete or an upsert rewrites whole files.
+_TARGET_BYTES = 128 << 20
+_CODECS = ("zstd", "brotli", "lz4", "gzip", "snappy", "uncompressed")
 
 
-def target_file_bytes(properties: Mapping[str, str]) -> int:
-    """Smaller than Iceberg's default, because a delete or an upsert rewrites whole files."""
-    return property_as_int(dict(properties), "write.target-file-size-bytes") or 128 << 20
+@dataclass(frozen=True)
+class Settings:
+    """What a table's properties say of its files."""
+
+    target_bytes: int
+    codec: str
+    statistics: dict[int, StatisticsCollector]
+
+    @classmethod
+    def of(cls, schema: Schema, properties: Mapping[str, str]) -> Self:
+        codec = properties.get("write.parquet.compression-codec", "snappy").lower()
+        try:
+            size = property_as_int(dict(properties), "write.target-file-size-bytes")
+            statistics = compute_statistics_plan(schema, dict(properties))
+            if codec not in _CODECS:
+                raise ValueError(f"the compression codec is not one of {', '.join(_CODECS)}")
+        except ValueError as error:
+            raise InvalidInputError(
+                f"A `write.` property of the table is wrong: {error}."
+            ) from error
+        return cls(size or _TARGET_BYTES, "none" if codec == "uncompressed" else codec, statistics)
 
 
 @dataclass
@@ -85,11 +108,8 @@ class _Writer:
         self._uploads, self._schema, self._spec = uploads, schema, spec
         self._folder, self._pool = folder, pool
         self._arrow = schema_to_pyarrow(schema)
-        self._statistics = compute_statistics_plan(schema, dict(properties))
+        self._settings = Settings.of(schema, properties)
         self._paths = parquet_path_to_id_mapping(schema)
-        self._target_bytes = target_file_bytes(properties)
-        codec = properties.get("write.parquet.compression-codec", "snappy")
-        self._codec = "none" if codec == "uncompressed" else codec
         self._buffers: dict[tuple[Any, ...], list[pa.Table]] = {}
         self._bytes: Counter[tuple[Any, ...]] = Counter()
         self._rows: Counter[tuple[Any, ...]] = Counter()
@@ -136,7 +156,7 @@ class _Writer:
         for column, values in zip(self._schema.fields, group.columns, strict=True):
             if pa.types.is_floating(values.type):
                 file.nans[column.field_id] += pc.sum(pc.is_nan(values), min_count=0).as_py()
-        if file.path.stat().st_size >= self._target_bytes:
+        if file.path.stat().st_size >= self._settings.target_bytes:
             self._close(key)
 
     def _create(self) -> _OpenFile:
@@ -146,7 +166,7 @@ class _Writer:
         writer = pq.ParquetWriter(
             path,
             self._arrow,
-            compression=self._codec,
+            compression=self._settings.codec,
             store_decimal_as_integer=True,
             store_schema=False,
         )
@@ -162,7 +182,7 @@ class _Writer:
 
     def _upload(self, key: tuple[Any, ...], file: _OpenFile) -> DataFile:
         statistics = data_file_statistics_from_parquet_metadata(
-            pq.read_metadata(file.path), self._statistics, self._paths
+            pq.read_metadata(file.path), self._settings.statistics, self._paths
         )
         data_file = DataFile.from_args(
             _table_format_version=2,

@@ -13,7 +13,7 @@ from corrie.warehouse.sql import Engine, check_expression, prune
 from corrie.warehouse.workspace import count, read_file
 
 
-def delete_rows(checkout: Checkout, name: str, where: str, message: str | None = None) -> Written:
+def delete_rows(checkout: Checkout, name: str, where: str) -> Written:
     """Delete the rows for which `where` is true. As in SQL, a row where it is NULL stays."""
     condition = check_expression(where)
 
@@ -38,7 +38,7 @@ def delete_rows(checkout: Checkout, name: str, where: str, message: str | None =
         draft.change_rows(outdated)
 
     # The condition stays out of the log, which those who may not read the table can see.
-    return commit_with_engine(checkout, name, edit, message or f"Delete rows from {name}")
+    return commit_with_engine(checkout, name, edit, f"Delete rows from {name}")
 
 
 def mark(engine: Engine, source: str) -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from pyiceberg.table import FileScanTask
@@ -15,7 +16,8 @@ from corrie.warehouse.features import Feature, features_of
 from corrie.warehouse.names import quote
 from corrie.warehouse.sql import Engine
 from corrie.warehouse.stored import StoredTable
-from corrie.warehouse.workspace import count, counted, listed, row_count, same, with_engine
+from corrie.warehouse.wording import counted
+from corrie.warehouse.workspace import count, listed, row_count, same, with_engine
 
 _LONGEST_VALUE = 40
 
@@ -50,7 +52,8 @@ def diff(
     after: StoredTable | None,
     options: DiffOptions,
 ) -> Details:
-    return with_engine(connection, lambda engine: _diff(engine, before, after, options))
+    work = partial(_diff, before=before, after=after, options=options)
+    return with_engine(connection, work, connection.settings.sql_seconds)
 
 
 def _diff(

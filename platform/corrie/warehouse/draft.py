@@ -61,6 +61,8 @@ class Draft:
         )
         self.schema = before.schema if before else Schema()
         self.specs = list(before.metadata.partition_specs) if before else []
+        last = before.metadata.last_partition_id if before else None
+        self._last_partition_id = last or PARTITION_FIELD_ID_START - 1
         self.spec = before.metadata.spec() if before else self.spec_for([])
         self.lineage = before.lineage if before else Lineage()
         self.properties = dict(before.metadata.properties) if before else {"gc.enabled": "false"}
@@ -85,7 +87,7 @@ class Draft:
         self.lineage = self.lineage.restricted_to(schemas.by_id(self.schema))
 
     def spec_for(self, terms: Sequence[partitions.Term]) -> PartitionSpec:
-        spec = partitions.spec_for(terms, self.specs, self.schema)
+        spec = partitions.spec_for(terms, self.specs, self.schema, self._last_partition_id)
         if spec not in self.specs:
             self.specs.append(spec)
         return spec
@@ -148,7 +150,6 @@ class Draft:
             old = old.model_copy(update={"default_sort_order_id": UNSORTED_SORT_ORDER.order_id})
             orders = [UNSORTED_SORT_ORDER]
         partition_ids = [field.field_id for spec in self.specs for field in spec.fields]
-        last_partition_id = old.last_partition_id or PARTITION_FIELD_ID_START - 1
         return old.model_copy(
             update={
                 "schemas": old.schemas if schema in old.schemas else [*old.schemas, schema],
@@ -156,7 +157,7 @@ class Draft:
                 "last_column_id": max(old.last_column_id, schema.highest_field_id),
                 "partition_specs": [spec for spec in self.specs if self._keeps(spec)],
                 "default_spec_id": self.spec.spec_id,
-                "last_partition_id": max([last_partition_id, *partition_ids]),
+                "last_partition_id": max([self._last_partition_id, *partition_ids]),
                 "sort_orders": orders,
                 "properties": self.properties | {lineage.PROPERTY: self.lineage.dump()},
             }

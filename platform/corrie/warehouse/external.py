@@ -1,8 +1,5 @@
 """Commits by other Iceberg engines: what they are served, and what is accepted from them."""
 
-from fnmatch import fnmatchcase
-
-from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.table.metadata import TableMetadata, TableMetadataV2
 
 from corrie.catalog.model import Entry
@@ -14,6 +11,7 @@ from corrie.warehouse.draft import save
 from corrie.warehouse.fileio import TableIO, Uploads
 from corrie.warehouse.lineage import Lineage
 from corrie.warehouse.stored import KIND, StoredTable
+from corrie.warehouse.vetting import vet
 
 # These name one write's prefix, which is given out anew with each load.
 _PLACES = ("write.data.path", "write.metadata.path")
@@ -38,11 +36,10 @@ def accept(
         raise InvalidInputError(
             f"Corrie's tables are Iceberg format version 2, not {metadata.format_version}."
         )
-    schemas.with_fields(metadata.schema(), metadata.schema().fields)
     unsaved = Entry(KIND, name, table_id, "")
     store = connection.storage.reader(unsaved)
     after = StoredTable(unsaved, snapshots.pruned(metadata), store, TableIO(store))
-    check_files(before, after)
+    vet(connection, before, after)
     _claim_field_ids(connection, before, after)
     properties = {k: v for k, v in metadata.properties.items() if k not in _PLACES}
     properties |= {"gc.enabled": "false", lineage.PROPERTY: _lineage(before, after).dump()}
@@ -50,36 +47,6 @@ def accept(
     metadata = metadata.model_copy(update={"properties": properties, "location": location})
     uploads = Uploads(lambda: connection.storage.writer(KIND, name, table_id))
     return save(uploads, name, table_id, metadata)
-
-
-def check_files(before: StoredTable | None, after: StoredTable) -> None:
-    """Refuse a version that names another's objects, or files that Corrie cannot read.
-
-    Reading a location through the table is what checks that it is the table's own.
-    """
-    known = set(before.manifests()) if before else set()
-    for snapshot in after.metadata.snapshots:
-        fresh = [manifest for manifest in after.manifests(snapshot) if manifest not in known]
-        known.update(fresh)
-        named = [snapshot.manifest_list, *(m.manifest_path for m in fresh), *after.files(fresh)]
-        for location in (after.entry.location, *named):
-            if fnmatchcase(location.rpartition("/")[2], layout.STRAY_DELETES):
-                raise InvalidInputError(f"Other writers can overwrite {location}. Rename it.")
-        for manifest in fresh:
-            if manifest.partition_spec_id not in after.metadata.specs():
-                raise InvalidInputError(f"{manifest.manifest_path} has an unknown partition spec.")
-        for file in after.files(fresh).values():
-            if file.content == DataFileContent.EQUALITY_DELETES:
-                raise InvalidInputError(
-                    "Corrie cannot read equality deletes yet. Have the engine write position "
-                    "deletes, or rewrite files (copy-on-write)."
-                )
-            if file.file_format != FileFormat.PARQUET:
-                raise InvalidInputError(f"{file.file_path} is not Parquet, which Corrie reads.")
-    for statistics in (*after.metadata.statistics, *after.metadata.partition_statistics):
-        after.io.key(statistics.statistics_path)
-    for earlier in after.metadata.metadata_log:
-        after.io.key(earlier.metadata_file)
 
 
 def _claim_field_ids(

@@ -22,7 +22,8 @@ from corrie.warehouse.lineage import Definition, FeatureKind, new_token
 from corrie.warehouse.names import quote, split_name
 from corrie.warehouse.sql import Engine, check_expression, check_query
 from corrie.warehouse.stored import StoredTable, find
-from corrie.warehouse.workspace import counted, listed, same
+from corrie.warehouse.wording import counted
+from corrie.warehouse.workspace import listed, same
 
 _LONGEST_SOURCE = 4000
 

@@ -1,12 +1,10 @@
 """Brings rows into a table: create, append, replace or upsert."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-from pyiceberg.schema import Schema
 
 from corrie.checkout import Checkout
 from corrie.errors import AlreadyExistsError, InvalidInputError, NotFoundError
@@ -61,34 +59,6 @@ def import_table(
             written = fill(checkout, name, reading, mode == "replace", partition_by, message)
         notes = (*reading.warnings, *written.notes)
         return replace(written, notes=notes, detected=tuple(map(str, reading.detected)))
-
-
-def append_to_log(checkout: Checkout, name: str, rows: pa.Table, message: str) -> Written:
-    """Append to a table that its first rows create, in a way that every branch agrees on.
-
-    Its ids follow from its name and columns, so two branches that each start it still merge.
-    """
-    name = table_name(name)
-    if checkout.state().get(KIND, name):
-        return import_table(checkout, name, rows, mode="append", add_columns=True, message=message)
-    rows = files.conform(rows)
-
-    def edit(draft: Draft) -> None:
-        if draft.before:
-            raise _exists(name)
-        draft.set_fields(schemas.new_fields(rows.schema, lambda _: 1))
-        draft.id = log_id(name, draft.schema)
-        draft.rows = draft.write([rows])
-
-    try:
-        return commit(checkout, name, edit, message, may_create=True)
-    except AlreadyExistsError:
-        return append_to_log(checkout, name, rows, message)
-
-
-def log_id(name: str, first: Schema) -> str:
-    columns = schemas.describe(first.as_struct())
-    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"corrie:{name}:{columns}"))
 
 
 def fill(

@@ -8,10 +8,10 @@ from corrie.connection import Connection
 from corrie.errors import CorruptDataError, InvalidInputError
 from corrie.storage.layout import FOLDERS
 from corrie.warehouse.diff import diff
-from corrie.warehouse.external import check_files
 from corrie.warehouse.merge import merge
 from corrie.warehouse.names import table_name
 from corrie.warehouse.stored import KIND, StoredTable
+from corrie.warehouse.vetting import vet
 
 
 class TableKind(Kind):
@@ -49,7 +49,7 @@ class TableKind(Kind):
         try:
             after = StoredTable.load(self._connection, change.after)
             related = change.before is not None and change.before.id == change.after.id
-            check_files(self._load(change.before) if related else None, after)
+            vet(self._connection, self._load(change.before) if related else None, after)
             after.lineage.replay_order()
         except CorruptDataError as error:
             raise InvalidInputError(f"Table {change.after.name} cannot be read: {error}") from error

@@ -16,12 +16,15 @@ from corrie.connection import Connection
 from corrie.errors import InvalidInputError
 from corrie.warehouse import lineage, merge_plan, partitions, rowwise, schemas, workspace
 from corrie.warehouse.draft import Draft
-from corrie.warehouse.importing import log_id
+from corrie.warehouse.logs import log_id
 from corrie.warehouse.merge_plan import OTHER, Plan, Side, Version
 from corrie.warehouse.names import quote
 from corrie.warehouse.sql import Engine
 from corrie.warehouse.stored import StoredTable
 from corrie.warehouse.workspace import listed, same, with_engine
+
+# A merge may rewrite a whole table, so a server gives it longer than a query.
+_SECONDS_PER_SQL_SECOND = 30
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,10 @@ def merge(
     }
     versions = (d.version() for d in (_Delta.between(ancestor, ancestor), *deltas.values()))
     plan = merge_plan.plan(*versions)
+    seconds = _SECONDS_PER_SQL_SECOND * connection.settings.sql_seconds
     for side, key in plan.upserts:
         find_key = partial(_shared_key, ancestor, deltas[side], deltas[OTHER[side]], key)
-        if example := with_engine(connection, find_key):
+        if example := with_engine(connection, find_key, seconds):
             raise EntryConflictError(
                 f"the {side} upserted a key that is among the {OTHER[side]}'s new rows ({example})"
             )
@@ -99,7 +103,7 @@ def merge(
 
     if any(rewritten.values()):
         try:
-            with_engine(connection, rewrite)
+            with_engine(connection, rewrite, seconds)
         except InvalidInputError as error:
             cause = str(error).removesuffix(" Nothing was written.")
             raise EntryConflictError(f"a feature cannot be replayed. {cause}") from error

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyiceberg.partitioning import PARTITION_FIELD_ID_START, PartitionField, PartitionSpec
+from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.transforms import IdentityTransform, Transform, VoidTransform, parse_transform
 from pyiceberg.types import DoubleType, FloatType, IcebergType, UUIDType
@@ -78,9 +78,12 @@ def describe(spec: PartitionSpec, schema: Schema) -> tuple[str, ...]:
 
 
 def spec_for(
-    wanted: Iterable[Term], known: Sequence[PartitionSpec], schema: Schema
+    wanted: Iterable[Term], known: Sequence[PartitionSpec], schema: Schema, last_id: int
 ) -> PartitionSpec:
-    """The known spec with these terms, or a new one that shares the known specs' field ids."""
+    """The known spec with these terms, or a new one that shares the known specs' field ids.
+
+    `last_id` is the highest that the table ever gave, perhaps in a spec that is gone.
+    """
     wanted = list(wanted)
     for spec in known:
         if terms(spec) == wanted:
@@ -91,7 +94,7 @@ def spec_for(
         same = (f for f in used if (f.source_id, f.transform) == (source, transform))
         field = next(same, None)
         if field is None:
-            field_id = max((f.field_id + 1 for f in used), default=PARTITION_FIELD_ID_START)
+            field_id = 1 + max([last_id, *(f.field_id for f in used)])
             name = _field_name(source, transform, schema, {f.name for f in used})
             field = PartitionField(source, field_id, transform, name)
             used.append(field)

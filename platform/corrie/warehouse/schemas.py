@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import re
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ from pyiceberg.types import (
 )
 
 from corrie.errors import InvalidInputError, NotFoundError
+from corrie.warehouse import limits
 
 # Takes a count, and returns the first of that many field ids that nobody else will get.
 Reserve = Callable[[int], int]
@@ -49,22 +51,49 @@ def iceberg_type(arrow: pa.DataType) -> IcebergType:
 def with_fields(schema: Schema, fields: Iterable[NestedField]) -> Schema:
     """A schema of these fields, with those of `schema`'s identifier fields that are left."""
     fields = tuple(fields)
-    seen: set[str] = set()
-    for name in (field.name for field in fields):
-        if not name.strip():
-            raise InvalidInputError("A column needs a name.")
-        if name.casefold() in seen:
-            raise InvalidInputError(
-                f"There is already a column named {name!r} (SQL ignores case). Choose another name."
-            )
-        if name.casefold() in _RESERVED:
-            raise InvalidInputError(f"Corrie keeps the column name {name!r} for itself. Rename it.")
-        seen.add(name.casefold())
     if not fields:
         raise InvalidInputError("A table needs at least one column.")
+    if kept := next((f.name for f in fields if f.name.casefold() in _RESERVED), None):
+        raise InvalidInputError(f"Corrie keeps the column name {kept!r} for itself. Rename it.")
+    _check_fields(fields, (), set(), set())
     required = {id_ for id_, field in index_by_id(Schema(*fields)).items() if field.required}
     identifiers = [id_ for id_ in schema.identifier_field_ids if id_ in required]
     return Schema(*fields, identifier_field_ids=identifiers)
+
+
+def _check_fields(
+    fields: Sequence[NestedField], within: tuple[str, ...], ids: set[int], paths: set[str]
+) -> None:
+    """Refuse, at any depth, the names and ids that SQL or Iceberg could not tell apart."""
+    if within:
+        limits.DEPTH.check(len(within), f"Column {within[0]!r}")
+    for field in fields:
+        name, path = field.name, ".".join((*within, field.name))
+        limits.NAME.check(len(name), f"The column name {path[:20] + '...'!r}")
+        if not name.strip() or re.search("[\0\ud800-\udfff]", name):
+            raise InvalidInputError(f"{path!r} cannot name a column or a field. Rename it.")
+        if path.casefold() in paths:
+            raise InvalidInputError(
+                f"There is already a column named {path!r} (SQL ignores case). Choose another name."
+            )
+        if field.field_id in ids or field.field_id < 0:
+            raise InvalidInputError(f"Column {path!r} needs a field id of its own, from 0 up.")
+        paths.add(path.casefold())
+        ids.add(field.field_id)
+        limits.COLUMNS.check(len(ids), "The table")
+        if inner := children(field.field_type):
+            _check_fields(inner, (*within, name), ids, paths)
+        elif not field.field_type.is_primitive:
+            raise InvalidInputError(f"Column {path!r} is a struct, and needs a field.")
+
+
+def children(kind: IcebergType) -> Sequence[NestedField]:
+    """A struct's fields, a list's element, or a map's key and value."""
+    if isinstance(kind, ListType):
+        return (kind.element_field,)
+    if isinstance(kind, MapType):
+        return (kind.key_field, kind.value_field)
+    return kind.fields if isinstance(kind, StructType) else ()
 
 
 def lookup(schema: Schema, name: str) -> NestedField | None:

@@ -6,6 +6,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from pyiceberg.avro.file import AvroOutputFile
@@ -56,6 +57,11 @@ class FileChanges:
             return Operation.APPEND
         return Operation.OVERWRITE if self.added or self.adopted else Operation.DELETE
 
+    @property
+    def only_appends(self) -> bool:
+        """Whether the manifests that this snapshot writes tell all that it changes."""
+        return self.operation == Operation.APPEND and not self.adopted
+
 
 class _OneBlock(AvroOutputFile[ManifestEntry]):
     """pyiceberg compresses each entry by itself, which makes a manifest large and slow to read."""
@@ -78,6 +84,10 @@ class _ManifestWriter(ManifestWriterV2):
         schema = self._with_partition(2)
         return _OneBlock(self._output_file, schema, "manifest_entry", metadata=self._meta)
 
+    @property
+    def _meta(self) -> dict[str, str]:
+        return super()._meta | {"schema-id": str(self._schema.schema_id)}
+
 
 class _DeleteManifestWriter(_ManifestWriter):
     def content(self) -> ManifestContent:
@@ -92,7 +102,10 @@ def with_snapshot(
     metadata: TableMetadataV2, before: StoredTable | None, changes: FileChanges, uploads: Uploads
 ) -> TableMetadataV2:
     """Write the manifests for these changes, and make them the current snapshot."""
-    snapshot_id, parent_id = metadata.new_snapshot_id(), metadata.current_snapshot_id
+    snapshot_id = metadata.new_snapshot_id()
+    # An engine that races with this commit looks in its manifests for what it did to its parent.
+    # Given no parent, it knows that it cannot tell, and does not commit over rewritten files.
+    parent_id = metadata.current_snapshot_id if changes.only_appends else None
     sequence = 1 + max(
         [metadata.last_sequence_number, *(m.sequence_number for m in changes.adopted)]
     )
@@ -167,12 +180,14 @@ def pruned(metadata: TableMetadataV2) -> TableMetadataV2:
         appended = snapshot.summary is not None and snapshot.summary.operation == Operation.APPEND
         parent = snapshot.parent_snapshot_id
         snapshot = metadata.snapshot_by_id(parent) if appended and parent else None
-    lists = ("snapshots", "snapshot_log", "statistics", "partition_statistics")
+    lists = ("snapshots", "statistics", "partition_statistics")
     update = {
         name: [item for item in getattr(metadata, name) if item.snapshot_id in kept]
         for name in lists
     }
-    return metadata.model_copy(update=update | {"metadata_log": []})
+    # With a gap in the log, a read as of some time would get an earlier snapshot.
+    log = takewhile(lambda logged: logged.snapshot_id in kept, reversed(metadata.snapshot_log))
+    return metadata.model_copy(update=update | {"snapshot_log": [*log][::-1], "metadata_log": []})
 
 
 def live_files(manifest: ManifestFile) -> int:

@@ -1,5 +1,6 @@
 """One committed version of a table: its Iceberg metadata and the files that it names."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -7,7 +8,6 @@ from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.manifest import (
     DataFile,
     ManifestContent,
@@ -16,7 +16,7 @@ from pyiceberg.manifest import (
     read_manifest_list,
 )
 from pyiceberg.schema import Schema
-from pyiceberg.table import FileScanTask, Table
+from pyiceberg.table import FileScanTask
 from pyiceberg.table.delete_file_index import DeleteFileIndex
 from pyiceberg.table.metadata import TableMetadataV2
 from pyiceberg.table.snapshots import Snapshot
@@ -24,14 +24,15 @@ from pyiceberg.table.snapshots import Snapshot
 from corrie.catalog.model import Entry
 from corrie.checkout import Checkout
 from corrie.connection import Connection
-from corrie.errors import CorrieError, CorruptDataError
+from corrie.errors import CorrieError, CorruptDataError, FormatVersionError
 from corrie.storage.store import Store
 from corrie.warehouse import schemas
 from corrie.warehouse.fileio import TableIO
 from corrie.warehouse.lineage import Lineage
-from corrie.warehouse.names import split_name, table_name
+from corrie.warehouse.names import table_name
 
 KIND = "table"
+FORMAT_VERSION = 2  # Iceberg's
 
 T = TypeVar("T")
 
@@ -107,11 +108,6 @@ class StoredTable:
             for e in data
         ]
 
-    def iceberg(self) -> Table:
-        """The same version as a read-only pyiceberg table."""
-        location = self.entry.location
-        return Table(split_name(self.name), self.metadata, location, self.io, NoopCatalog("corrie"))
-
     def _entries_of(self, content: ManifestContent) -> Iterator[ManifestEntry]:
         return (e for m in self.manifests() if m.content == content for e in self.entries(m))
 
@@ -143,7 +139,12 @@ class _Object:
 @lru_cache(maxsize=256)
 def _metadata(stored: _Object) -> TableMetadataV2:
     content = stored.io.read(stored.location)
-    return stored.parsed(lambda: TableMetadataV2.model_validate_json(content))
+    try:
+        return stored.parsed(lambda: TableMetadataV2.model_validate_json(content))
+    except CorruptDataError:
+        version = stored.parsed(lambda: int(json.loads(content)["format-version"]))
+        FormatVersionError.check(stored.location, version, FORMAT_VERSION)
+        raise
 
 
 @lru_cache(maxsize=256)

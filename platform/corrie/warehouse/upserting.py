@@ -10,7 +10,8 @@ from corrie.warehouse.deleting import mark, unmarked
 from corrie.warehouse.draft import Draft
 from corrie.warehouse.names import quote
 from corrie.warehouse.sql import Engine, literal, prune
-from corrie.warehouse.workspace import counted, listed, same, stream
+from corrie.warehouse.wording import counted
+from corrie.warehouse.workspace import listed, same, stream
 
 INPUT = "corrie_input"
 

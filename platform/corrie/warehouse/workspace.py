@@ -16,6 +16,7 @@ from corrie.warehouse.files import Reading
 from corrie.warehouse.names import quote
 from corrie.warehouse.snapshots import live_rows
 from corrie.warehouse.sql import Engine, literal
+from corrie.warehouse.sql.deadline import Deadline
 from corrie.warehouse.stored import StoredTable
 
 _BATCH_ROWS = ROW_GROUP_ROWS // 4
@@ -24,18 +25,24 @@ _BATCH_BYTES = 16 << 20
 T = TypeVar("T")
 
 
-def with_engine(connection: Connection, work: Callable[[Engine], T]) -> T:
+def with_engine(
+    connection: Connection, work: Callable[[Engine], T], server_seconds: float | None = None
+) -> T:
     """Run `work` in an engine that spills to disk early, so that memory does not grow with rows.
 
-    What cannot spill, such as very wide rows, is done again with more memory.
+    What cannot spill, such as very wide rows, is done again with more memory. A server stops
+    the work after `server_seconds`.
     """
+    deadline = Deadline(server_seconds if connection.serves_caller else None)
     threads = min(os.cpu_count() or 1, 4)
+    memory = f"{max(threads, 2) * 128}MB"
     try:
-        with Engine(connection, threads=threads, memory_limit=f"{max(threads, 2) * 128}MB") as lean:
+        with Engine(connection, deadline, threads=threads, memory_limit=memory) as lean:
             return work(lean)
     except LimitError:
+        deadline.check()
         capped = {"memory_limit": f"{connection.settings.sql_memory_bytes}B"}
-        with Engine(connection, **(capped if connection.serves_caller else {})) as roomy:
+        with Engine(connection, deadline, **(capped if connection.serves_caller else {})) as roomy:
             return work(roomy)
 
 
@@ -55,7 +62,9 @@ def read_file(
     """The live rows of one data file, in pieces of about the same size whatever their width."""
     width = task.file.file_size_in_bytes // max(task.file.record_count, 1) + 1
     rows = min(max(_BATCH_BYTES // width, 16), _BATCH_ROWS)
-    return stream(engine.scan(table, [task], origin=origin), rows)
+    for piece in stream(engine.scan(table, [task], origin=origin), rows):
+        engine.deadline.check()
+        yield piece
 
 
 def read_files(
@@ -111,7 +120,3 @@ def show_key(engine: Engine, source: str, key: Sequence[str]) -> str | None:
         values = ("NULL" if value is None else value[:80] for value in row)
         return ", ".join(f"{name}={value}" for name, value in zip(key, values, strict=True))
     return None
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

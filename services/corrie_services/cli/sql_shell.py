@@ -14,6 +14,7 @@ from rich.cells import cell_len
 from corrie.checkout import Checkout
 from corrie.errors import CorrieError, InvalidInputError
 from corrie.warehouse.sql import Engine, rendering
+from corrie.warehouse.wording import counted
 from corrie_services.cli.output import printable, short
 
 _TABLE_ROWS = 1000
@@ -39,13 +40,13 @@ class Shell:
             with ThreadPoolExecutor(1) as thread:
                 printing = thread.submit(self._print, result, state.commit)
                 try:
-                    written = printing.result()
+                    sent = printing.result()
                 finally:
                     while not printing.done():
                         engine.db.interrupt()
                         wait([printing], timeout=0.1)
-        rows = f"{written.rows:,} row{'s' * (written.rows != 1)}"
-        if written.truncated:
+        rows = counted(sent.rows, "row")
+        if sent.truncated:
             click.echo(f"Only the first {rows}. Raise --max-rows, or use --format csv.", err=True)
         elif self.format == "table":
             click.echo(f"{rows} at {short(state.commit)}", err=True)
@@ -112,13 +113,13 @@ class Shell:
             readline.set_completer(complete)
             readline.parse_and_bind("tab: complete")
 
-    def _print(self, result: duckdb.DuckDBPyRelation, commit: str) -> rendering.Written:
+    def _print(self, result: duckdb.DuckDBPyRelation, commit: str) -> rendering.Sent:
         if self.format == "table":
             return self._print_table(result, commit)
         reply = rendering.Reply(self.format, commit, self.max_rows)
         return rendering.write(result, sys.stdout.buffer, reply)
 
-    def _print_table(self, result: duckdb.DuckDBPyRelation, commit: str) -> rendering.Written:
+    def _print_table(self, result: duckdb.DuckDBPyRelation, commit: str) -> rendering.Sent:
         cap = _TABLE_ROWS if self.max_rows is None else self.max_rows
         rows = rendering.as_text(result.limit(cap + 1)).fetchall()
         header, *body = ([_cell(value) for value in row] for row in [result.columns, *rows[:cap]])
@@ -126,7 +127,7 @@ class Shell:
         numbers = [rendering.is_number(type) for type in result.types]
         for row in [header, ["-" * width for width in widths], *body]:
             click.echo("  ".join(map(_padded, row, widths, numbers)).rstrip())
-        return rendering.Written(commit, len(body), truncated=len(rows) > cap)
+        return rendering.Sent(commit, len(body), truncated=len(rows) > cap)
 
 
 def _split(text: str) -> list[str]:

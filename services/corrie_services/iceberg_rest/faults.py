@@ -1,6 +1,12 @@
 """Errors under the names that the protocol gives them. A reply's `type` is the class's name."""
 
-from corrie.errors import AlreadyExistsError, ConflictError, InvalidInputError, NotFoundError
+from corrie.errors import (
+    AlreadyExistsError,
+    ConflictError,
+    CorrieError,
+    InvalidInputError,
+    NotFoundError,
+)
 
 
 class NoSuchWarehouseException(NotFoundError):
@@ -25,6 +31,10 @@ class NamespaceNotEmptyException(ConflictError):
 
 class CommitFailedException(ConflictError):
     """Not a StaleError, which the server would retry: the client must load the table again."""
+
+
+class CommitStateUnknownException(CorrieError):
+    """Not a 503, after which a client would send the commit again, and take 409 for a failure."""
 
 
 class UnprocessableEntityException(InvalidInputError):

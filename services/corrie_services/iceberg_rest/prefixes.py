@@ -3,8 +3,10 @@
 An engine keeps the credentials of its first load, and takes the place to write from the latest
 reply, whether to a commit or to a refresh. So each new prefix lies inside the one before. Older
 credentials then cover the new place, and newer ones never cover what is already committed.
+Its name is random, or a commit could put files where the next prefix will be.
 """
 
+import secrets
 import time
 from dataclasses import dataclass
 
@@ -37,7 +39,7 @@ class Prefixes:
             if last and not last.committed:
                 prefix = last.prefix
             elif last and last.prefix.count("/") < _DEEPEST:
-                prefix = last.prefix + "w/"
+                prefix = f"{last.prefix}{secrets.token_urlsafe(4)}/"
             else:
                 prefix = layout.fresh_prefix(KIND, self.table_id)
             sql.execute(engine_writes.delete().where(*self._mine))

@@ -1,33 +1,26 @@
 """Loads, creates, changes, renames and drops tables for other engines."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
-from pyiceberg.table.metadata import TableMetadata
-
-from corrie.catalog import rights
 from corrie.catalog.model import Change, Entry, State
 from corrie.checkout import Checkout, retry_races
 from corrie.errors import (
-    AccessDeniedError,
     AlreadyExistsError,
     CorruptDataError,
     InvalidInputError,
     StaleError,
+    UnavailableError,
 )
 from corrie.storage import layout
-from corrie.storage.credentials import narrowed
 from corrie.warehouse import external, tables
 from corrie.warehouse.fileio import TableIO, Uploads
 from corrie.warehouse.names import table_name
 from corrie.warehouse.stored import KIND, StoredTable
-from corrie_services.iceberg_rest import faults, namespaces, strays, updates
+from corrie_services.iceberg_rest import faults, namespaces, strays, updates, vending
 from corrie_services.iceberg_rest.messages import CommitTable, CreateTable, RenameTable
 from corrie_services.iceberg_rest.prefixes import Prefixes
+from corrie_services.iceberg_rest.vending import Json
 
-Json = dict[str, Any]
 Name = tuple[str, str]
 """A namespace and a table, as a request spells them."""
 
@@ -46,14 +39,16 @@ def find(state: State, name: Name) -> Entry:
 def load(checkout: Checkout, name: Name) -> Json:
     """A table's metadata, with credentials to read it and, for who may, to write it."""
     entry = find(checkout.state(), name)
-    prefix = _write_prefix(checkout, entry.name, entry.id)
-    return _version(checkout, entry, prefix) | _access(checkout, entry.id, prefix)
+    prefix = vending.write_prefix(checkout, entry.name, entry.id)
+    return vending.version(checkout, entry, prefix) | vending.access(checkout, entry.id, prefix)
 
 
 def credentials(checkout: Checkout, name: Name) -> Json:
     """New credentials, for an engine whose own are about to end."""
     entry = find(checkout.state(), name)
-    access = _access(checkout, entry.id, _write_prefix(checkout, entry.name, entry.id))
+    access = vending.access(
+        checkout, entry.id, vending.write_prefix(checkout, entry.name, entry.id)
+    )
     return {"storage-credentials": access["storage-credentials"]}
 
 
@@ -61,21 +56,24 @@ def create(checkout: Checkout, namespace: str, request: CreateTable) -> Json:
     """Create a table, or only stage it for a first commit that brings its data."""
     state, table_id = checkout.state(), layout.new_id()
     name = _new_name(state, (namespace, request.name))
-    _require_write(checkout, name, table_id)
+    vending.require_write(checkout, name, table_id)
     exists = faults.AlreadyExistsException(f"The table {name} already exists.")
     if state.get(KIND, name):
         raise exists
-    metadata = updates.created(request, table_id, _uri(checkout, layout.prefix(KIND, table_id)))
+    metadata = updates.created(
+        request, table_id, vending.uri(checkout, layout.prefix(KIND, table_id))
+    )
     prefix = Prefixes(checkout, table_id).open()
-    access = _access(checkout, table_id, prefix)
+    access = vending.access(checkout, table_id, prefix)
     if request.stage_create:
-        return {"metadata": _placed(checkout, metadata, prefix)} | access
+        return {"metadata": vending.placed(checkout, metadata, prefix)} | access
     entry = external.accept(checkout.connection, name, table_id, None, metadata)
+    reply = vending.version(checkout, entry, prefix) | access
     try:
-        checkout.commit([Change(None, entry)], f"Create {name} from an Iceberg client")
+        _land(checkout, [Change(None, entry)], f"Create {name} from an Iceberg client")
     except StaleError as error:
         raise exists from error
-    return _version(checkout, entry, prefix) | access
+    return reply
 
 
 def commit(checkout: Checkout, requests: Sequence[tuple[Name, CommitTable]]) -> list[Json]:
@@ -96,11 +94,13 @@ def commit(checkout: Checkout, requests: Sequence[tuple[Name, CommitTable]]) -> 
                 accepted[key] = plan.accept()
             changes.append(Change(plan.before, accepted[key]))
             prefixes.append(plan.close_prefix())
+        # Made first, so that nothing can fail once the commit is in.
+        entries = [change.after for change in changes if change.after]
+        replies = [vending.version(checkout, *pair) for pair in zip(entries, prefixes, strict=True)]
         if real := [change for change in changes if change.before != change.after]:
             names = ", ".join(change.key[1] for change in real)
-            checkout.commit(real, f"Change {names} from an Iceberg client")
-        entries = [change.after for change in changes if change.after]
-        return [_version(checkout, *pair) for pair in zip(entries, prefixes, strict=True)]
+            _land(checkout, real, f"Change {names} from an Iceberg client")
+        return replies
 
     return retry_races(attempt)
 
@@ -132,10 +132,10 @@ class _Plan:
             self.name = self.before.name
         self.id = self.before.id if self.before else updates.assigned_id(request) or layout.new_id()
         # First, since what follows reads the table with the lake's own keys.
-        _require_write(checkout, self.name, self.id)
+        vending.require_write(checkout, self.name, self.id)
         self._table = StoredTable.load(connection, self.before) if self.before else None
         base = external.served(connection, self._table) if self._table else None
-        folder = _uri(checkout, layout.prefix(KIND, self.id))
+        folder = vending.uri(checkout, layout.prefix(KIND, self.id))
         self._metadata = updates.applied(base, request, self.id, folder)
 
     def accept(self) -> Entry:
@@ -166,55 +166,14 @@ class _Plan:
         return latest
 
 
+def _land(checkout: Checkout, changes: list[Change], message: str) -> None:
+    try:
+        checkout.commit(changes, message)
+    except UnavailableError as error:
+        raise faults.CommitStateUnknownException(
+            f"{error} The commit may have landed. Load the table to see."
+        ) from error
+
+
 def _new_name(state: State, name: Name) -> str:
     return table_name(f"{namespaces.require(state, name[0])}.{name[1]}")
-
-
-def _require_write(checkout: Checkout, name: str, table_id: str) -> None:
-    checkout.require_writable()
-    with checkout.connection.database.write() as sql:
-        rights.claim(sql, checkout.connection.principal, KIND, table_id, name)
-
-
-def _write_prefix(checkout: Checkout, name: str, table_id: str) -> str | None:
-    try:
-        _require_write(checkout, name, table_id)
-    except (AccessDeniedError, InvalidInputError):
-        return None
-    return Prefixes(checkout, table_id).open()
-
-
-def _uri(checkout: Checkout, prefix: str) -> str:
-    return checkout.connection.storage.root.uri(prefix).rstrip("/")
-
-
-def _version(checkout: Checkout, entry: Entry, prefix: str | None) -> Json:
-    table = StoredTable.load(checkout.connection, entry)
-    metadata = _placed(checkout, external.served(checkout.connection, table), prefix)
-    return {"metadata-location": entry.location, "metadata": metadata}
-
-
-def _placed(checkout: Checkout, metadata: TableMetadata, prefix: str | None) -> Json:
-    """The metadata as JSON, telling a writer to put its files under `prefix`."""
-    result = json.loads(metadata.model_dump_json())
-    if prefix:
-        result["location"] = _uri(checkout, prefix)
-    return result
-
-
-def _access(checkout: Checkout, table_id: str, prefix: str | None) -> Json:
-    connection, folder = checkout.connection, layout.prefix(KIND, table_id)
-    if prefix:
-        beside_data = f"{folder}*/{layout.STRAY_DELETES}"
-        keys = narrowed(connection.storage.root.credentials, folder, prefix, beside_data)
-        keys = replace(keys, endpoint=connection.settings.s3_public_endpoint or keys.endpoint)
-    else:
-        keys = connection.storage.vendor.read(KIND, table_id)
-    config = keys.iceberg_properties() | {
-        "client.region": keys.region,
-        "s3.session-token-expires-at-ms": str(int((keys.expires_at or 0) * 1000)),
-    }
-    # Given a single entry, DuckDB would use it only under the served location.
-    places = filter(None, (folder, prefix))
-    vended = [{"prefix": _uri(checkout, place), "config": config} for place in places]
-    return {"config": config, "storage-credentials": vended}

@@ -3,17 +3,21 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from pyiceberg import exceptions
 from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC
 from pyiceberg.table import update as iceberg
 from pyiceberg.table.metadata import TableMetadata, TableMetadataV2, new_table_metadata
+from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from corrie.errors import CorrieError, InvalidInputError
 from corrie_services.iceberg_rest.faults import CommitFailedException
 from corrie_services.iceberg_rest.messages import CommitTable, CreateTable
+
+T = TypeVar("T")
 
 _CHOSEN_LOCATION = "Corrie chooses where a table's files lie. Leave the location out."
 
@@ -57,8 +61,9 @@ def applied(
         for update in request.updates:
             _check(update, start, table_id, location)
         updates = tuple(_of_what_exists(request.updates, start))
-        result = iceberg.update_table_metadata(start, updates, enforce_validation=True)
+        result = _each_once(iceberg.update_table_metadata(start, updates, enforce_validation=True))
         result.schema().check_format_version_compatibility(result.format_version)
+        _check_reachable(added_snapshots(request), result)
         return result
 
 
@@ -80,28 +85,91 @@ def _check(update: iceberg.TableUpdate, base: TableMetadataV2, table_id: str, fo
         raise InvalidInputError(_CHOSEN_LOCATION)
     if isinstance(update, iceberg.AddSchemaUpdate) and base.schema_by_id(update.schema_.schema_id):
         raise CommitFailedException("Another writer has added a schema. Load the table again.")
+    if isinstance(update, iceberg.AddPartitionSpecUpdate):
+        _check_unused(base.specs().get(update.spec.spec_id), update.spec, "a partition spec")
+    if isinstance(update, iceberg.AddSortOrderUpdate):
+        order = update.sort_order
+        _check_unused(base.sort_order_by_id(order.order_id), order, "a sort order")
+    if isinstance(update, iceberg.SetSnapshotRefUpdate) and (
+        update.ref_name == MAIN_BRANCH and update.type != SnapshotRefType.BRANCH
+    ):
+        raise InvalidInputError("A table's own `main` is a branch, and cannot be a tag.")
     if isinstance(update, iceberg.AddSnapshotUpdate):
         number = update.snapshot.sequence_number or 0
         if base.last_sequence_number and number <= base.last_sequence_number:
             raise CommitFailedException("Another writer has added data. Load the table again.")
 
 
+def _check_unused(known: object, added: object, what: str) -> None:
+    if known is not None and known != added:
+        raise CommitFailedException(f"Another writer has added {what}. Load the table again.")
+
+
+def _check_reachable(added: list[Snapshot], result: TableMetadata) -> None:
+    """Corrie keeps no snapshot that no ref leads to, so accepting one would lose its rows."""
+    reached = set()
+    for ref in result.refs.values():
+        snapshot = result.snapshot_by_id(ref.snapshot_id)
+        while snapshot and snapshot.snapshot_id not in reached:
+            reached.add(snapshot.snapshot_id)
+            parent = snapshot.parent_snapshot_id
+            snapshot = None if parent is None else result.snapshot_by_id(parent)
+    if any(snapshot.snapshot_id not in reached for snapshot in added):
+        raise InvalidInputError(
+            "A snapshot cannot be staged. Write to a branch of the lake, and merge that."
+        )
+
+
+def _each_once(metadata: TableMetadata) -> TableMetadata:
+    """pyiceberg lists a spec or an order twice if it is added again."""
+    orders = {order.order_id: order for order in metadata.sort_orders}
+    lists = {"partition_specs": [*metadata.specs().values()], "sort_orders": [*orders.values()]}
+    return metadata.model_copy(update=lists)
+
+
 def _of_what_exists(
     updates: list[iceberg.TableUpdate], base: TableMetadataV2
 ) -> Iterator[iceberg.TableUpdate]:
     """Removing what is already gone is no error in Iceberg, though it is one in pyiceberg."""
-    keys, ids = set(base.properties), {snapshot.snapshot_id for snapshot in base.snapshots}
+    keys, snapshots = set(base.properties), {snapshot.snapshot_id for snapshot in base.snapshots}
+    schemas, specs = {schema.schema_id for schema in base.schemas}, set(base.specs())
+    counted = {file.snapshot_id for file in base.statistics}
+    counted_by_partition = {file.snapshot_id for file in base.partition_statistics}
     for update in updates:
-        if isinstance(update, iceberg.SetPropertiesUpdate):
-            keys |= update.updates.keys()
-        elif isinstance(update, iceberg.AddSnapshotUpdate):
-            ids.add(update.snapshot.snapshot_id)
-        elif isinstance(update, iceberg.RemovePropertiesUpdate):
-            update = iceberg.RemovePropertiesUpdate(removals=[*keys & set(update.removals)])
-            keys -= set(update.removals)
-        elif isinstance(update, iceberg.RemoveSnapshotsUpdate):
-            update = update.model_copy(update={"snapshot_ids": [*ids & set(update.snapshot_ids)]})
+        match update:
+            case iceberg.SetPropertiesUpdate():
+                keys |= update.updates.keys()
+            case iceberg.AddSnapshotUpdate():
+                snapshots.add(update.snapshot.snapshot_id)
+            case iceberg.SetStatisticsUpdate():
+                counted.add(update.statistics.snapshot_id)
+            case iceberg.SetPartitionStatisticsUpdate():
+                counted_by_partition.add(update.partition_statistics.snapshot_id)
+            case iceberg.RemovePropertiesUpdate():
+                update = update.model_copy(update={"removals": _taken(keys, update.removals)})
+            case iceberg.RemoveSnapshotsUpdate():
+                ids = _taken(snapshots, update.snapshot_ids)
+                counted.difference_update(ids)
+                update = update.model_copy(update={"snapshot_ids": ids})
+            case iceberg.RemoveSchemasUpdate():
+                ids = _taken(schemas, update.schema_ids)
+                update = update.model_copy(update={"schema_ids": ids})
+            case iceberg.RemovePartitionSpecsUpdate():
+                update = update.model_copy(update={"spec_ids": _taken(specs, update.spec_ids)})
+            case iceberg.RemoveStatisticsUpdate():
+                if not _taken(counted, [update.snapshot_id]):
+                    continue
+            case iceberg.RemovePartitionStatisticsUpdate():
+                if not _taken(counted_by_partition, [update.snapshot_id]):
+                    continue
         yield update
+
+
+def _taken(present: set[T], wanted: list[T]) -> list[T]:
+    """Take from `present` those of `wanted` that it has."""
+    found = present.intersection(wanted)
+    present -= found
+    return list(found)
 
 
 @contextmanager

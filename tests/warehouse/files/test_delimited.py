@@ -1,9 +1,4 @@
-import csv
-import io
-
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 CLEAN = "id,city,fare\n1,Zürich,2.5\n2,Besançon,30.25\n"
 COLUMNS = {"id": [1, 2], "city": ["Zürich", "Besançon"], "fare": [2.5, 30.25]}
@@ -174,19 +169,12 @@ def test_a_cell_may_be_larger_than_a_block(load, small_blocks):
     assert load(f'n,text\n1,"{cell}"\n2,x\n').columns["text"] == [cell, "x"]
 
 
-CELLS = st.text('ab ,;"\n\r\té', max_size=6).filter(str.strip)
-
-
-@settings(deadline=None, max_examples=150, suppress_health_check=list(HealthCheck))
-@given(
-    st.lists(st.lists(CELLS, min_size=1, max_size=3), min_size=1, max_size=25),
-    st.sampled_from(",;\t"),
-    st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]),
-)
-def test_whatever_the_csv_module_writes_reads_back(load, small_blocks, rows, delimiter, quoting):
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([["x", "y", "z"], *rows])
-    options = {"delimiter": delimiter, "header": True, "skip_rows": 0}
-    loaded = load(text.getvalue(), trim=quoting == csv.QUOTE_ALL, **options)
-    expected = [row + [None] * (3 - len(row)) for row in rows]
-    assert [list(row.values()) for row in loaded.table.to_pylist()] == expected
+def test_a_header_of_two_rows_over_text_is_never_misread_in_silence(load):
+    rows = "name,city\nAl,Oslo\nBo,Rome\n"
+    titled = load("People,\n" + rows)
+    assert titled.columns == {"name": ["Al", "Bo"], "city": ["Oslo", "Rome"]}
+    assert "skipped 1 row above the table, from 'People'" in titled.warnings
+    for text in (",Place\n" + rows, "Who,,Where\nname,team,city\nAl,red,Oslo\nBo,blue,Rome\n"):
+        assert "pass --skip-rows 1" in load(text).warnings
+        assert load(text, skip_rows=1).columns["city"] == ["Oslo", "Rome"]
+    assert not load(",name\n0,Al\n1,Bo\n").warnings

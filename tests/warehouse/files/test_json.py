@@ -108,3 +108,13 @@ def test_a_broken_record_is_refused_at_its_line(refusal, small_blocks, last, mes
 
 def test_an_array_that_is_cut_short_is_refused(refusal):
     assert "the end of the file" in refusal('[{"v": 1},\n{"v": 2}\n', "a.json")
+
+
+def test_a_number_past_the_range_of_a_double_is_not_read_as_infinity(load, small_blocks):
+    text = '{"v": 0.5}\n' * 40 + '{"v": 1e999}\n'
+    assert load(text, "a.jsonl").columns["v"][-1] == "1E+999"
+
+
+def test_objects_whose_keys_sql_cannot_tell_apart_become_maps(load):
+    loaded = load(lines({"n": 1, "v": {"a": 1, "A": 2}, "w": {"": 3}}), "a.jsonl")
+    assert (loaded.columns["v"], loaded.columns["w"]) == ([[("a", 1), ("A", 2)]], [[("", 3)]])

@@ -1,21 +1,26 @@
 """Reads Avro container files."""
 
+import bz2
+import lzma
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import fastavro
 import pyarrow as pa
 
 from corrie.errors import InvalidInputError
+from corrie.warehouse import limits
 from corrie.warehouse.files.casts import as_json
 from corrie.warehouse.files.parts import BLOCK_ROWS, Part, numbered
 
 # An Arrow type, and what turns a value from fastavro into one that Arrow takes as that type.
 _Mapping = tuple[pa.DataType, Callable[[Any], Any] | None]
 
+_MARKER_BYTES = 16
 _PRIMITIVES = {
     "null": pa.null(),
     "boolean": pa.bool_(),
@@ -44,10 +49,15 @@ _LOGICAL = {
 def open_avro(path: Path, name: str) -> Part:
     """Open a file of records."""
     with path.open("rb") as file:
-        schema = fastavro.parse_schema(fastavro.reader(file).writer_schema)
+        header = fastavro.reader(file)
+        schema = fastavro.parse_schema(header.writer_schema)
+        _check_blocks(file, header.codec, name)
     row, convert = _mapping(schema, {})
     if not pa.types.is_struct(row):
         raise InvalidInputError(f"{name} holds {row} values, not records.")
+    # A few bytes could announce any number of values that take none, and be read for ever.
+    if _is_void(schema, {}):
+        raise InvalidInputError(f"{name} has no field that can hold a value.")
 
     def batches() -> Iterator[pa.RecordBatch]:
         with path.open("rb") as file:
@@ -57,6 +67,56 @@ def open_avro(path: Path, name: str) -> Part:
                 yield pa.RecordBatch.from_struct_array(pa.array(rows, row))
 
     return Part(name, pa.schema(row), lambda: numbered(batches()), "record")
+
+
+def _check_blocks(file: IO[bytes], codec: str, name: str) -> None:
+    """fastavro unpacks each block whole, however large it turns out."""
+    most = limits.AVRO_BLOCK.most
+    while file.read(1):
+        file.seek(-1, 1)
+        _records, size = (fastavro.schemaless_reader(file, "long") for _ in range(2))
+        if not isinstance(size, int) or not 0 <= size <= most:
+            raise limits.AVRO_BLOCK.error(f"A block of {name}")
+        block = file.read(size)
+        limits.AVRO_BLOCK.check(_unpacked_size(block, codec, most), f"A block of {name}")
+        file.seek(_MARKER_BYTES, 1)
+
+
+def _unpacked_size(block: bytes, codec: str, most: int) -> int:
+    """Counted to just past `most`. The other codecs cannot multiply a size by more than 255."""
+    if codec == "deflate":
+        return len(zlib.decompressobj(-15).decompress(block, most + 1))
+    if codec == "bzip2":
+        return len(bz2.BZ2Decompressor().decompress(block, most + 1))
+    if codec == "xz":
+        return len(lzma.LZMADecompressor().decompress(block, most + 1))
+    if codec == "zstandard":
+        stream, size = pa.CompressedInputStream(pa.BufferReader(block), "zstd"), 0
+        while size <= most and (piece := stream.read(1 << 20)):
+            size += len(piece)
+        return size
+    return len(block)
+
+
+def _is_void(schema: Any, named: dict[str, bool]) -> bool:
+    """Whether a value of this type takes no bytes. Raises for an array of such values."""
+    if isinstance(schema, str):
+        return schema == "null" or named.get(schema, False)
+    if isinstance(schema, list):
+        for branch in schema:
+            _is_void(branch, named)
+        return False
+    kind = schema["type"]
+    if kind in ("array", "map"):
+        if _is_void(schema["items" if kind == "array" else "values"], named) and kind == "array":
+            raise ValueError("it has an array whose items can hold no value")
+        return False
+    if kind in ("record", "error"):
+        fields = [_is_void(field["type"], named) for field in schema["fields"]]
+        return named.setdefault(schema["name"], all(fields))
+    if kind == "fixed":
+        return named.setdefault(schema["name"], not schema["size"])
+    return _is_void(kind, named)
 
 
 def _as_text(value: Any) -> str | None:

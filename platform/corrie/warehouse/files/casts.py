@@ -164,6 +164,8 @@ def from_text(text: pa.Array, to: pa.DataType, losses: Losses, zone: str | None)
             huge = text.filter(pc.greater(pc.abs(result), 2.0**53))
             changed = len(matching(text, numbers.TOO_PRECISE)) or len(matching(huge, r"^-?\d+$"))
             losses[LOST_DIGITS] += changed
+        if types.is_floating(to) and len(zeros := text.filter(pc.equal(result, 0))):
+            losses[LOST_DIGITS] += len(matching(zeros, "^[^eE]*[1-9]"))  # too small to hold
         return result
     if is_moment(to) or types.is_time(to):
         if (pc.max(pc.binary_length(text)).as_py() or 0) > (26 if is_moment(to) else 15):

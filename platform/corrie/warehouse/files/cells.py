@@ -69,9 +69,3 @@ def first_misfit(values: pa.Array, attempt: Callable[[pa.Array], object]) -> int
         except MISFITS:
             fails = middle
     return fits
-
-
-def shown(value: object) -> str:
-    """A value as messages quote it: short, and on one line."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")

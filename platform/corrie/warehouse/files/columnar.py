@@ -13,6 +13,8 @@ from corrie.errors import InvalidInputError
 from corrie.warehouse.files.layout import distinct_names
 from corrie.warehouse.files.parts import BLOCK_BYTES, BLOCK_ROWS, Part, numbered, spool
 
+_FIRST_ROWS = 64
+
 
 def open_parquet(path: Path, name: str) -> Part:
     """Open a Parquet file."""
@@ -31,8 +33,15 @@ def open_parquet(path: Path, name: str) -> Part:
 
     def batches() -> Iterator[pa.RecordBatch]:
         with parquet() as file:
+            step = min(rows, _FIRST_ROWS)
             for group in range(metadata.num_row_groups):
-                yield from file.iter_batches(rows, [group])
+                for batch in file.iter_batches(step, [group]):
+                    # A dictionary hides how large the rows are, so steps grow with what is seen.
+                    fitting = len(batch) * 4 * BLOCK_BYTES // max(batch.nbytes, 1)
+                    step = max(1, min(rows, fitting, 16 * step))
+                    file.reader.set_batch_size(step)
+                    batch.validate(full=True)
+                    yield batch
 
     part = Part(name, schema, lambda: numbered(batches()))
     if old:
@@ -72,7 +81,9 @@ def open_orc(path: Path, name: str) -> Part:
 
     def batches() -> Iterator[pa.RecordBatch]:
         file = ORCFile(path)
-        yield from map(file.read_stripe, range(file.nstripes))
+        for batch in map(file.read_stripe, range(file.nstripes)):
+            batch.validate(full=True)
+            yield batch
 
     return Part(name, ORCFile(path).schema, lambda: numbered(batches()))
 

@@ -102,10 +102,11 @@ class DateFormat:
         used = re.findall("%(.?)", spelled)
         groups = re.findall(r"P<(\w)>", "".join(_FIELDS.get(letter, "") for letter in used))
         complete = "Y" in groups and ("m" in groups) != ("b" in groups)
+        complete = complete and ("H" in groups or not set(groups) & set("MSfpz"))
         if not complete or set(used) - set(_FIELDS) or len(groups) != len(set(groups)):
             raise InvalidInputError(
                 f"--date-format is {text!r}. Give day-first, month-first, or a pattern with a "
-                "year and a month, such as %d/%m/%Y."
+                "year and a month, such as %d/%m/%Y. %M is the minute, and needs %H."
             )
         order = None
         if "d" in groups and "m" in groups and groups[0] != "Y":

@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,40 +12,47 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from corrie.errors import InvalidInputError
+from corrie.warehouse import limits
 from corrie.warehouse.files import grid
-from corrie.warehouse.files.cells import nullify, shown
+from corrie.warehouse.files.cells import nullify
 from corrie.warehouse.files.dialect import LINE_END, BadQuote, Dialect, detect
 from corrie.warehouse.files.layout import Layout, Row, plan
 from corrie.warehouse.files.options import ReadOptions
-from corrie.warehouse.files.parts import BLOCK_BYTES, Block, Part, count
+from corrie.warehouse.files.parts import BLOCK_BYTES, BLOCK_CELLS, Block, Part
+from corrie.warehouse.wording import counted, shown
 
 _HEAD_BYTES = 1 << 17
-_LONGEST_ROW = 64 << 20
 
 
 def open_delimited(
     path: Path, name: str, options: ReadOptions, known: Collection[str], usual: str
 ) -> Part:
     """Open a UTF-8 file. `known` are the expected columns, and `usual` the likely delimiter."""
-    offset, line, options = _start(path, options)
+    offset, line, options = _start(path, name, options)
     size = _HEAD_BYTES
     while True:
         with path.open("rb") as file:
             file.seek(offset)
             data = file.read(size)
-        whole = len(data) < size or size > _LONGEST_ROW
-        text = (data if whole else data[: _last_line_end(data)]).decode(errors="ignore")
+        whole = len(data) < size
+        text = (data if whole else data[: _last_line_end(data)]).decode()
         dialect = detect(text, options, usual)
         rows = dialect.head(text, line)
         if whole or len(rows) > 2 or dialect.breaks_on(text):
             break
-        size *= 8
+        if size > limits.ROW.most:
+            if rows:
+                break
+            raise limits.ROW.error(f"{name} line {line}")
+        size = min(size * 8, limits.ROW.most + 1)
     if not rows:
         try:
             list(dialect.rows(text, line))
         except BadQuote as error:
             raise _bad_quote(f"{name} line {error.line}") from error
         raise grid.no_rows(name, options)
+    for row in rows:
+        limits.COLUMNS.check(len(row.cells), f"{name} line {row.line}")
     layout = plan(rows, options, known)
     if re.match(r"(?i)<(!doctype|html|\?xml)", rows[0].filled[0]) and not options.format:
         raise InvalidInputError(f"{name} is HTML or XML, not a table. Export it as CSV.")
@@ -70,19 +76,27 @@ def open_delimited(
     return part
 
 
-def _start(path: Path, options: ReadOptions) -> tuple[int, int, ReadOptions]:
+def _start(path: Path, name: str, options: ReadOptions) -> tuple[int, int, ReadOptions]:
     """The offset and line after a byte-order mark, skipped lines and Excel's `sep=;`."""
     with path.open(encoding="utf-8", newline="") as file:
-        lines = iter(file)
-        first = next(lines, "")
+
+        def length(line: int, text: str) -> int:
+            limits.ROW.check(len(text), f"{name} line {line}")
+            return len(text.encode())
+
+        first = file.readline(limits.ROW.most + 1)
+        offset = length(1, first)
         stated = re.fullmatch(r'\ufeff?"?sep=(.)"?[\r\n]*', first)
         skip = options.skip_rows or bool(stated)
         if stated and not options.delimiter:
             options = replace(options, delimiter=stated[1])
         if not skip:
             return len(codecs.BOM_UTF8) * first.startswith("\ufeff"), 1, options
-        skipped = sum(len(text.encode()) for text in islice(lines, skip - 1))
-        return len(first.encode()) + skipped, skip + 1, options
+        for line in range(2, skip + 1):
+            if not (text := file.readline(limits.ROW.most + 1)):
+                break
+            offset += length(line, text)
+        return offset, skip + 1, options
 
 
 def _last_line_end(data: bytes) -> int:
@@ -118,16 +132,16 @@ class _Scan:
                     data = data[: self._row_end(data)]
                 block = self._regular(data, line) if data else None
                 if block is None:
-                    block, data = self._irregular(data, line, last or size > _LONGEST_ROW)
-                if not data and (last or size > _LONGEST_ROW):
-                    raise InvalidInputError(f"{self.part.where(line)} is longer than 64 MB.")
+                    block, data = self._irregular(data, line, last)
+                if not data:
+                    limits.ROW.check(size, self.part.where(line))
                 yield block
                 line += _line_ends(data)
                 offset += len(data)
-                size = BLOCK_BYTES if data else size * 4
+                size = BLOCK_BYTES if data else min(size * 4, limits.ROW.most + 1)
         if self.short_rows:
             self.part.warnings["short"] = (
-                f"{self.part.name}: {count(self.short_rows, 'short row')} filled with NULL, "
+                f"{self.part.name}: {counted(self.short_rows, 'short row')} filled with NULL, "
                 f"the first on line {self.first_short}."
             )
 
@@ -205,7 +219,7 @@ class _Scan:
         try:
             for row, used in self.dialect.rows(text, line):
                 rows.append(row if len(row.cells) == self.layout.columns else self._fitted(row))
-                if used > BLOCK_BYTES // 4:
+                if used > BLOCK_BYTES // 4 or len(rows) * self.layout.columns > BLOCK_CELLS:
                     break  # Python's strings take many times the room.
         except BadQuote as error:
             if last or not error.unclosed:

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
+from corrie.warehouse import limits
 from corrie.warehouse.files.layout import HEAD_ROWS, Row
 from corrie.warehouse.files.options import ReadOptions
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 # In order of preference: text holds a comma far more often than it holds the others.
 _DELIMITERS = "\t;|,"
+# A row is split no further than is needed to refuse it.
+_WIDEST = limits.COLUMNS.most + 1
 
 
 class BadQuote(Exception):
@@ -66,9 +69,9 @@ class Dialect:
                 cells, end = self._quoted(text, offset, line)
                 lines = len(LINE_END.findall(text, offset, end))
             elif self.delimiter == " ":
-                cells = content.split() or [""]
+                cells = content.split(maxsplit=_WIDEST) or [""]
             else:
-                cells = content.split(self.delimiter)
+                cells = content.split(self.delimiter, _WIDEST)
                 cells = [cell.strip(self.padding) for cell in cells] if self.trim else cells
             yield Row(line, cells), end
             offset, line = end, line + lines
@@ -90,6 +93,9 @@ class Dialect:
             offset = found.end()
             if last is not None:
                 return cells, offset
+            if len(cells) > _WIDEST:
+                end = LINE_END.search(text, offset)
+                return cells, end.end() if end else len(text)
         at = line + len(LINE_END.findall(text, start, offset))
         raise BadQuote(at, len(cells), Row(line, cells), start, bool(unclosed.match(text, offset)))
 
@@ -152,5 +158,5 @@ def _is_one_column(dialect: Dialect, text: str, options: ReadOptions) -> bool:
     """Whether commas are the decimal marks of a single named column."""
     if options.delimiter or dialect.delimiter != ",":
         return False
-    name, *lines = LINE_END.split(text.strip())[:HEAD_ROWS]
+    name, *lines = LINE_END.split(text.strip(), HEAD_ROWS)[:HEAD_ROWS]
     return "," not in name and all(re.fullmatch(r"(-?[\d.]+(,\d+)?)?", line) for line in lines)

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from corrie.errors import InvalidInputError
-from corrie.warehouse.files.cells import shown
 from corrie.warehouse.files.parts import BLOCK_BYTES
+from corrie.warehouse.wording import shown
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -51,7 +51,7 @@ def as_utf8(path: Path, name: str, encoding: str | None, scratch: Path) -> Text:
             if declared or _mostly_utf8(sample):
                 raise
         encoding = _guess(sample)
-        word = re.search(r"\w*[^\x00-\x7f][\w ]*", sample.decode(encoding, "ignore"))
+        word = re.search(r"\w{0,30}[^\x00-\x7f][\w ]*", sample.decode(encoding, "ignore"))
         warning = (
             f"{name} is not UTF-8, and was read as {encoding}. "
             f"If {shown(word[0].strip() if word else '')} looks wrong, pass --encoding."

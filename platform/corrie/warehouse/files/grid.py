@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corrie.errors import InvalidInputError
-from corrie.warehouse.files.cells import shown
 from corrie.warehouse.files.layout import Layout, Row
 from corrie.warehouse.files.options import ReadOptions
-from corrie.warehouse.files.parts import Block, Part, count
+from corrie.warehouse.files.parts import Block, Part
+from corrie.warehouse.wording import counted, shown
 
 _TOTAL = r"(?i)(grand |sub)?totals?( général| general)?:?|sum(me)?:?|gesamt(summe)?:?|合計|合计"
 
@@ -32,8 +32,13 @@ def table(
     if layout.titles:
         first = layout.titles[0]
         part.warnings["titles"] = (
-            f"{name}: skipped {count(len(layout.titles), 'row')} above the table, from "
+            f"{name}: skipped {counted(len(layout.titles), 'row')} above the table, from "
             f"{shown(first.filled[0])} on {unit} {first.line}. To change that, pass --skip-rows."
+        )
+    if second := layout.second_header:
+        part.warnings["second header"] = (
+            f"{name}: the header leaves columns unnamed, and {unit} {second.line} was read as "
+            f"data. If that holds the names, pass --skip-rows {second.line - 1}."
         )
     if not layout.header and options.header is None and options.columns is None:
         part.warnings["header"] = (

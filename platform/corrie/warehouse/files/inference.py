@@ -20,12 +20,12 @@ from corrie.warehouse.files.cells import (
     first_misfit,
     matching,
     nullify,
-    shown,
 )
 from corrie.warehouse.files.dates import DateFormat, Dates, Times
 from corrie.warehouse.files.numbers import Numbers
 from corrie.warehouse.files.options import ReadOptions, type_name
 from corrie.warehouse.files.parts import Part
+from corrie.warehouse.wording import shown
 
 _MISSING = pa.array(sorted(MISSING))
 
@@ -99,7 +99,7 @@ class Column:
     @property
     def type(self) -> pa.DataType:
         """The type that the values need; null if there are none."""
-        if self.index not in self.part.untyped | self.part.maybe_dates:
+        if self.index not in self.part.untyped and self.index not in self.part.maybe_dates:
             return self.part.schema.field(self.index).type
         if isinstance(self.evidence, Numbers):
             return self.evidence.readings[self.mark].type

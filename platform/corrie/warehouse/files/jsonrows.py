@@ -11,18 +11,19 @@ import pyarrow.compute as pc
 from pyarrow import json
 
 from corrie.errors import InvalidInputError
+from corrie.warehouse import limits
 from corrie.warehouse.files import jsontext
 from corrie.warehouse.files.casts import Losses, as_json, cast, holdable, widen
-from corrie.warehouse.files.cells import MISFITS, shown
+from corrie.warehouse.files.cells import MISFITS
 from corrie.warehouse.files.options import ReadOptions
 from corrie.warehouse.files.parts import BLOCK_BYTES, Block, Part, spool
+from corrie.warehouse.wording import shown
 
 # Nested objects with more keys than this are maps: their keys are data.
 _MOST_FIELDS = 200
-_MOST_COLUMNS = 5_000
 _DEEPEST = 20
 # A line that is no object, or a number that Arrow might round.
-_IRREGULAR = r"(^|\n)[^{]|[:,\[]\s*-?(\d{14,}\.|\d{16}|[0.]*[1-9](\.?\d){17})"
+_IRREGULAR = r"(^|\n)[^{]|[:,\[]\s*-?(\d{14,}\.|\d{16}|[0.]*[1-9](\.?\d){17}|[\d.]+[eE][-+]?\d{3})"
 _SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
@@ -46,6 +47,7 @@ def open_json(path: Path, name: str, options: ReadOptions, by_line: bool, scratc
                 types[column] = widen(before, type_)
                 if types[column] == pa.string() and {before, type_} - {pa.null(), pa.string()}:
                     mixed.add(column)
+            limits.JSON_KEYS.check(len(types), name)
             yield Block(pa.record_batch(columns or {"": pa.nulls(len(rows))}), lines)
             if by_line and not under and not mixed:
                 yield from _regular_lines(cursor, pa.schema(types))
@@ -53,6 +55,8 @@ def open_json(path: Path, name: str, options: ReadOptions, by_line: bool, scratc
     with path.open(encoding="utf-8") as file:
         try:
             spooled = spool(parsed(jsontext.Cursor(file, name)), scratch)
+        except RecursionError as error:
+            raise jsontext.too_deep(name) from error
         except UnicodeEncodeError as error:
             raise InvalidInputError(
                 f"{name}: {shown(error.object)} holds half of a \\u surrogate pair, which is not "
@@ -162,11 +166,7 @@ def _columns(
                 "Each row must be a JSON object."
             )
     keys = dict.fromkeys(chain.from_iterable(rows))
-    if len(keys) > _MOST_COLUMNS:
-        raise InvalidInputError(
-            f"{name} would have over {_MOST_COLUMNS:,} columns. Its keys look like data: "
-            "write it as an array of objects that share their keys."
-        )
+    limits.JSON_KEYS.check(len(keys), name)
     columns = {}
     for key in keys:
         values = [row.get(key) for row in rows]
@@ -210,8 +210,12 @@ def _nested(values: list[Any], lists: bool, depth: int) -> pa.Array:
         return pa.StructArray.from_buffers(
             pa.struct([]), len(values), [pc.invert(mask).buffers()[1]]
         )
-    if len(keys) > _MOST_FIELDS:
+    if len(keys) > _MOST_FIELDS or not _can_name_fields(keys):
         items = _array([item for value in values for item in value.values()], depth)
         return pa.MapArray.from_arrays(offsets, pa.array(inner, pa.string()), items, mask=mask)
     members = [_array([value.get(key) for value in values], depth) for key in keys]
     return pa.StructArray.from_arrays(members, names=keys, mask=mask)
+
+
+def _can_name_fields(keys: list[str]) -> bool:
+    return len({key.casefold() for key in keys if key.strip() and "\0" not in key}) == len(keys)

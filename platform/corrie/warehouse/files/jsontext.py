@@ -1,13 +1,15 @@
 """Finds the records in JSON text, one at a time: in lines, in an array, or under a key."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, TextIO
 
-from corrie.errors import InvalidInputError
+from corrie.errors import InvalidInputError, LimitError
+from corrie.warehouse import limits
 from corrie.warehouse.files.numbers import TOO_PRECISE
 from corrie.warehouse.files.parts import BLOCK_BYTES
 
@@ -24,7 +26,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _number(text: str) -> float | Decimal:
-    return Decimal(text) if len(text) > 16 and _TOO_PRECISE.match(text) else float(text)
+    number = float(text)
+    out_of_range = math.isinf(number) or (not number and Decimal(text))
+    return (
+        Decimal(text) if out_of_range or (len(text) > 16 and _TOO_PRECISE.match(text)) else number
+    )
 
 
 _decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number, strict=False).raw_decode
@@ -70,7 +76,9 @@ class Cursor:
                     continue
                 self._advance(min(error.pos, len(self._text.rstrip())))
                 raise self.error(error.msg.removesuffix(" at").lower()) from error
-            except (ValueError, RecursionError) as error:
+            except RecursionError as error:
+                raise too_deep(f"{self.name} line {self.line}") from error
+            except (ValueError, InvalidOperation) as error:
                 raise self.error(str(error)) from error
             # A number may go on in the part not yet read.
             if len(self._text) - end > 2 or not self._refill():
@@ -98,10 +106,12 @@ class Cursor:
     def members(self) -> Iterator[str]:
         """Stop before the value of each key of an object. The caller reads the value."""
         for _ in self.items("{", "}"):
+            if self.peek() != '"':
+                raise self.error("expected a key in double quotes")
             key = self.value()
             self.expect(":")
             self.peek()
-            yield str(key)
+            yield key
 
     def error(self, cause: str) -> InvalidInputError:
         near = self._text[self._offset : self._offset + 20].partition("\n")[0]
@@ -114,10 +124,16 @@ class Cursor:
         self._offset = offset
 
     def _refill(self) -> bool:
-        more = self._file.read(max(BLOCK_BYTES, len(self._text) - self._offset))
+        held = len(self._text) - self._offset
+        limits.JSON_VALUE.check(held, f"{self.name} line {self.line}: one JSON value")
+        more = self._file.read(max(BLOCK_BYTES, min(held, limits.JSON_VALUE.most - held)))
         if more:
             self._text, self._offset = self._text[self._offset :] + more, 0
         return bool(more)
+
+
+def too_deep(where: str) -> LimitError:
+    return LimitError(f"{where}: a value is nested hundreds of levels deep. Flatten it.")
 
 
 def records(cursor: Cursor, path: Sequence[str] = ()) -> Iterator[tuple[int, Any]]:

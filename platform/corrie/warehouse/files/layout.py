@@ -45,6 +45,8 @@ class Layout:
     columns: int
     # Past `columns` where a separator ends each row. Those last fields must stay empty.
     fields: int
+    # The row below a header with gaps, if it could as well be the header.
+    second_header: Row | None = None
 
 
 def plan(rows: Sequence[Row], options: ReadOptions, known: Collection[str] = ()) -> Layout:
@@ -67,7 +69,18 @@ def plan(rows: Sequence[Row], options: ReadOptions, known: Collection[str] = ())
     after = data[0].line if data else rows[-1].line + 1
     if not options.skip_after_header:
         after = first.line + has_header
-    return Layout(rows[:start], first if has_header else None, after, columns, columns + trailing)
+    placed = options.skip_rows is not None or options.skip_after_header or options.columns
+    second = body[0] if has_header and not placed and _names_groups(first, body) else None
+    header = first if has_header else None
+    return Layout(rows[:start], header, after, columns, columns + trailing, second)
+
+
+def _names_groups(row: Row, body: Sequence[Row]) -> bool:
+    """Whether a row's gaps, and a full row of text below it, suggest a header of two rows."""
+    if len(body) < 2 or len(row.filled) >= len(body[0].filled):
+        return False
+    below = body[0].filled
+    return len(set(below)) == len(below) and all(_kind(cell) == "text" for cell in below)
 
 
 def _kind(cell: str) -> str | None:
@@ -108,7 +121,9 @@ def _first_row(rows: Sequence[Row], known: set[str], header: bool | None) -> int
         titles = all(len(r.filled) == 1 and _kind(r.filled[0]) == "text" for r in above)
         apart = row.line > above[-1].line + 1
         votes = _votes(row, body)
-        if header is not False and (any(votes) if votes else titles and (apart or width > 2)):
+        # Over two columns of text, `Sales,` is a title. `,name` may be a header after an index.
+        spans = width > 2 or all(len(r.cells) == width and r.cells[0].strip() for r in above)
+        if header is not False and (any(votes) if votes else titles and (apart or spans)):
             return index if all(votes) or titles else start
         return index if titles and (apart or _has_period_names(row, body)) else start
     return start
@@ -176,14 +191,18 @@ def name_key(name: str) -> str:
 
 def distinct_names(names: Sequence[str]) -> list[str]:
     """Give `column_3` to a third column with no name, and `id_2` to a second `id`."""
-    tidy = [re.sub(r"\s*[\r\n\t]\s*", " ", name.lstrip("\ufeff")).strip() for name in names]
+    tidy = [_one_line(name.lstrip("\ufeff")) for name in names]
     reserved, taken, result = set(map(name_key, tidy)), set(), []
+    copies: Counter[str] = Counter()
     for position, name in enumerate(tidy, start=1):
         stem = chosen = name or f"column_{position}"
-        number = 1
         while name_key(chosen) in taken or (chosen != name and name_key(chosen) in reserved):
-            number += 1
-            chosen = f"{stem}_{number}"
+            copies[name_key(stem)] += 1
+            chosen = f"{stem}_{copies[name_key(stem)] + 1}"
         taken.add(name_key(chosen))
         result.append(chosen)
     return result
+
+
+def _one_line(name: str) -> str:
+    return " ".join(filter(None, map(str.strip, re.split(r"[\r\n\t]", name))))

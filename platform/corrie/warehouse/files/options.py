@@ -39,7 +39,7 @@ def parse_type(name: str) -> pa.DataType:
     key = name.lower().replace(" ", "")
     if key in _TYPES:
         return _TYPES[key]
-    decimal = re.fullmatch(r"decimal\(([1-9]\d?),(\d+)\)", key)
+    decimal = re.fullmatch(r"decimal\(([1-9][0-9]?),([0-9][0-9]?)\)", key)
     if decimal and int(decimal[2]) <= int(decimal[1]) <= 38:
         return pa.decimal128(int(decimal[1]), int(decimal[2]))
     raise InvalidInputError(

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 BLOCK_BYTES = 4 << 20
 BLOCK_ROWS = 32_768
+BLOCK_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,3 @@ def spool(blocks: Iterable[Block], scratch: Path) -> Callable[[], Iterator[Block
                     yield Block(batch.remove_column(last), batch.column(last).to_numpy())
 
     return replay
-
-
-def count(number: int, noun: str) -> str:
-    """`1 row`, `1,200 rows`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -14,18 +14,19 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
-from corrie.errors import InvalidInputError
+from corrie.errors import InvalidInputError, LimitError
 from corrie.progress import progress
 from corrie.warehouse.files.casts import Losses, holdable, is_text, widen
-from corrie.warehouse.files.cells import MISFITS, Misfit, first_misfit, shown
+from corrie.warehouse.files.cells import MISFITS, Misfit, first_misfit
 from corrie.warehouse.files.columnar import open_frame
 from corrie.warehouse.files.formats import open_file
 from corrie.warehouse.files.inference import Column, settle
 from corrie.warehouse.files.layout import name_key
 from corrie.warehouse.files.options import ReadOptions
-from corrie.warehouse.files.parts import Block, Part, ahead, count
+from corrie.warehouse.files.parts import Block, Part, ahead
 from corrie.warehouse.files.sources import Finder
 from corrie.warehouse.files.survey import Survey
+from corrie.warehouse.wording import counted, shown
 
 if TYPE_CHECKING:
     from corrie.storage.storage import Storage
@@ -62,8 +63,13 @@ def read(
     """
     options, table = options or ReadOptions(), schema or pa.schema([])
     with TemporaryDirectory(prefix="corrie-import-") as scratch, ThreadPoolExecutor(1) as thread:
-        parts = _open(source, options, table.names, storage, Path(scratch))
-        yield Reading(parts, options, table, thread)
+        try:
+            parts = _open(source, options, table.names, storage, Path(scratch))
+            yield Reading(parts, options, table, thread)
+        except MemoryError as error:
+            raise LimitError(
+                "The input needs more memory than there is. Split it, or write it in smaller rows."
+            ) from error
 
 
 def _open(
@@ -89,7 +95,7 @@ def _open(
         raise InvalidInputError("There is nothing to import. Give a file or some rows.")
     if finder.skipped:
         parts[0].warnings["skipped"] = (
-            f"Skipped {count(len(finder.skipped), 'file')} of no known format, such as "
+            f"Skipped {counted(len(finder.skipped), 'file')} of no known format, such as "
             f"{finder.skipped[0]}."
         )
     return parts
@@ -112,7 +118,8 @@ class Reading:
     def __init__(
         self, parts: Sequence[Part], options: ReadOptions, table: pa.Schema, thread: Executor
     ) -> None:
-        self._parts, self._table, self._thread = parts, table, thread
+        self._parts, self._thread = parts, thread
+        self._required = {field.name for field in table if not field.nullable}
         self._losses: dict[str, Losses] = defaultdict(Losses)
         with progress("Rows checked") as advance:
             self._columns = list(map(Survey(options, table, thread, advance).columns, parts))
@@ -156,7 +163,9 @@ class Reading:
             warnings += [more] if len(others) > 2 else [first, *others]
         warnings += self._notes
         for name, losses in self._losses.items():
-            warnings += [f"Column {name!r}: {count(n, 'value')} {x}." for x, n in (+losses).items()]
+            warnings += [
+                f"Column {name!r}: {counted(n, 'value')} {x}." for x, n in (+losses).items()
+            ]
         return warnings
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -177,8 +186,7 @@ class Reading:
             except MISFITS as error:
                 at = first_misfit(cells, lambda some: column.convert(some, field.type, Losses()))
                 raise column.misfit(cells[at], block.positions[at], field.type, error) from error
-        required = field.name in self._table.names and not self._table.field(field.name).nullable
-        if required and array.null_count:
+        if field.name in self._required and array.null_count:
             where = part.where(block.positions[array.is_null().index(True).as_py()], field.name)
             raise InvalidInputError(f"{where}: the value is missing, and the table requires one.")
         return array
@@ -208,7 +216,7 @@ class Reading:
             if lacking:
                 yield (
                     f"Column {name!r} is in {columns[0].part.name}, but is NULL for "
-                    f"{count(len(lacking), 'file')} without it, such as {lacking[0].name}."
+                    f"{counted(len(lacking), 'file')} without it, such as {lacking[0].name}."
                 )
 
 

@@ -6,7 +6,6 @@ import gzip
 import lzma
 import os
 import re
-import shutil
 import sys
 import zipfile
 import zlib
@@ -22,6 +21,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from corrie.errors import InvalidInputError, NotFoundError
+from corrie.warehouse import limits
 
 if TYPE_CHECKING:
     from corrie.storage.storage import Storage
@@ -57,7 +57,15 @@ _SUFFIXES = {
     for suffix in suffixes.split()
 }
 _PACKED = r"(?i)(\.(gz|gzip|bz2|xz|zst|zstd|lz4))+$"
-_DAMAGED = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
+_DAMAGED = (
+    OSError,
+    EOFError,
+    lzma.LZMAError,
+    zlib.error,
+    zipfile.BadZipFile,
+    RuntimeError,
+    ValueError,
+)
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,18 @@ def _named_format(name: str) -> str | None:
     return _SUFFIXES.get(re.sub(_PACKED, "", name).rpartition(".")[2].lower())
 
 
+class _Room:
+    """Counts the bytes that one file unpacks to, through all its layers and members."""
+
+    def __init__(self, file: File) -> None:
+        self._what, self._taken = f"{file.name}, unpacked,", 0
+        self._limit = limits.unpacked(file.path.stat().st_size)
+
+    def take(self, size: int) -> None:
+        self._taken += size
+        self._limit.check(self._taken, self._what)
+
+
 @dataclass
 class Finder:
     """Finds the files of sources. What is remote or packed gets a plain copy in `scratch`."""
@@ -100,7 +120,7 @@ class Finder:
     def files(self, source: str) -> Iterator[File]:
         found = self._remote(source) if source.startswith("s3://") else self._local(source)
         for file in found:
-            yield from self._unpack(file)
+            yield from self._unpack(file, _Room(file))
 
     def _local(self, source: str) -> Iterator[File]:
         if source == "-":
@@ -164,16 +184,17 @@ class Finder:
         self.skipped += sorted(set(visible) - set(tables or visible))
         return tables or visible
 
-    def _unpack(self, file: File, depth: int = 0) -> Iterator[File]:
+    def _unpack(self, file: File, room: _Room, depth: int = 0) -> Iterator[File]:
         head = file.head()
         if depth > 3:
             raise InvalidInputError(f"{file.name} is packed many times over. Unpack it first.")
         try:
-            inner = self._members(file) if head.startswith(b"PK\x03\x04") else []
+            inner = self._members(file, room) if head.startswith(b"PK\x03\x04") else []
             for signature, compression, open_ in _COMPRESSIONS:
                 if re.match(signature, head):
                     with open_(file.path) as stream:
-                        inner = [replace(file, path=self._copy(stream), compression=compression)]
+                        copy = self._copy(stream, room)
+                    inner = [replace(file, path=copy, compression=compression)]
         except _DAMAGED as error:
             raise InvalidInputError(f"{file.name} cannot be unpacked: {error}.") from error
         if head[257:262] == b"ustar":
@@ -181,23 +202,27 @@ class Finder:
         if not inner:
             yield file
         for member in inner:
-            yield from self._unpack(member, depth + 1)
+            yield from self._unpack(member, room, depth + 1)
 
-    def _members(self, file: File) -> list[File]:
+    def _members(self, file: File, room: _Room) -> list[File]:
         with zipfile.ZipFile(file.path) as archive:
             names = [name for name in archive.namelist() if not name.endswith("/")]
             if "[Content_Types].xml" in names or "mimetype" in names:
+                room.take(sum(member.file_size for member in archive.infolist()))
                 return []  # A workbook.
             members = []
             for name in self._tables_among(names, file.name):
                 with archive.open(name) as stream:
-                    copy = self._copy(stream)
+                    copy = self._copy(stream, room)
                 members.append(File(f"{file.name}/{name}", copy, "zip", _partition(name)))
             return members
 
-    def _copy(self, stream: IO[bytes]) -> Path:
+    def _copy(self, stream: IO[bytes], room: _Room | None = None) -> Path:
         with NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
-            shutil.copyfileobj(stream, copy, 1 << 20)
+            while data := stream.read(1 << 20):
+                if room:
+                    room.take(len(data))
+                copy.write(data)
         return Path(copy.name)
 
     def _download(self, store: "Store", key: str) -> Path:

@@ -6,11 +6,13 @@ from concurrent.futures import Executor
 import pyarrow as pa
 
 from corrie.errors import InvalidInputError
+from corrie.warehouse import limits
 from corrie.warehouse.files.casts import holdable
 from corrie.warehouse.files.inference import Column
 from corrie.warehouse.files.layout import distinct_names, name_key
 from corrie.warehouse.files.options import ReadOptions
-from corrie.warehouse.files.parts import Part, ahead, count
+from corrie.warehouse.files.parts import Part, ahead
+from corrie.warehouse.wording import counted, shown
 
 
 class Survey:
@@ -47,12 +49,16 @@ class Survey:
         return {column.name: column for column in columns if column.index not in empty}
 
     def _given_names(self, part: Part) -> list[str]:
+        limits.COLUMNS.check(len(part.schema), part.name)
+        for field in part.schema:
+            limits.NAME.check(len(field.name), f"{part.name}: the name {shown(field.name)}")
+            limits.DEPTH.check(_depth(field.type), f"{part.name}: column {field.name!r}")
         own = [name.strip() for name in part.schema.names]
         given = [name.strip() for name in self._options.columns or own]
         if len(given) > len(own) or any(own[len(given) :]):
             raise InvalidInputError(
-                f"--columns gives {count(len(given), 'name')}, but {part.name} has "
-                f"{count(len(own), 'column')}."
+                f"--columns gives {counted(len(given), 'name')}, but {part.name} has "
+                f"{counted(len(own), 'column')}."
             )
         return given + own[len(given) :]
 
@@ -85,3 +91,10 @@ def _names(part: Part, given: Sequence[str]) -> list[str]:
                 f"which is now {name!r}."
             )
     return names
+
+
+def _depth(type_: pa.DataType) -> int:
+    levels, inner = 0, [type_]
+    while inner := [t.field(n).type for t in inner for n in range(t.num_fields)]:
+        levels += 1
+    return levels

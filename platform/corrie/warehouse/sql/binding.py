@@ -26,6 +26,7 @@ from corrie.warehouse.stored import KIND, StoredTable
 # Up to this many cached files, DuckDB skips by their footers faster than we can plan.
 _FEW_FILES = 16
 _MOST_REMEMBERED = 64
+_LONGEST_REMEMBERED = 100_000  # characters of parameters
 _TABLES_AT_ONCE = 4
 
 T = TypeVar("T")
@@ -62,7 +63,7 @@ class Binder:
         needs = _remembered.get(key)
         if needs is None:
             needs = self._needs(query, params, tables, extras)
-            if checked.steady and _are_plain(params):
+            if checked.steady and _are_plain(params) and len(key[2]) < _LONGEST_REMEMBERED:
                 _remember(key, needs)
         views = _together(lambda t: define_view(t.name, self.scan(t, *needs[t.name])), tables)
         return Statement(";".join([*views, extras]), query, params)

@@ -14,6 +14,7 @@ from corrie.warehouse.names import quote, quote_table, split_name
 from corrie.warehouse.sql.binding import Binder
 from corrie.warehouse.sql.cache import FileCache
 from corrie.warehouse.sql.database import borrow, empty_session, is_duckdb_error, translate
+from corrie.warehouse.sql.deadline import Deadline
 from corrie.warehouse.sql.mapping import columns_of
 from corrie.warehouse.sql.planner import Params, plan
 from corrie.warehouse.sql.pruning import matching
@@ -29,10 +30,14 @@ class Engine:
     lazy: read them within the block. `options` are DuckDB's settings, such as `memory_limit`.
     """
 
-    def __init__(self, connection: Connection, **options: str | int | bool) -> None:
+    def __init__(
+        self, connection: Connection, deadline: Deadline | None = None, /, **options: str | int
+    ) -> None:
+        self.deadline = deadline or Deadline()
         with ExitStack() as stack:
             sandbox = stack.enter_context(borrow(FileCache(connection.settings).sandboxes, options))
             self.db = stack.enter_context(empty_session(sandbox.database))
+            stack.enter_context(self.deadline.interrupting(self.db))
             self.scratch = sandbox.files
             self._binder = Binder(connection, sandbox.files)
             self._stack = stack.pop_all()
@@ -47,6 +52,7 @@ class Engine:
         if isinstance(error, RuntimeError) and str(error) == "Query interrupted":
             raise KeyboardInterrupt from None  # DuckDB has turned Ctrl-C into this.
         if isinstance(error, Exception) and is_duckdb_error(error):
+            self.deadline.check()
             raise translate(error, self.scratch.parent) from error
 
     def scan(
@@ -72,6 +78,7 @@ class Engine:
             # A table's own name stands for its whole row.
             whole_row = condition and split_name(table.name)[1] in condition.columns
             ids = {f.field_id for f in table.schema.fields if whole_row or f.name.lower() in read}
+        self.deadline.check()
         rows = self.db.sql(self._binder.scan(table, tasks, ids, origin=origin))
         if condition:
             rows = rows.set_alias(split_name(table.name)[1]).filter(condition.sql)

@@ -15,6 +15,7 @@ from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.transforms import IdentityTransform
 
 from corrie.errors import CorruptDataError, InvalidInputError
+from corrie.warehouse import schemas
 from corrie.warehouse.names import quote
 from corrie.warehouse.sql.scans import Column, Layout
 from corrie.warehouse.sql.sparse import field_id
@@ -68,23 +69,13 @@ def _columns(
             # A column that it leaves out came after the files that need the mapping.
             known = mapped.get(field.field_id)
             aliases, inner = ((), ()) if known is None else (tuple(known.names), known.fields)
-        children = (
-            () if field.field_type.is_primitive else _columns(_children(field.field_type), inner)
-        )
+        children = _columns(schemas.children(field.field_type), inner)
         if isinstance(field.field_type, types.ListType):
             children = (replace(children[0], aliases=("list",)),)  # DuckDB's name for any element
         type = _type(field, children)
         default = _text(field.field_type, field.initial_default)
         columns.append(Column(field.field_id, field.name, type, children, aliases, default))
     return tuple(columns)
-
-
-def _children(type: types.IcebergType) -> Sequence[types.NestedField]:
-    if isinstance(type, types.ListType):
-        return (type.element_field,)
-    if isinstance(type, types.MapType):
-        return (type.key_field, type.value_field)
-    return type.fields if isinstance(type, types.StructType) else ()
 
 
 def _type(field: types.NestedField, children: Sequence[Column]) -> str:

@@ -14,7 +14,7 @@ from corrie.warehouse.sql.binding import Binder
 from corrie.warehouse.sql.confinement import borrow_worker
 from corrie.warehouse.sql.engine import Engine
 from corrie.warehouse.sql.planner import Params
-from corrie.warehouse.sql.rendering import Format, Reply, Written
+from corrie.warehouse.sql.rendering import Format, Reply, Sent
 from corrie.warehouse.sql.syntax import Expression
 
 _LARGEST_REPLY = 2**30
@@ -23,10 +23,10 @@ _LARGEST_REPLY = 2**30
 def query(checkout: Checkout, query: str, params: Params = None) -> pa.Table:
     """Run one read-only statement at a ref. The schema's metadata names the `commit`."""
     if checkout.connection.serves_caller:
-        file, written = answer(checkout, query, params, "arrow")
+        file, sent = answer(checkout, query, params, "arrow")
         with file:
-            if written.truncated:
-                raise LimitError(f"The result is past the server's cap of {written.rows:,} rows.")
+            if sent.truncated:
+                raise LimitError(f"The result is past the server's cap of {sent.rows:,} rows.")
             return pa.ipc.open_stream(file).read_all()
     state = checkout.state()
     with Engine(checkout.connection) as engine:
@@ -36,7 +36,7 @@ def query(checkout: Checkout, query: str, params: Params = None) -> pa.Table:
 
 def answer(
     checkout: Checkout, query: str, params: Params, format: Format, max_rows: int | None = None
-) -> tuple[IO[bytes], Written]:
+) -> tuple[IO[bytes], Sent]:
     """A server's finished reply, as an open file that vanishes when it is closed.
 
     So an error or a cap is known before the first byte is sent, and a slow client holds no worker.
@@ -48,8 +48,8 @@ def answer(
     with borrow_worker(connection.settings) as process:
         statement = Binder(connection, process.files, process.call).bind(query, params, state)
         path = process.files / "reply"
-        written = process.call(worker.render, process.place, statement, path, reply)
-        return path.open("rb"), written
+        sent = process.call(worker.render, process.place, statement, path, reply)
+        return path.open("rb"), sent
 
 
 def evaluate(

@@ -34,7 +34,7 @@ class Reply:
 
 
 @dataclass
-class Written:
+class Sent:
     """How much of a result went out."""
 
     commit: str
@@ -42,23 +42,23 @@ class Written:
     truncated: bool = False
 
 
-def write(result: DuckDBPyRelation, out: IO[bytes], reply: Reply) -> Written:
+def write(result: DuckDBPyRelation, out: IO[bytes], reply: Reply) -> Sent:
     """Stream a result to `out`."""
     format, commit, max_rows = reply.format, reply.commit, reply.max_rows
     if max_rows is not None:
         result = result.limit(max_rows + 1)
-    written = Written(commit)
+    sent = Sent(commit)
 
     def capped(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
         size = 0
         for batch in reader:
             if size > reply.max_bytes:
-                written.truncated = True
+                sent.truncated = True
                 return
             size += batch.nbytes
-            if max_rows is not None and written.rows + len(batch) > max_rows:
-                batch, written.truncated = batch[: max_rows - written.rows], True
-            written.rows += len(batch)
+            if max_rows is not None and sent.rows + len(batch) > max_rows:
+                batch, sent.truncated = batch[: max_rows - sent.rows], True
+            sent.rows += len(batch)
             if len(batch):
                 yield batch
 
@@ -82,8 +82,8 @@ def write(result: DuckDBPyRelation, out: IO[bytes], reply: Reply) -> Written:
         ]
         head = f'{{"columns":{json.dumps(columns)},"commit":{json.dumps(commit)},"rows":['
         _write_joined(out, head, lines(f"json_array({', '.join(_each(result, _json))})"), b",")
-        out.write(f'],"truncated":{json.dumps(written.truncated)}}}\n'.encode())
-    return written
+        out.write(f'],"truncated":{json.dumps(sent.truncated)}}}\n'.encode())
+    return sent
 
 
 def as_text(result: DuckDBPyRelation) -> DuckDBPyRelation:

@@ -33,7 +33,7 @@ _databases: dict[Place, duckdb.DuckDBPyConnection] = {}
 
 def render(
     place: Place, statement: Statement, path: Path, reply: rendering.Reply
-) -> rendering.Written:
+) -> rendering.Sent:
     """Run a statement, and write its result to a file."""
     with _session(place) as session, path.open("wb") as out:
         session.execute(statement.setup)

@@ -64,12 +64,12 @@ def sql(
     from corrie.warehouse.sql.queries import answer
 
     format = _preferred(accept)
-    file, written = answer(
+    file, sent = answer(
         Checkout(caller, request.ref), request.query, request.params, format, request.max_rows
     )
     headers = {
-        "Corrie-Commit": written.commit,
-        "Corrie-Truncated": str(written.truncated).lower(),
+        "Corrie-Commit": sent.commit,
+        "Corrie-Truncated": str(sent.truncated).lower(),
         "Vary": "Accept",
     }
     return StreamingResponse(_chunks(file), headers=headers, media_type=_MEDIA_TYPES[format])

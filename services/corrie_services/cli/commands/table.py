@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from corrie.warehouse.wording import counted
 from corrie_services.cli.file_options import file_options
 from corrie_services.cli.options import json_option, open_branch, open_lake, ref_option
 from corrie_services.cli.output import columns, printable, short, show
@@ -187,10 +188,13 @@ def alter(
 @table.command()
 @click.argument("name")
 @click.argument("terms", nargs=-1, metavar="[TERM]...")
+@click.option("--none", is_flag=True, help="Stop partitioning.")
 @ref_option
 @json_option
-def partition(name: str, terms: tuple[str, ...], ref: str, as_json: bool) -> None:
-    """Partition new files by terms such as 'day(pickup)', or with none, not at all."""
+def partition(name: str, terms: tuple[str, ...], none: bool, ref: str, as_json: bool) -> None:
+    """Partition new files by terms such as 'day(pickup)'."""
+    if bool(terms) == none:
+        raise click.UsageError("Give the terms, or --none.")
     written = open_branch(ref).table(name).partition_by(*terms)
     _report(as_json, written, "Set how new files of {table} are partitioned")
 
@@ -229,8 +233,7 @@ def drop(name: str, ref: str, as_json: bool) -> None:
 def _report(as_json: bool, written: "Written", template: str) -> None:
     for line in (*(f"Read {detected}" for detected in written.detected), *written.notes):
         click.echo(printable(line), err=True)
-    rows = f"{written.rows:,} row{'' if written.rows == 1 else 's'}"
-    done = template.format(rows=rows, table=written.table)
+    done = template.format(rows=counted(written.rows, "row"), table=written.table)
     show(as_json, written, f"{done} (commit {short(written.commit)}).")
 
 

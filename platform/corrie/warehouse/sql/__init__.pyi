@@ -1,0 +1,8 @@
+from .database import literal as literal
+from .engine import Engine as Engine
+from .engine import prune as prune
+from .queries import evaluate as evaluate
+from .queries import query as query
+from .syntax import Expression as Expression
+from .syntax import check_expression as check_expression
+from .syntax import check_query as check_query

@@ -1,0 +1,69 @@
+"""What a reply gives an engine: a table's metadata, where to write, and storage credentials."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from pyiceberg.table.metadata import TableMetadata
+
+from corrie.catalog import rights
+from corrie.catalog.model import Entry
+from corrie.checkout import Checkout
+from corrie.errors import AccessDeniedError, InvalidInputError
+from corrie.storage import layout
+from corrie.storage.credentials import narrowed
+from corrie.warehouse import external
+from corrie.warehouse.stored import KIND, StoredTable
+from corrie_services.iceberg_rest.prefixes import Prefixes
+
+Json = dict[str, Any]
+
+
+def require_write(checkout: Checkout, name: str, table_id: str) -> None:
+    checkout.require_writable()
+    with checkout.connection.database.write() as sql:
+        rights.claim(sql, checkout.connection.principal, KIND, table_id, name)
+
+
+def write_prefix(checkout: Checkout, name: str, table_id: str) -> str | None:
+    try:
+        require_write(checkout, name, table_id)
+    except (AccessDeniedError, InvalidInputError):
+        return None
+    return Prefixes(checkout, table_id).open()
+
+
+def uri(checkout: Checkout, prefix: str) -> str:
+    return checkout.connection.storage.root.uri(prefix).rstrip("/")
+
+
+def version(checkout: Checkout, entry: Entry, prefix: str | None) -> Json:
+    table = StoredTable.load(checkout.connection, entry)
+    metadata = placed(checkout, external.served(checkout.connection, table), prefix)
+    return {"metadata-location": entry.location, "metadata": metadata}
+
+
+def placed(checkout: Checkout, metadata: TableMetadata, prefix: str | None) -> Json:
+    """The metadata as JSON, telling a writer to put its files under `prefix`."""
+    result = json.loads(metadata.model_dump_json())
+    if prefix:
+        result["location"] = uri(checkout, prefix)
+    return result
+
+
+def access(checkout: Checkout, table_id: str, prefix: str | None) -> Json:
+    connection, folder = checkout.connection, layout.prefix(KIND, table_id)
+    if prefix:
+        beside_data = f"{folder}*/{layout.STRAY_DELETES}"
+        keys = narrowed(connection.storage.root.credentials, folder, prefix, beside_data)
+        keys = replace(keys, endpoint=connection.settings.s3_public_endpoint or keys.endpoint)
+    else:
+        keys = connection.storage.vendor.read(KIND, table_id)
+    config = keys.iceberg_properties() | {
+        "client.region": keys.region,
+        "s3.session-token-expires-at-ms": str(int((keys.expires_at or 0) * 1000)),
+    }
+    # Given a single entry, DuckDB would use it only under the served location.
+    places = filter(None, (folder, prefix))
+    vended = [{"prefix": uri(checkout, place), "config": config} for place in places]
+    return {"config": config, "storage-credentials": vended}

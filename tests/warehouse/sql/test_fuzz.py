@@ -1,0 +1,83 @@
+"""The screening of callers' SQL, on text that no person would write."""
+
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from corrie.errors import CorrieError
+from corrie.warehouse.sql import check_expression, check_query
+from corrie.warehouse.sql.syntax import parse
+from support.fuzz import cases, soup
+
+# Each takes a query, and is one.
+AROUND = [
+    "FROM ({})",
+    "SELECT ({})",
+    "SELECT 1 WHERE EXISTS ({})",
+    "SELECT 1 WHERE 1 = ANY ({})",
+    "SELECT 1 UNION ALL ({})",
+    "WITH w AS ({}) FROM w",
+    "WITH RECURSIVE r AS (SELECT 1 UNION ({})) FROM r",
+    "FROM (WITH secret AS (SELECT 1) SELECT 1), ({})",
+    "FROM range(1) a ASOF JOIN ({}) b ON true",
+    "FROM range(1), LATERAL ({})",
+    "FROM range(({}))",
+    "FROM (VALUES (({})))",
+    "FROM (DESCRIBE FROM ({}))",
+    "FROM (SUMMARIZE FROM ({}))",
+    "FROM ({}) PIVOT (sum(a) FOR b IN (1))",
+    "FROM ({}) UNPIVOT (a FOR b IN (c))",
+    "SELECT 1 ORDER BY ({})",
+    "SELECT 1 LIMIT ({})",
+    "SELECT 1 GROUP BY ({})",
+    "SELECT 1 QUALIFY ({})",
+    "SELECT sum(1) FILTER (({})) OVER ()",
+    "SELECT sum(1) OVER (ROWS ({}) PRECEDING)",
+    "SELECT * REPLACE (({}) AS a) FROM range(1)",
+    "SELECT CASE WHEN true THEN [{{'k': ({})}}] END",
+    "SELECT list_transform([1], lambda x: ({}))",
+]
+FORBIDDEN = [
+    "FROM read_text('a')",
+    "FROM 'a/b.csv'",
+    "FROM duckdb_views()",
+    "SELECT getvariable('a')",
+]
+WORDS = ("SELECT", "FROM", "WITH", "AS", "AT", "OVER", "DESCRIBE", "TABLES", "int", "t", "a", "1")
+TOKENS = (*WORDS, *"()(),;*+.?'\"[]{}:\n\0\ud800é", "::", "$a", "#1", "--", "/*", "*/", "$$")
+
+
+def wrapped(query, templates):
+    for template in templates:
+        query = template.format(query)
+    return query
+
+
+@cases(60)
+@given(st.lists(st.sampled_from(AROUND), max_size=4), st.sampled_from(FORBIDDEN))
+def test_no_nesting_hides_a_table_or_a_forbidden_source(templates, forbidden):
+    assert check_query(wrapped("FROM secret", templates)).tables == {"secret"}
+    with pytest.raises(CorrieError, match=r"not available|no table"):
+        check_query(wrapped(forbidden, templates))
+
+
+@cases(200)
+@given(st.sampled_from(["", "SELECT ", "a ", "SHOW "]), soup(*(f"{t} " for t in TOKENS), most=7))
+def test_any_text_is_refused_or_stays_one_expression_in_its_place(start, rest):
+    with suppress(CorrieError):
+        check_query(start + rest)
+    try:
+        expression = check_expression(start + rest)
+    except CorrieError:
+        return
+    [statement] = parse(f"SELECT {expression.sql} AS value, 2 AS after FROM t")
+    assert [item["alias"] for item in statement["select_list"]] == ["value", "after"]
+
+
+@cases(15)
+@given(st.sampled_from([*AROUND, "{} + 1", "{} UNION SELECT 1"]), st.integers(20, 400))
+def test_deep_nesting_is_checked_or_refused(template, depth):
+    with suppress(CorrieError):
+        assert check_query(wrapped("SELECT a", [template] * depth)).tables == set()
