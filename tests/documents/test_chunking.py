@@ -2,7 +2,7 @@ import random
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from corrie.corpus import models
@@ -10,6 +10,7 @@ from corrie.settings import Settings
 from corrie_pipelines.documents.chunking import chunk
 from corrie_pipelines.documents.extraction import Block, Extracted
 from corrie_pipelines.documents.extraction.blocks import table
+from support.fuzz import cases
 
 WORDS = [
     "leave",
@@ -23,6 +24,11 @@ WORDS = [
     "\n",
     "x" * 150,
     "🙂",
+    "e\u0301\u200d",
+    "\u200b",
+    "\u3000\u2028",
+    "ﷺ",
+    "[SEP]",
 ]
 TEXTS = st.builds(
     str.join, st.sampled_from(["", " "]), st.lists(st.sampled_from(WORDS), max_size=120)
@@ -45,7 +51,7 @@ def cut(model, blocks, budget=64, overlap=0, title=""):
     return chunk(Extracted("txt", tuple(blocks), title), model, budget, overlap)
 
 
-@settings(deadline=None, derandomize=True, max_examples=150)
+@cases(150)
 @given(
     st.lists(BLOCKS, min_size=1, max_size=6),
     st.sampled_from([16, 64]),

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from corrie.corpus.documents import Chunk, Content, passage
-from corrie_pipelines.documents.extraction import Block, Extracted
+from corrie_pipelines.documents.extraction.blocks import LONGEST_HEADING, Block, Extracted
 
 _SENTENCE = re.compile(r"""[.!?…؟।]["'”’)\]]*\s+(?![a-z])|[。！？]["”」』）]*\s*""")
 _BREAKS = (_SENTENCE, re.compile(r"\n\s*"), re.compile(r"[,;:]\s+|[、，；]"), re.compile(r"\s+"))
@@ -69,7 +69,7 @@ def _assemble(blocks: Sequence[Block]) -> tuple[str, list[_Part]]:
             parts.append(_Part((), block.page))
         columns = columns if in_table else ""
         part = parts[-1]
-        part.headings = tuple(heading.text for heading in above)
+        part.headings = tuple(heading.text[:LONGEST_HEADING] for heading in above)
         part.blocks.append(block)
         part.starts.append(position + len(separator))
         part.columns.append(columns)
@@ -89,7 +89,7 @@ class _Cutter:
 
     def cut(self, part: _Part) -> Iterator[Chunk]:
         below_title = [heading for heading in part.headings if heading != self.title]
-        section = " > ".join(below_title or part.headings[:1])[:500] or None
+        section = " > ".join(below_title or part.headings[:1])[:LONGEST_HEADING] or None
         start, reached = self._skip_space(part.starts[0]), 0
         while start < part.end:
             context = self._context(part, start)
@@ -108,7 +108,8 @@ class _Cutter:
     def _context(self, part: _Part, start: int) -> str:
         """The title, headings and column names that the chunk itself does not show."""
         index = bisect_right(part.starts, start) - 1
-        shown = {block.text for block in part.blocks[index : index + 6] if block.kind == "heading"}
+        opening = part.blocks[index : index + 6]
+        shown = {block.text[:LONGEST_HEADING] for block in opening if block.kind == "heading"}
         names = [name for name in dict.fromkeys((self.title, *part.headings)) if name]
         names = [name[:400] for name in names if name not in shown]
         columns, room = part.columns[index][:1000], self.budget // 3

@@ -40,8 +40,6 @@ def _answer(data: bytes, name: str, reading: Reading) -> dict[str, Any]:
         found = extract(data, name, reading)
     except CorrieError as error:
         return {"error": str(error), "is_limit": isinstance(error, LimitError)}
-    except Exception as error:
-        return {"error": f"It is damaged: its parser gave up ({type(error).__name__})."}
     blocks = [(block.text, block.kind, block.level, block.page) for block in found.blocks]
     return {"type": found.type, "title": found.title, "warnings": found.warnings, "blocks": blocks}
 

@@ -33,15 +33,15 @@ class Mode:
 
 def parse_acl(content: bytes, path: str) -> Rule:
     """One principal a line, or several between commas. `#` starts a comment."""
+    if len(content) > LARGEST_ACL:
+        raise InvalidInputError("It is too large for a list of readers.")
     try:
         is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
         text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise InvalidInputError("It is not UTF-8 text.") from error
-    if len(content) > LARGEST_ACL:
-        raise InvalidInputError("It is too large for a list of readers.")
     readers: list[str] = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         try:
             readers += _principals(re.sub(r"(^|\s)#.*", "", line))
         except InvalidInputError as error:
@@ -56,8 +56,10 @@ def parse_tag(value: str) -> Rule:
 
 def _principals(line: str) -> tuple[str, ...]:
     # A name may hold spaces, as in `group:Domain Users`.
-    parts = re.split(r"[,;]|\s+(?=user:|group:)", line)
-    return check_identities(filter(None, map(str.strip, parts)))
+    parts = list(filter(None, map(str.strip, re.split(r"[,;]|\s(?=user:|group:)", line))))
+    if re.search(r"(^|\s);", line) or any("#" in part for part in parts[:-1]):
+        raise InvalidInputError("Is part of it a comment? Start one with a space and #.")
+    return check_identities(parts)
 
 
 def unreadable(what: str) -> Rule:

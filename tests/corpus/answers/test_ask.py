@@ -2,6 +2,7 @@ import json
 
 import openai
 import pytest
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 import corrie_pipelines
 from corrie.errors import InvalidInputError, NotFoundError
@@ -128,6 +129,42 @@ def test_the_openai_client_gets_plain_and_streamed_answers_under_its_own_rights(
     assert chunks[-1].choices[0].finish_reason == "stop"
     outside = chat_client(server, subject="bob").chat.completions.create(**request)
     assert "4.2 million" not in outside.to_json() and "finance" not in outside.to_json()
+
+
+def test_chat_replies_have_the_fields_that_openais_schema_requires(server):
+    picture = {"type": "image_url", "image_url": {"url": "data:,"}}
+    messages = [
+        {"role": "user", "content": [picture, {"type": "text", "text": "long " * 300_000}]},
+        {"role": "assistant", "content": [{"type": "refusal", "refusal": "No."}]},
+        {"role": "user", "content": LEAVE},
+    ]
+    post, request = server.client().post, {"model": "handbook", "messages": messages}
+    whole = post("/v1/chat/completions", json=request).json()
+    usage = ChatCompletion.model_validate(whole).usage
+    assert 0 < usage.prompt_tokens < usage.total_tokens
+    assert whole["choices"][0]["logprobs"] is whole["choices"][0]["message"]["refusal"] is None
+
+    request |= {"stream": True, "stream_options": {"include_usage": True}}
+    *events, done = post("/v1/chat/completions", json=request).text.strip().split("\n\n")
+    *chunks, last = (ChatCompletionChunk.model_validate_json(event[6:]) for event in events)
+    assert (last.choices, last.usage, done) == ([], usage, "data: [DONE]")
+    assert all("usage" in chunk.model_fields_set and not chunk.usage for chunk in chunks)
+
+
+@pytest.mark.parametrize(
+    "wish",
+    [
+        {"response_format": {"type": "json_object"}},
+        {"tool_choice": "required"},
+        {"messages": [{"role": "user", "content": [{"type": "file", "file": {}}]}]},
+    ],
+    ids=min,
+)
+def test_what_a_chat_client_would_rely_on_is_refused_and_not_ignored(server, wish):
+    request = {"model": "handbook", "messages": [{"role": "user", "content": LEAVE}]} | wish
+    with pytest.raises(openai.BadRequestError, match=min(wish)) as refusal:
+        chat_client(server).chat.completions.create(**request)
+    assert refusal.value.body.keys() == {"message", "type", "param", "code"}
 
 
 def test_the_openai_client_gets_its_own_errors(server):

@@ -14,6 +14,7 @@ import httpx
 import openai
 import psutil
 import pytest
+from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
 from corrie.access.principal import Principal
 from corrie.checkout import Checkout
@@ -37,12 +38,18 @@ class Scripted(BaseHTTPRequestHandler):
             json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         )
         self.server.pause()
+        if refused := self.server.unsupported & self.server.requests[-1].keys():
+            self.send_response(400)
+            self.end_headers()
+            self.wfile.write(json.dumps({"error": {"param": min(refused)}}).encode())
+            return
         self.send_response(
             self.server.status if self.headers["Authorization"] == "Bearer k" else 401
         )
         self.end_headers()
         for piece in self.server.pieces:
-            event = json.dumps({"choices": [{"delta": {"content": piece}}]}, ensure_ascii=False)
+            fields = {"choices": [{"delta": {"content": piece}}], "error": None}
+            event = json.dumps(fields, ensure_ascii=False)
             self.wfile.write(f"data: {event}\n\n".encode())
         self.wfile.write(self.server.ending)
 
@@ -54,7 +61,7 @@ class Scripted(BaseHTTPRequestHandler):
 def endpoint(lake):
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.requests, server.status, server.pieces = [], 200, []
-        server.pause = lambda: None
+        server.pause, server.unsupported = lambda: None, set()
         server.ending = b"data: [DONE]\n\n"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         connection = lake._connection.acting_as(Principal("bob"))
@@ -151,7 +158,10 @@ def test_the_model_can_decline_and_is_not_asked_off_the_topic(endpoint):
         (200, b"data: <html>\n\n", "not in OpenAI's format"),
         (200, b'data: {"error": "secret detail"}\n\n', "reported an error"),
         (200, b"data: [DONE]\n\n", "empty"),
+        (200, b"data: " + b"[" * 10**5 + b"\n\n", "not in OpenAI's format"),
+        (200, b"data: " + b" " * 2**24, "past 16 MiB"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_when_the_endpoint_fails_the_reply_is_quoted_and_says_so(endpoint, status, ending, cause):
     endpoint.status, endpoint.ending = status, ending
@@ -166,8 +176,18 @@ def test_an_endpoint_that_has_stopped_is_reported(endpoint):
     assert "cannot be reached" in endpoint.ask(LEAVE).warnings[0]
 
 
-def test_a_reply_that_breaks_off_is_marked_incomplete(endpoint):
-    endpoint.pieces, endpoint.ending = ["It is 18 weeks [1], unless"], b""
+def test_a_reasoning_model_is_asked_again_without_the_options_that_it_refuses(endpoint):
+    endpoint.pieces, endpoint.unsupported = ["Yes [1]."], {"max_tokens", "temperature"}
+    assert endpoint.ask(LEAVE).answer == "Yes [1]."
+    first, second = endpoint.requests
+    assert second["max_completion_tokens"] > first["max_tokens"]
+    assert {*first, *second} <= CompletionCreateParamsStreaming.__annotations__.keys()
+
+
+@pytest.mark.parametrize("reason", [None, "length", "content_filter"])
+def test_a_reply_that_breaks_off_is_marked_incomplete(endpoint, reason):
+    last = json.dumps({"choices": [{"delta": {}, "finish_reason": reason}]})
+    endpoint.pieces, endpoint.ending = ["It is 18 weeks [1], unless"], f"data: {last}\n\n".encode()
     assert "incomplete" in endpoint.ask(LEAVE).warnings[0]
 
 

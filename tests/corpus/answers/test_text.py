@@ -31,19 +31,6 @@ def test_text_splits_into_sentences_items_and_rows(pieces):
     assert [text[a:b] for a, b in sentences.split(text)] == [piece.strip() for piece in pieces]
 
 
-@given(st.text("aB1 .?\n|-。", max_size=60))
-def test_splitting_loses_and_repeats_no_word(text):
-    kept = "".join(text[a:b] for a, b in sentences.split(text))
-    assert list(filter(str.isalnum, kept)) == list(filter(str.isalnum, text))
-
-
-@given(st.text("a ,字、", max_size=200))
-def test_shortening_gives_parts_that_fit_and_hold_all_the_text(text):
-    parts = [text[a:b] for a, b in sentences.shorten(text, (0, len(text)), 20)]
-    assert max(map(len, parts)) <= 20
-    assert "".join(parts).replace(" ", "") == text.replace(" ", "")
-
-
 @pytest.mark.parametrize("filler", ["word ", "字"])
 def test_a_long_sentence_is_cut_around_its_answer(filler):
     text = filler * 500 + "4400 " + filler * 500

@@ -4,11 +4,14 @@ Each parser is imported when first needed: a worker that sees only text starts i
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from corrie.errors import InvalidInputError, LimitError
+from corrie.errors import CorrieError, InvalidInputError, LimitError
 from corrie_pipelines.documents.extraction.blocks import (
+    LONGEST_HEADING,
     Block,
     Extracted,
     Limits,
@@ -25,24 +28,44 @@ _IMAGE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL
 )
 _CHARSET = re.compile(rb"<(?:meta[^>]+charset|\?xml[^>]+encoding)=[\"']?([\w-]+)", re.IGNORECASE)
-_DEEPEST_ATTACHMENT = 4
 
 
 def extract(data: bytes, name: str, reading: Reading, depth: int = 0) -> Extracted:
     """Read a document of any format, or raise a CorrieError that gives the reason."""
-    check_limit("bytes", len(data), reading.limits.file_bytes)
+    limits = reading.limits
+    check_limit("bytes", len(data), limits.file_bytes)
     if not data:
         raise InvalidInputError("It is empty.")
-    found = _read(data, name, reading, depth)
+    with _parser_faults():
+        found = _read(data, name, reading, depth)
+    check_limit("paragraphs and rows", len(found.blocks), limits.paragraphs)
+    check_limit("characters", sum(len(block.text) for block in found.blocks), limits.characters)
     cleaned = (replace(block, text=clean(block.text).strip("\n")) for block in found.blocks)
     blocks = tuple(block for block in cleaned if block.text.strip())
     if not blocks:
         raise InvalidInputError("It is empty: no text was found in it.")
-    check_limit("characters", sum(len(block.text) for block in blocks), reading.limits.characters)
+    check_limit("headings", sum(block.kind == "heading" for block in blocks), limits.headings)
     opening = next((block.text for block in blocks[:3] if block.kind == "heading"), "")
     # A workbook's first heading only names a sheet.
     title = clean(found.title) or ("" if found.type in ("xlsx", "ods") else opening)
-    return replace(found, blocks=blocks, title=title)
+    return replace(found, blocks=blocks, title=title[:LONGEST_HEADING])
+
+
+@contextmanager
+def _parser_faults() -> Iterator[None]:
+    """The libraries raise errors of every type on damaged files."""
+    try:
+        yield
+    except CorrieError:
+        raise
+    except RecursionError as error:
+        raise LimitError("Its parts are nested too deeply.") from error
+    except MemoryError as error:
+        raise LimitError("Its parser ran out of memory. Split it.") from error
+    except Exception as error:
+        raise InvalidInputError(
+            f"It is damaged: its parser gave up ({type(error).__name__})."
+        ) from error
 
 
 def _read(data: bytes, name: str, reading: Reading, depth: int) -> Extracted:
@@ -62,9 +85,8 @@ def _read(data: bytes, name: str, reading: Reading, depth: int) -> Extracted:
     from corrie_pipelines.documents.extraction import encoding, mail, plain
 
     if mail.is_mail(data):
-        if depth >= _DEEPEST_ATTACHMENT:
-            raise LimitError(f"Messages are nested more than {_DEEPEST_ATTACHMENT} deep.")
-        return mail.read(data, lambda part, name: extract(part, name, reading, depth + 1))
+        return mail.read(data, lambda part, name, deep: extract(part, name, reading, deep), depth)
     declared = _CHARSET.search(data[:4096])
     text = encoding.decode(data, declared[1].decode() if declared else None)
-    return plain.read(text, PurePosixPath(name).suffix.lower())
+    found = plain.read(text, PurePosixPath(name).suffix.lower())
+    return replace(found, warnings=encoding.losses(data, text))

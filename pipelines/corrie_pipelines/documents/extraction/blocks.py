@@ -8,6 +8,8 @@ from typing import Literal
 
 from corrie.errors import LimitError
 
+LONGEST_HEADING = 500
+"""A title or a heading is cut to this where it is repeated on every chunk."""
 ENCRYPTED = "It is encrypted with a password. Save a copy without one."
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _INVISIBLE = re.compile(
@@ -45,6 +47,10 @@ class Limits:
     pages: int = 5000
     pixels: int = 120_000_000
     characters: int = 20_000_000
+    paragraphs: int = 1_000_000
+    """A table's rows count too."""
+    headings: int = 100_000
+    """Each starts a chunk, however short."""
     seconds: float = 120
     """For each page of a PDF or an image, and for the whole of any other file."""
     memory_bytes: int = 2048 * 2**20

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 
 import chardet
 
@@ -15,6 +16,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_DECLARATION = re.compile(rb"(?:charset|coding)[=:]", re.IGNORECASE)
 _PRIOR = {"Windows-1252": 1.1, "MacRoman": 1.09}
 _NOT_LATIN = "[\u0370-\u06ff\u0e00-\u0e7f]"
 _MIXED_ALPHABETS = re.compile(f"[a-z]{_NOT_LATIN}|{_NOT_LATIN}[a-z]")
@@ -28,6 +30,12 @@ def decode(data: bytes, declared: str | None = None) -> str:
             "Its content is in no format that Corrie reads. Convert it to PDF, DOCX or text."
         )
     return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def losses(data: bytes, text: str) -> tuple[str, ...]:
+    """A warning if some bytes of `data` fitted no character."""
+    lost = text.count("\ufffd") - data.count("\ufffd".encode())
+    return (f"Its encoding is damaged in {lost:,} places, marked \ufffd.",) if lost > 0 else ()
 
 
 def language(text: str) -> str | None:
@@ -52,17 +60,24 @@ def _decode(data: bytes, declared: str | None) -> str | None:
         if 4 * bad <= len(loose) - len(loose.encode("ascii", errors="ignore")):
             return loose
     if declared:
-        try:
-            latin = codecs.lookup(declared).name in ("iso8859-1", "ascii")
-            return data.decode("cp1252" if latin else declared)
-        except (LookupError, ValueError):
-            pass
+        with suppress(LookupError, ValueError):
+            return data.decode(_meant(declared, data))
     # The detector reads only the start, which in a long file can be all ASCII.
     sample = data[:200_000]
     if data[:100_000].isascii() and not data.isascii():
         sample = b"\n".join(line for line in data.splitlines() if not line.isascii())
-    guess = _guess(sample[:200_000])
+    # It would also believe a declaration, which has been found false by now.
+    guess = _guess(_DECLARATION.sub(b"", sample[:200_000]))
     return data.decode(guess, errors="replace") if guess else None
+
+
+def _meant(declared: str, data: bytes) -> str:
+    """The encoding that a declaration stands for. LookupError if it cannot be true."""
+    name = codecs.lookup(declared).name
+    # Pages that were converted often keep the UTF-16 of their first declaration.
+    if "escape" in name or ("<a>".encode(name) != b"<a>" and b"\0" not in data):
+        raise LookupError(name)
+    return "cp1252" if name in ("iso8859-1", "ascii") else name
 
 
 def _guess(sample: bytes) -> str | None:

@@ -1,11 +1,14 @@
 """HTML, without its navigation, scripts and hidden parts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
 
 from lxml import etree, html
 
-from corrie_pipelines.documents.extraction.blocks import Block, Extracted, fold, table
+from corrie.errors import LimitError
+from corrie_pipelines.documents.extraction.blocks import Block, Extracted, check_limit, fold, table
 
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {
@@ -20,25 +23,39 @@ _CHROME_NAMES = {
     *("nav", "navbar", "navigation", "menu", "breadcrumb", "breadcrumbs", "skip-link"),
     *("cookie-banner", "noprint", "mw-editsection", "mw-jump-link", "headerlink", "catlinks"),
 }
+_PAGE_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
+_MOST_CELLS = 10_000_000
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 
 
 def read(markup: str) -> Extracted:
     """Read a page or a fragment."""
-    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
-    root = etree.fromstring(markup.encode(errors="replace"), parser)
+    root = _parse(markup)
     if root is None:
         return Extracted("html", ())
     title = fold(root.findtext("head/title") or "")
     has_main = bool(root.xpath("//main | //article | //*[@role='main']"))
-    for element in [e for e in root.iterdescendants(etree.Element) if _is_chrome(e, has_main)]:
-        element.drop_tree()
+    for element in [e for e in root.iterdescendants() if _is_chrome(e, has_main)]:
+        element.clear(keep_tail=True)  # drop_tree fails beside a control character
+        element.tag = "span"
     mains = root.xpath("//main | //*[@role='main']")
     if len(mains) == 1 and 2 * len(_flat(mains[0])) > len(_flat(root)):
         kept = [*mains[0].xpath("preceding::h1"), mains[0]]
     else:
         kept = [root]
     return Extracted("html", tuple(b for part in kept for b in _blocks(part) if b.text), title)
+
+
+def _parse(markup: str) -> html.HtmlElement | None:
+    parser = html.HTMLParser(
+        encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
+    )
+    # A browser shows what follows these tags. libxml2 drops it.
+    root = etree.fromstring(_PAGE_END.sub("", markup).encode(errors="replace"), parser)
+    # It also stops without a word at its own limit.
+    if any("depth" in fault.message for fault in parser.error_log):
+        raise LimitError("Its elements are nested more than 2,048 deep.")
+    return root
 
 
 def _is_chrome(element: html.HtmlElement, has_main: bool) -> bool:
@@ -63,56 +80,77 @@ def _is_links(element: html.HtmlElement) -> bool:
     return 2 * linked >= len(fold(element.text_content()))
 
 
-def _blocks(element: html.HtmlElement) -> Iterator[Block]:
-    if element.tag in _HEADINGS:
-        yield Block(_flat(element), "heading", _HEADINGS[element.tag])
-    elif element.tag == "pre":
-        yield Block(element.text_content().strip("\n"))
-    elif element.tag == "table" and not element.xpath(".//table | .//h1 | .//h2 | .//h3"):
-        yield from (Block(_flat(caption)) for caption in element.iter("caption"))
-        yield from table(_grid(element))
-    else:
-        yield from _paragraphs(element)
-
-
-def _paragraphs(element: html.HtmlElement) -> Iterator[Block]:
+def _blocks(root: html.HtmlElement) -> Iterator[Block]:
     run: list[str] = []
-    for part in _flow(element):
+    for part in _flow(root, _is_whole):
         if isinstance(part, str):
             run.append(part)
+            continue
+        yield Block("\n".join(filter(None, map(fold, "".join(run).split("\n")))))
+        run = []
+        if part is None:
+            continue
+        if part.tag in _HEADINGS:
+            yield Block(_flat(part), "heading", _HEADINGS[part.tag])
+        elif part.tag == "pre":
+            yield Block("".join(text or "" for text in _flow(part, spacing=True)).strip("\n"))
         else:
-            yield _paragraph(run)
-            run = []
-            yield from _blocks(part)
-    yield _paragraph(run)
+            yield from (Block(_flat(caption)) for caption in part.iter("caption"))
+            yield from table(_grid(part))
 
 
-def _paragraph(run: list[str]) -> Block:
-    return Block("\n".join(filter(None, map(fold, "".join(run).split("\n")))))
+def _flow(
+    root: html.HtmlElement,
+    is_whole: Callable[[html.HtmlElement], bool] = lambda _: False,
+    spacing: bool = False,
+) -> Iterator[Any]:
+    """Inline text, None at each edge of a block, and the elements that are read as a whole.
 
+    It does not recurse: unclosed tags nest old pages hundreds deep.
+    """
 
-def _flow(element: html.HtmlElement) -> Iterator[str | html.HtmlElement]:
-    """Inline text, interrupted by the blocks that stand in it."""
-    yield re.sub(r"\s", " ", element.text or "")
-    for child in element:
-        if child.tag in _BLOCKS:
-            yield child
-        elif child.tag == "br":
-            yield "\n"
-        elif child.tag == "img":
-            yield f" {fold(child.get('alt', ''))} "
-        elif isinstance(child.tag, str):
-            yield from _flow(child)
-        yield re.sub(r"\s", " ", child.tail or "")
+    def shown(text: str | None) -> str:
+        return (text or "") if spacing else (text or "").replace("\n", " ")
+
+    walk = etree.iterwalk(root, events=("start", "end"))
+    for event, element in walk:
+        if element.tag in _BLOCKS:
+            yield "\n" if spacing else None
+        if event == "end":
+            yield None if element is root else shown(element.tail)
+        elif is_whole(element):
+            walk.skip_subtree()
+            yield element
+        else:
+            if element.tag == "br":
+                yield "\n"
+            elif element.tag == "img":
+                yield f" {fold(element.get('alt', ''))} "
+            yield shown(element.text)
 
 
 def _flat(element: html.HtmlElement) -> str:
-    return fold(" ".join(block.text for block in _paragraphs(element)))
+    return fold("".join(" " if text is None else text for text in _flow(element)))
+
+
+def _is_whole(element: html.HtmlElement) -> bool:
+    if element.tag != "table":
+        return element.tag in _HEADINGS or element.tag == "pre"
+    if next(element.iterdescendants("table", "h1", "h2", "h3"), None) is not None:
+        return False  # it lays out the page
+    cells = (cell for row in element.iter("tr") for cell in row.iterchildren("td", "th"))
+    # Rows would lose any text that stands outside the cells.
+    return _size(element) == sum(map(_size, chain(cells, element.iter("caption"))))
+
+
+def _size(element: html.HtmlElement) -> int:
+    return len(_flat(element).replace(" ", ""))
 
 
 def _grid(element: html.HtmlElement) -> Iterator[list[str]]:
     """Rows of cells. A cell that spans rows is repeated, so that each row stands alone."""
     above: dict[int, tuple[str, int]] = {}
+    count = 0
     for row in element.iter("tr"):
         cells = {column: text for column, (text, _) in above.items()}
         above = {column: (text, left - 1) for column, (text, left) in above.items() if left > 1}
@@ -124,9 +162,11 @@ def _grid(element: html.HtmlElement) -> Iterator[list[str]]:
             if (rows := _span(cell, "rowspan")) > 1:
                 above[column] = cells[column], rows - 1
             column += _span(cell, "colspan")
-        yield [cells.get(index, "") for index in range(max(cells, default=-1) + 1)]
+        count += (width := max(cells, default=-1) + 1)
+        check_limit("table cells", count, _MOST_CELLS)
+        yield [cells.get(index, "") for index in range(width)]
 
 
 def _span(cell: html.HtmlElement, attribute: str) -> int:
     value = cell.get(attribute, "").strip()
-    return min(max(int(value), 1), 1000) if value.isdecimal() else 1
+    return min(max(int(value), 1), 1000) if value.isdecimal() and len(value) < 10 else 1

@@ -10,6 +10,7 @@ from statistics import fmean, median
 from corrie_pipelines.documents.extraction.blocks import Block, join_lines, table
 
 LINE_END_HYPHEN = "\ufffe"
+_DEEPEST_HEADING = 16
 _BULLET = re.compile(r"[•◦▪‣●○■–\-\uf000-\uf0ff]|\(?\w{1,2}[.)]")
 
 
@@ -43,10 +44,10 @@ def blocks(pages: dict[int, list[Line]]) -> dict[int, list[Block]]:
     compounds: set[str] = set()
     for line in (line for lines in pages.values() for line in lines):
         sizes[line.size] += len(line.text)
-        compounds.update(re.findall(r"\w+-\w+", line.text.lower()))
+        compounds.update(re.findall(r"\b\w+-\w+", line.text.lower()))
     body = max(sizes, key=sizes.__getitem__, default=0.0)
     larger = sorted((size for size in sizes if size > 1.12 * body), reverse=True)
-    levels = {size: level for level, size in enumerate(larger, 1)}
+    levels = {size: min(level, _DEEPEST_HEADING) for level, size in enumerate(larger, 1)}
     return {
         page: [
             replace(block, text=_mend(block.text, compounds), page=page)

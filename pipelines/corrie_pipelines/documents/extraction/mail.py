@@ -2,15 +2,26 @@
 
 import email.policy
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from email.message import EmailMessage
+from email.headerregistry import HeaderRegistry
+from email.message import Message
+from typing import cast
 
 from corrie.errors import InvalidInputError, LimitError
 from corrie_pipelines.documents.extraction import html, plain
-from corrie_pipelines.documents.extraction.blocks import Block, Extracted, fold
-from corrie_pipelines.documents.extraction.encoding import decode
+from corrie_pipelines.documents.extraction.blocks import Block, Extracted, check_limit, fold
+from corrie_pipelines.documents.extraction.encoding import decode, losses
 
+Extract = Callable[[bytes, str, int], Extracted]
+"""Reads an attachment, given its name and the number of messages around it."""
+
+# Every header is plain text here: the parsers of addresses and parameters fail on malformed ones.
+_POLICY = email.policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
+_SHOWN = ("From", "To", "Cc", "Date")
+_DEEPEST = 16
+_MOST_PARTS = 2000
+_NEXT_IN_MBOX = re.compile(rb"(?<=\n)(?=From \S+ .*\n[!-9;-~]+:)")
 _HEADERS = re.compile(rb"(?:From .*\n)?(?:[!-9;-~]+:.*\n(?:[ \t]+\S.*\n)*)+")
 _SEALED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 
@@ -23,54 +34,85 @@ def is_mail(data: bytes) -> bool:
     return bool(technical and names & {b"from", b"subject"}) or {b"from", b"to", b"date"} <= names
 
 
-def read(data: bytes, extract: Callable[[bytes, str], Extracted]) -> Extracted:
-    """`extract` reads an attachment. One that fails is a warning, and the message stays."""
-    message = email.message_from_bytes(data, policy=email.policy.default)
-    if message.get_content_type() in _SEALED:
-        raise InvalidInputError("It is an encrypted or sealed message. Save a decrypted copy.")
-    subject = fold(str(message["subject"] or ""))
-    headers = (f"{name}: {message[name]}" for name in ("From", "To", "Cc", "Date") if message[name])
-    blocks = [Block(subject, "heading", 1), Block("\n".join(headers))]
-    warnings = ["The message is truncated or damaged."] if message.defects else []
-    for part in _parts(message):
-        name, content = part.get_filename(), _content(part)
-        if name is None and part.get_content_type() in ("text/plain", "text/html"):
-            text = decode(content, part.get_content_charset())
-            is_html = part.get_content_subtype() == "html"
-            blocks += html.read(text).blocks if is_html else plain.paragraphs(text)
-            continue
-        label = f"Attachment {name or part.get_content_type()}"
-        try:
-            attached = extract(content, name or "")
-        except (InvalidInputError, LimitError) as error:
-            warnings.append(f"{label} was left out. {error}")
-            continue
-        blocks.append(Block(fold(label), "heading", 2))
-        blocks += (replace(block, level=block.level + 2, page=None) for block in attached.blocks)
-        warnings += (f"{label}: {warning}" for warning in attached.warnings)
-    return Extracted("eml", tuple(blocks), subject, tuple(warnings))
+def read(data: bytes, extract: Extract, depth: int) -> Extracted:
+    """A message, or an mbox of them. An attachment that fails is a warning, and the rest stays."""
+    pieces = _NEXT_IN_MBOX.split(data) if data.startswith(b"From ") else [data]
+    messages = [email.message_from_bytes(piece, policy=_POLICY) for piece in pieces]
+    reader = _Reader(extract)
+    blocks = tuple(block for message in messages for block in reader.message(message, depth))
+    if any(part.defects for message in messages for part in message.walk()):
+        reader.warnings.append("The message is truncated or damaged.")
+    return Extracted("eml", blocks, blocks[0].text, tuple(reader.warnings))
 
 
-def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
-    """The leaves that a mail program would show, without signatures and inline logos."""
-    if part.get_content_maintype() != "multipart":
-        is_logo = part.get_content_maintype() == "image" and part["content-id"]
-        if (part.is_attachment() or not is_logo) and "-signature" not in part.get_content_type():
-            yield part
-        return
-    children = [child for child in part.iter_parts() if isinstance(child, EmailMessage)]
-    if part.get_content_subtype() == "alternative":
+class _Reader:
+    def __init__(self, extract: Extract) -> None:
+        self._extract = extract
+        self.warnings: list[str] = []
+
+    def message(self, message: Message, depth: int) -> list[Block]:
+        if depth >= _DEEPEST:
+            raise LimitError(f"Messages are nested more than {_DEEPEST} deep.")
+        if message.get_content_type() in _SEALED:
+            raise InvalidInputError("It is an encrypted or sealed message. Save a decrypted copy.")
+        check_limit("parts", sum(1 for _ in message.walk()), _MOST_PARTS)
+        headers = (f"{name}: {fold(value)}" for name in _SHOWN for value in message.get_all(name, ()))
+        subject = Block(fold(message.get("subject", "")), "heading", 1)
+        return [subject, Block("\n".join(headers)), *self._part(message, depth)]
+
+    def _part(self, part: Message, depth: int) -> list[Block]:
+        """What a mail program would show, without signatures and inline logos."""
+        kind, name = part.get_content_type(), part.get_filename()
+        is_composite = kind.startswith("multipart/")
+        if is_composite and part.is_multipart():
+            return self._children(part, depth)
+        is_logo = kind.startswith("image/") and part["content-id"]
+        if "-signature" in kind or (is_logo and part.get_content_disposition() != "attachment"):
+            return []
+        # A multipart whose boundary never comes is all one text.
+        if is_composite or (name is None and kind in ("text/plain", "text/html")):
+            text = decode(content := _content(part), part.get_content_charset())
+            self.warnings += losses(content, text)
+            return list(html.read(text).blocks if kind == "text/html" else plain.paragraphs(text))
+        return self._attachment(part, f"Attachment {fold(name or kind)}", depth + 1)
+
+    def _children(self, part: Message, depth: int) -> list[Block]:
+        children = cast(list[Message], part.get_payload())
+        if part.get_content_subtype() != "alternative":
+            return [block for child in children for block in self._part(child, depth)]
         # The richest comes last; the plain one can be a mere "view this in a browser".
-        children = [c for c in children if c.get_content_type() != "text/calendar"][-1:]
-    for child in children:
-        yield from _parts(child)
+        for child in reversed(children):
+            blocks = [] if child.get_content_type() == "text/calendar" else self._part(child, depth)
+            if any(block.text.strip() for block in blocks):
+                return blocks
+        return []
+
+    def _attachment(self, part: Message, label: str, depth: int) -> list[Block]:
+        try:
+            if part.is_multipart() and _encoding(part) != "base64":
+                inner = cast(list[Message], part.get_payload())
+                blocks = [block for message in inner for block in self.message(message, depth)]
+            else:
+                attached = self._extract(_content(part), part.get_filename(""), depth)
+                blocks = list(attached.blocks)
+                self.warnings += (f"{label}: {warning}" for warning in attached.warnings)
+        except (InvalidInputError, LimitError) as error:
+            self.warnings.append(f"{label} was left out. {error}")
+            return []
+        below = (replace(block, level=block.level + 2, page=None) for block in blocks)
+        return [Block(label, "heading", 2), *below]
 
 
-def _content(part: EmailMessage) -> bytes:
-    if part.get_content_type() == "message/rfc822":
-        return bytes(part.get_content().as_bytes())
-    # With a space after its name, the standard library leaves an encoding undecoded.
-    if encoding := part["content-transfer-encoding"]:
-        part.replace_header("content-transfer-encoding", encoding.cte)
-    content = part.get_payload(decode=True)
-    return content if isinstance(content, bytes) else b""
+def _encoding(part: Message) -> str:
+    return "".join(re.findall(r"^\s*([\w-]+)", part.get("content-transfer-encoding", ""))).lower()
+
+
+def _content(part: Message) -> bytes:
+    encoding = _encoding(part)
+    # The standard library parses an attached message without decoding it first.
+    while part.is_multipart():
+        part = cast(Message, part.get_payload(0))
+    # With a space after its name, it leaves an encoding undecoded.
+    del part["content-transfer-encoding"]
+    part["content-transfer-encoding"] = encoding
+    return cast(bytes, part.get_payload(decode=True) or b"")

@@ -22,6 +22,7 @@ from corrie_pipelines.documents.extraction.blocks import (
 )
 from corrie_pipelines.documents.extraction.encoding import language
 
+_PACKAGE = "tesseract ==5.5.3"
 _BY_LANGUAGE = {
     "cs": "ces",
     "da": "dan",
@@ -191,7 +192,7 @@ def _tesseract(image: Image.Image, *options: str) -> subprocess.CompletedProcess
 
 @functools.cache
 def _program() -> str:
-    return str(programs.find("tesseract", "tesseract"))
+    return str(programs.find("tesseract", _PACKAGE))
 
 
 @functools.cache

@@ -6,8 +6,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from html import escape
+from itertools import count
 from typing import Any
 
 from corrie_pipelines.documents.extraction import html
@@ -25,6 +25,8 @@ _TAGS = re.compile(
     r"|strong|sub|sup|summary|details|table|td|th|tr|u|ul|center|h[1-6]|script|style)\b",
     re.IGNORECASE,
 )
+_ENCLOSING = (("<!--", "-->"), ("<script", "</script"), ("<style", "</style"), ("<", ">"))
+_DEEPEST = 64
 
 
 def read(text: str, suffix: str) -> Extracted:
@@ -35,8 +37,8 @@ def read(text: str, suffix: str) -> Extracted:
         return _markdown(text)
     if _FRAGMENT.match(text) or (suffix in (".html", ".htm") and _TAGS.search(text)):
         return html.read(text)
-    if (records := _parse_json(text)) is not None:
-        return Extracted("json", tuple(b for r in records for b in _json(r, "")))
+    if (blocks := _parse_json(text)) is not None:
+        return Extracted("json", blocks)
     if suffix in (".csv", ".tsv") and (rows := _parse_csv(text)):
         return Extracted("csv", tuple(table(rows)))
     if _MARKDOWN_HEADING.match(text) and suffix in ("", ".txt"):
@@ -57,19 +59,37 @@ def _markdown(text: str) -> Extracted:
         matter, text = front[1], text[front.end() :]
         if named := re.search(r"^title:(.*)", matter, re.MULTILINE):
             title = named[1].strip(" \"'")
-    parser = MarkdownIt("commonmark").enable("table").disable("reference")
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).enable("table").disable("reference")
     for rule in ("html_inline", "html_block"):
         parser.add_render_rule(rule, _render_tag)
     parser.add_render_rule("list_item_open", _render_item)
-    page = html.read(f"<body><main>{parser.render(text)}</main></body>")
-    blocks = (*page.blocks, Block(matter.strip()))
-    return replace(page, type="md", blocks=blocks, title=title)
+    tokens = parser.parse(text)
+    if any(token.level >= _DEEPEST - 1 for token in tokens):  # the parser dropped what is deeper
+        body = paragraphs(text)
+    else:
+        _keep_extra_cells(tokens, text.split("\n"))
+        markup = parser.renderer.render(tokens, parser.options, {})
+        body = html.read(f"<body>{markup}").blocks
+    return Extracted("md", (*body, Block(matter.strip())), title)
+
+
+def _keep_extra_cells(tokens: list[Any], lines: list[str]) -> None:
+    """Markdown drops the cells past the header's last, as when a row has a `|` in its text."""
+    for start in (index for index, token in enumerate(tokens) if token.type == "tr_open"):
+        end = next(index for index in count(start) if tokens[index].type == "tr_close")
+        row = lines[tokens[start].map[0]].lstrip(" \t>").removeprefix("|")
+        extra = re.split(r"(?<!\\)\|", row)[(end - start) // 3 :]  # three tokens a cell
+        if text := "|".join(extra).rstrip(" \t|"):
+            tokens[end - 2].children.append(type(tokens[end])("text", "", 0, content=f" |{text}"))
 
 
 def _render_tag(_: Any, tokens: Any, index: int, *rest: Any) -> str:
     """`<your name>` in prose is a placeholder that a browser would swallow."""
     content: str = tokens[index].content
-    return content if _TAGS.match(content.lstrip()) else escape(content)
+    # So would it swallow the rest of the file, after a `<script>` that is only talked about.
+    lower = content.lower()
+    is_open = any(lower.rfind(start) > lower.rfind(end) for start, end in _ENCLOSING)
+    return content if _TAGS.match(content.lstrip()) and not is_open else escape(content)
 
 
 def _render_item(_: Any, tokens: Any, index: int, *rest: Any) -> str:
@@ -82,14 +102,17 @@ def _render_item(_: Any, tokens: Any, index: int, *rest: Any) -> str:
     return "<li>"
 
 
-def _parse_json(text: str) -> list[Any] | None:
+def _parse_json(text: str) -> tuple[Block, ...] | None:
     if not text.lstrip().startswith(("{", "[")):
         return None
-    # Numbers stay as written.
-    parse = json.JSONDecoder(parse_float=str, parse_int=str, strict=False).decode
+    # Numbers stay as written. Objects become tuples of pairs, since a key may come twice.
+    decoder = json.JSONDecoder(
+        parse_float=str, parse_int=str, strict=False, object_pairs_hook=tuple
+    )
     for parts in ([text], text.split("\n")):
         try:
-            return [parse(part) for part in parts if part.strip()]
+            records = [decoder.decode(part) for part in parts if part.strip()]
+            return tuple(block for record in records for block in _json(record, ""))
         except (ValueError, RecursionError):
             continue
     return None
@@ -97,19 +120,21 @@ def _parse_json(text: str) -> list[Any] | None:
 
 def _json(value: Any, path: str) -> Iterator[Block]:
     """One paragraph for each object, as `path.to.key: value` lines."""
-    if isinstance(value, dict):
-        members = [(f"{path}.{key}" if path else key, item) for key, item in value.items()]
+    if isinstance(value, tuple):
+        members = [(f"{path}.{key}" if path else key, item) for key, item in value]
     else:
         members = [(path, item) for item in (value if isinstance(value, list) else [value])]
-    lines = []
+    lines, nested = [], []
     for key, item in members:
-        if not isinstance(item, dict | list):
-            shown = item if isinstance(item, str) else json.dumps(item)
+        if isinstance(item, tuple | list) and item:
+            nested.append((key, item))
+        else:
+            shown = item if isinstance(item, str) else json.dumps({} if item == () else item)
             lines.append(f"{key}: {shown}" if key else shown)
-    yield Block("\n".join(lines))
-    for key, item in members:
-        if isinstance(item, dict | list):
-            yield from _json(item, key)
+    if lines:
+        yield Block("\n".join(lines))
+    for key, item in nested:
+        yield from _json(item, key)
 
 
 def _parse_csv(text: str) -> list[list[str]] | None:

@@ -23,7 +23,7 @@ def ask(checkout: Checkout, corpus: str, question: Question) -> Answer:
 def stream(checkout: Checkout, corpus: str, question: Question) -> Iterator[str | Answer]:
     request = post(checkout, corpus, "ask", _fields(question) | {"stream": True})
     with checkout.connection.server.stream(**request) as reply:
-        for name, data in events.read(reply):
+        for name, data in events.read(reply.iter_bytes()):
             if name == "delta":
                 yield json.loads(data)["text"]
             elif name == "answer":

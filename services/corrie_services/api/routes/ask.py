@@ -14,6 +14,7 @@ from corrie.catalog.model import MAIN
 from corrie.checkout import Checkout
 from corrie.corpus import answers
 from corrie.corpus.answers import Answer, Question, Turn
+from corrie.corpus.answers.question import MOST_TURNS
 from corrie.corpus.query import LONGEST_QUERY
 from corrie.errors import CorrieError
 from corrie_services.api.callers import Caller
@@ -43,7 +44,7 @@ class AskRequest(BaseModel, extra="forbid"):
     question: str = Field(min_length=1, max_length=LONGEST_QUERY)
     ref: str = MAIN
     stream: bool = False
-    history: tuple[Turn, ...] = ()
+    history: tuple[Turn, ...] = Field((), max_length=MOST_TURNS, fail_fast=True)
     filter: dict[str, Any] | None = None
 
 
