@@ -13,7 +13,7 @@ from corrie import programs
 from corrie.catalog import jobs
 from corrie_services.local import minio
 from faults.cluster import Cluster
-from support import lacking, program
+from support import isolated, program
 from support.commands import ROOT, wait_for
 
 
@@ -61,12 +61,9 @@ def test_replica_serves_and_finishes_the_job_of_one_that_was_killed(tmp_path):
 
 
 def test_reads_and_writes_go_on_without_one_of_four_minio_nodes(tmp_path):
-    isolated = [program("unshare"), "--net", "--map-root-user"]
-    if subprocess.run([*isolated, "true"]).returncode:
-        lacking("this user cannot make a network namespace")
     server = programs.find("minio", minio.PACKAGE)
     scenario = [sys.executable, "-m", "faults.four_nodes", program("ip"), server, tmp_path]
     done = subprocess.run(
-        [*isolated, *scenario], cwd=ROOT / "tests", capture_output=True, text=True
+        [*isolated(), *scenario], cwd=ROOT / "tests", capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr

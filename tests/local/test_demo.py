@@ -1,32 +1,36 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
 import httpx
 import pytest
 
+from corrie import programs
 from corrie.corpus import models
 from corrie.settings import Settings
-from support import program
+from corrie_services.local import minio
+from support import isolated, program
 from support.commands import ROOT, corrie
 
 
-@pytest.fixture
-def installed(tmp_path):
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
     """The wheel in an environment of its own, with no extra and nothing that only tests need."""
-    uv, bin = os.environ.get("UV") or program("uv"), tmp_path / "venv" / "bin"
+    folder = tmp_path_factory.mktemp("installed")
+    uv, bin = os.environ.get("UV") or program("uv"), folder / "venv" / "bin"
 
     def run(*arguments, **options):
         return subprocess.check_output([uv, "--quiet", *arguments], cwd=ROOT, **options)
 
-    run("build", "--wheel", "--out-dir", tmp_path)
+    run("build", "--wheel", "--out-dir", folder)
     run("venv", "--python", sys.executable, bin.parent)
     # Without torch, which is gigabytes: converted models must run without it.
     locked = run(
         "export", "--frozen", "--no-dev", "--no-hashes", "--no-emit-project", "--prune=torch"
     )
-    [wheel] = tmp_path.glob("*.whl")
+    [wheel] = folder.glob("*.whl")
     run("pip", "install", "--python", bin / "python", "--no-deps", wheel, "-r", "-", input=locked)
     preset = models.PRESETS["english"]
     models.prepare(
@@ -60,3 +64,18 @@ def test_demo_runs_twice_from_the_wheel_and_its_curl_line_works(installed, tmp_p
         assert "2.4 million" not in as_staff
         assert "2.4 million" in as_finance
     assert "as demo-2" in second
+
+
+def test_demo_calls_nothing_but_loopback_once_its_models_and_minio_are_here(installed, tmp_path):
+    programs.find("minio", minio.PACKAGE)
+    trace = [program("strace"), "-f", "--seccomp-bpf", "-e", "trace=connect,sendto", "-o", "calls"]
+    script = f'{program("ip")} link set lo up && "$0" demo && "$0" down'
+    subprocess.run(
+        [*isolated(), *trace, "sh", "-c", script, installed / "corrie"],
+        env=os.environ | {"CORRIE_HOME": str(tmp_path / "home")},
+        cwd=tmp_path,
+        check=True,
+    )
+    called = re.findall(r'port=htons\((\d+)\)[^"]*"([^"]+)"', (tmp_path / "calls").read_text())
+    assert {address for _, address in called} == {"127.0.0.1"}
+    assert "53" not in {port for port, _ in called}, "it looked up a name"

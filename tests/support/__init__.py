@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -15,3 +16,11 @@ def lacking(reason):
 
 def program(name):
     return shutil.which(name) or lacking(f"{name} is not on PATH")
+
+
+def isolated():
+    """The start of a command that runs with no network, and whose processes end with it."""
+    own = ["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+    if subprocess.run([program("unshare"), *own, "true"]).returncode:
+        lacking("this user cannot make a network namespace")
+    return ["unshare", *own]
