@@ -73,7 +73,7 @@ def _key(*parts: str) -> str:
 
 
 def questions(name: str, half: int):
-    whole = sets.read(DATA / "retrieval" / name, "test")
+    whole = sets.read(DATA / "retrieval" / name)
     return replace(whole, cases=whole.cases[half::2][:: SETS[name][2]])
 
 

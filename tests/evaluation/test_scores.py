@@ -62,6 +62,17 @@ def test_a_beir_folder_gives_only_the_judged_questions_of_its_split(tmp_path):
         sets.read(tmp_path, "train")
 
 
+def test_a_split_that_is_not_there_is_never_answered_with_the_whole_set(tmp_path):
+    (tmp_path / "queries.jsonl").write_text('{"_id": 1, "text": "a"}\n{"_id": 2, "text": "b"}\n')
+    (tmp_path / "qrels.tsv").write_text("1\td\t1\n2\td\t1\n")
+    assert len(sets.read(tmp_path).cases) == 2
+    with pytest.raises(CorrieError, match=r"dev\.tsv"):
+        sets.read(tmp_path, "dev")
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "qrels/test.tsv").write_text("2\td\t1\n")
+    assert [case.id for case in sets.read(tmp_path).cases] == ["2"]
+
+
 def test_squad_keeps_its_unanswerable_questions_and_samples_repeatably(data):
     squad = sets.read(data / "retrieval/squad2-half")
     assert (len(squad.cases), sum(case.answers == () for case in squad.cases)) == (5921, 2875)

@@ -68,9 +68,9 @@ def test_model_tuned_with_a_token_is_rebuilt_with_and_evaluated_on_a_server_else
         rebuild(branch, "docs", model="lake:tuned")
         pinned = branch.corpus("docs").info().recipe.embedder
         assert pinned == f"lake:tuned/1@{made.json['hash']}"
-        questions.write_text("\n".join(questions.read_text().splitlines()[:5]))
         scores = evaluate(branch, "docs", questions, mode="vector", rerank=False, store=False)
-        assert scores.metrics["R@10"] == 1 and scores.metrics["MRR@10"] > 0.7
+        assert [outcome.scores["MRR@10"] for outcome in scores.outcomes[:4]] == [1, 1, 1, 1]
+        assert "fine-tuned on these very questions" in scores.warnings[-1]
 
         folder = server.connect("bo").download_model("tuned", tmp_path / "copy")
     asked = ["how much vacation is there", "when do i get a new computer", "what may hotels cost"]

@@ -10,8 +10,10 @@ import pytest
 
 import corrie
 from corrie_pipelines import Flow
-from corrie_pipelines.flows import orchestration
+from corrie_pipelines.flows import files, needs, orchestration
 from support.commands import BIN, wait_for
+
+STEPS = ["ingest", "clean", "features", "lowest", "positive"]
 
 
 def fares(ref, table="trips"):
@@ -71,7 +73,7 @@ def test_only_steps_whose_inputs_changed_run_again(lake, landing):
     assert fares(main) == [5, 500]
 
     (landing / "2.csv").write_text("id,fare\n3,7\n")
-    assert ran(flow.run(lake)) == list(flow.steps)
+    assert ran(flow.run(lake)) == STEPS
     assert fares(main) == [5, 7, 500]
     assert [ref.name for ref in lake.refs()] == ["main"]
 
@@ -86,7 +88,7 @@ def test_failed_check_leaves_main_untouched_and_its_branch_to_inspect(lake, serv
     assert (lake.ref().commit, fares(lake.ref(result.branch))) == (before, [-7, 5])
 
     (landing / "2.csv").unlink()
-    assert ran(flow.run(writer)) == list(flow.steps)
+    assert ran(flow.run(writer)) == STEPS
 
 
 def test_retry_starts_from_the_branch_as_it_was_before_the_step(lake):
@@ -169,21 +171,80 @@ def test_missing_extra_names_its_install_command(lake, monkeypatch):
         Flow("any").run(lake)
 
 
+TRACKED = """
+import corrie_pipelines
+from corrie_pipelines import Flow, predict, track
+{imports}
+flow = Flow("tracked", {options})
+
+def helper(branch):
+    return [track(ref) for ref in [branch]]
+
+@flow.step
+def work(branch):
+    open("worked", "w").close()
+
+@flow.step(after=[work])
+def train(branch):
+    {body}
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "imports", "options", "needed"),
+    [
+        ("track(branch)", "", "", True),
+        ("helper(branch)", "", "", True),
+        ("corrie_pipelines.predict(branch)", "", "", True),
+        ("import mlflow.sklearn", "", "", True),
+        ("log(1)", "from mlflow import log_metric as log", "", True),
+        ("m.log_metric(1)", "import mlflow as m", "", True),
+        ("corrie_pipelines.sync(branch.model.predict())", "import mlflow", "", False),
+        ("from corrie_pipelines import sync, predict", "", "", True),
+        ("pass", "", "needs_mlflow=True", True),
+        ("helper(branch)", "", "needs_mlflow=False", False),
+    ],
+)
+def test_need_of_mlflow_is_told_from_the_steps_code(tmp_path, body, imports, options, needed):
+    (tmp_path / "flow.py").write_text(TRACKED.format(body=body, imports=imports, options=options))
+    assert needs.mlflow(files.load(tmp_path / "flow.py")[0]) == needed
+
+
+def test_unreachable_mlflow_fails_a_flow_before_its_first_step(
+    lake, cli, closed_url, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    text = TRACKED.format(body="helper(branch)", imports="", options='cron="0 3 * * *"')
+    (tmp_path / "flow.py").write_text(text)
+    env = lake.env | {"MLFLOW_TRACKING_URI": closed_url}
+    for command in ("run", "serve"):
+        told = cli("flow", command, "flow.py", env=env, exit_code=1).stderr
+        assert "needs MLflow, so no step ran" in told and "--with mlflow" in told
+
+    os.environ.update(env)  # as a run that the daemon starts after MLflow has gone
+    (job,) = orchestration.definitions(files.load(tmp_path / "flow.py")).jobs
+    assert not job.execute_in_process(raise_on_error=False).success
+    assert not (tmp_path / "worked").exists()
+    assert [ref.name for ref in lake.refs()] == ["main"]
+
+
 def test_schedule_follows_its_cron_in_utc(landing):
-    (schedule,) = orchestration.definitions([trips_flow(landing, cron="30 3 * * *")]).schedules
+    (schedule,) = orchestration.definitions(
+        [trips_flow(landing, cron="30 3 * * *")._plan]
+    ).schedules
     assert (schedule.cron_schedule, schedule.execution_timezone) == ("30 3 * * *", "UTC")
     assert schedule.default_status == dagster.DefaultScheduleStatus.RUNNING
     due = dagster.build_schedule_context(scheduled_execution_time=datetime.now(UTC))
     (request,) = schedule.evaluate_tick(due).run_requests
     assert request.tags["corrie/flow"] == "trips"
     with pytest.raises(corrie.InvalidInputError, match="no cron schedule"):
-        orchestration.definitions([trips_flow(landing, cron="nightly")])
+        orchestration.definitions([trips_flow(landing, cron="nightly")._plan])
 
 
 def test_commit_triggers_a_flow_but_its_own_merge_does_not(lake, landing):
     os.environ.update(lake.env)
     flow = trips_flow(landing, on_commit="main")
-    (sensor,) = orchestration.definitions([flow]).sensors
+    (sensor,) = orchestration.definitions([flow._plan]).sensors
     cursor = None
 
     def runs():

@@ -84,6 +84,13 @@ def test_only_writers_record_and_only_its_author_changes_a_record(lake, server):
         other.lineage.forget(record.id)
 
 
+def test_another_writers_model_cannot_pass_for_a_records_id(lake, server):
+    fill(lake, 1)
+    record = trained(lake)
+    trained(server.connect("eve", "writer"), model=record.id, version="99")
+    assert lake.lineage.of(record.id).author == record.author
+
+
 def test_model_is_flagged_while_a_document_is_revoked_and_once_it_is_erased(lake, server):
     write(lake, {"leave.md": "Leave is long.", "merger.md": "We buy Acme.", "plan.md": "Soon."})
     record = tuned(lake, ("everyone",))

@@ -6,7 +6,9 @@ import os
 import re
 import runpy
 import sys
+import threading
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -16,12 +18,15 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
+from mlflow.models.cli import commands as model_commands
 from nbclient import NotebookClient
 from sklearn.ensemble import RandomForestRegressor
 
 import corrie
 from corrie.storage.store import Store
 from corrie_pipelines import predict, track
+from corrie_services.demo import samples
 from corrie_services.local import minio
 from support import commands
 from support.commands import BIN, ROOT
@@ -110,7 +115,7 @@ def test_models_name_alone_gives_back_its_rows_and_the_same_model(lake, env, emb
 
 def test_model_registered_after_its_run_is_traced_and_predicts_into_a_branch(lake):
     rows = pa.table({"id": range(10), "x": np.arange(10.0)})
-    branch = lake.branch().fork("scoring")
+    branch = lake.branch().fork("lines")
     branch.import_table("points", rows)
     frame, runs, models = rows.to_pandas(), [], []
     for slope in (2, 3):
@@ -175,6 +180,19 @@ def test_unreachable_or_missing_mlflow_fails_before_the_work(lake, closed_url, m
         pytest.fail("the block ran")
 
 
+def test_mlflow_that_refuses_the_login_fails_before_the_work(lake):
+    class Locked(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(401)
+
+    with HTTPServer(("127.0.0.1", 0), Locked) as locked:
+        threading.Thread(target=locked.handle_request, daemon=True).start()
+        os.environ["MLFLOW_TRACKING_URI"] = f"http://ada:hunter2@127.0.0.1:{locked.server_port}"
+        with pytest.raises(corrie.UnavailableError) as refusal, track(lake.ref()):
+            pytest.fail("the block ran")
+    assert "MLFLOW_TRACKING_TOKEN" in str(refusal.value) and "hunter2" not in str(refusal.value)
+
+
 def test_example_flow_registers_a_model_and_then_has_nothing_to_do(lake, env, cli, tmp_path):
     example = ROOT / "examples" / "flow_digits.py"
     with contextlib.chdir(tmp_path):
@@ -184,6 +202,20 @@ def test_example_flow_registers_a_model_and_then_has_nothing_to_do(lake, env, cl
     assert [name for name, outcome in second["steps"].items() if outcome == "ran"] == ["accurate"]
     assert len(lake.ref().dataset("digits")) == 1797
     assert list(map(str, lake.lineage.of("digits/1").inputs)) == ["dataset digits"]
+
+
+def test_the_manuals_page_runs_and_its_model_is_packaged(lake, tmp_path):
+    samples.write(tmp_path)
+    page, names = (ROOT / "docs" / "mlops.md").read_text(), {}
+    with contextlib.chdir(tmp_path):
+        for code in re.findall(r"^```py\n(.*?)^```", page, re.S | re.M):
+            exec(code, names)
+        (command,) = re.findall(r"^mlflow models (generate-dockerfile .*)", page, re.M)
+        packaged = CliRunner().invoke(model_commands, command.split(), catch_exceptions=False)
+    assert len(names["rows"]) == len(lake.ref("scoring").table("predictions").to_arrow()) == 2000
+    assert packaged.exit_code == 0
+    assert (tmp_path / "tipper-image" / "Dockerfile").is_file()
+    assert list((tmp_path / "tipper-image").rglob("MLmodel"))
 
 
 def test_notebook_serves_a_prediction_over_http_and_finds_its_data(lake, tmp_path):

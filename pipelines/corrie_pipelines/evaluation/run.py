@@ -9,12 +9,9 @@ from dataclasses import dataclass, replace
 from corrie.checkout import Checkout
 from corrie.corpus import Corpus
 from corrie.corpus.hits import Mode
-from corrie.errors import (
-    AccessDeniedError,
-    ConflictError,
-    InvalidInputError,
-    require,
-)
+from corrie.corpus.models import stored
+from corrie.errors import AccessDeniedError, ConflictError, InvalidInputError, require
+from corrie.lineage import models
 from corrie.progress import notice, progress
 from corrie.ref import Ref, name_of
 from corrie_pipelines.evaluation import records, scoring, sets
@@ -40,7 +37,7 @@ def evaluate(
     *,
     against: Ref | str | None = None,
     sample: int | None = None,
-    split: str = "test",
+    split: str | None = None,
     mode: Mode = "hybrid",
     rerank: bool = True,
     answers: bool = True,
@@ -53,14 +50,14 @@ def evaluate(
 
     against: another ref to score on the same questions, and to compare with.
     sample: use only this many questions, the same ones every time.
-    split: which of a BEIR folder's `qrels/*.tsv` to use.
+    split: which of a BEIR folder's `qrels/*.tsv` to use; by default `test`, or `qrels.tsv`.
     mode, rerank: as in a search. Answers are scored only with the defaults, which `ask` uses.
     answers: false scores the search alone, even where the set has answers.
     store: append the scores to the table `evaluations`, where `ref` is a branch you can write to.
     """
     require("ir_measures", "eval")
     chosen = questions if isinstance(questions, QuestionSet) else sets.read(questions, split)
-    chosen = chosen if sample is None else chosen.sample(sample)
+    whole, chosen = chosen, chosen if sample is None else chosen.sample(sample)
     method = _Method(mode, rerank, answers and rerank and mode == "hybrid")
     checkout = ref._checkout
     checkouts = [checkout]
@@ -69,6 +66,9 @@ def evaluate(
     # Every ref is resolved and checked before the long part starts.
     trials = [_Trial(each, corpus, chosen, method) for each in checkouts]
     result, *others = runs = [trial.run() for trial in trials]
+    if whole.fingerprint == _learnt_questions(Checkout(checkout.connection, result.commit), corpus):
+        flattered = "The embedder was fine-tuned on these very questions. Evaluate it on others."
+        result = replace(result, warnings=(*result.warnings, flattered))
     for other in others:
         comparison = compare(other.ref, other.commit, other.outcomes, result.outcomes)
         result = replace(result, comparison=comparison, warnings=result.warnings + other.warnings)
@@ -77,6 +77,14 @@ def evaluate(
     for warning in result.warnings:
         notice(f"Warning: {warning}")
     return result
+
+
+def _learnt_questions(checkout: Checkout, corpus: str) -> str | None:
+    """The fingerprint of the set that the corpus's embedder was fine-tuned on, if it was."""
+    embedder = Corpus(checkout, corpus).info().recipe.embedder
+    if not embedder.startswith(stored.SCHEME):
+        return None
+    return models.service(checkout.connection).get(embedder).record.settings.get("questions")
 
 
 def _stored(

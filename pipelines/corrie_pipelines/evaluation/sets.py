@@ -17,12 +17,16 @@ _COLUMNS = ("question", "document", "answer")
 _LINES_ABOVE_HEADER = 10
 
 
-def read(source: str | os.PathLike[str], split: str = "test") -> QuestionSet:
-    """`split` picks `qrels/SPLIT.tsv` in a folder that has no `qrels.tsv`."""
+def read(
+    source: str | os.PathLike[str], split: str | None = None, usual: str = "test"
+) -> QuestionSet:
+    """`split` picks a folder's `qrels/SPLIT.tsv`; by default the `usual` one, or `qrels.tsv`."""
     path = Path(source).expanduser()
     if not path.exists():
         raise NotFoundError(f"There is no question set at {path}. Give a BEIR folder or a CSV.")
-    cases = _from_beir(path, split) if path.is_dir() else _from_csv(path)
+    if split and not path.is_dir():
+        raise InvalidInputError(f"{path} has no splits: only a BEIR folder does.")
+    cases = _from_beir(path, split, usual) if path.is_dir() else _from_csv(path)
     if not cases:
         raise InvalidInputError(f"{path} has no question with a document or an answer to check.")
     return QuestionSet(path.resolve().name if path.is_dir() else path.stem, tuple(cases))
@@ -63,9 +67,10 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
         raise InvalidInputError(f"{path} is not UTF-8. Save it as that.") from None
 
 
-def _from_beir(folder: Path, split: str) -> list[Case]:
-    whole = (folder / "qrels.tsv").exists()
-    judged = _judgements(folder / "qrels.tsv" if whole else folder / "qrels" / f"{split}.tsv")
+def _from_beir(folder: Path, split: str | None, usual: str) -> list[Case]:
+    part = folder / "qrels" / f"{split or usual}.tsv"
+    whole = not (split or part.exists()) and (folder / "qrels.tsv").exists()
+    judged = _judgements(folder / "qrels.tsv" if whole else part)
     cases = []
     for where, id, record in records(folder / "queries.jsonl"):
         answers = record.get("answers")

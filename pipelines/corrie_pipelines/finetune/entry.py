@@ -33,7 +33,7 @@ def finetune_embedder(
     name: str,
     audience: str | Sequence[str],
     base: str | None = None,
-    split: str = "train",
+    split: str | None = None,
     epochs: int = 1,
     batch_size: int = 32,
     learning_rate: float = 5e-5,
@@ -51,11 +51,11 @@ def finetune_embedder(
     audience: who may use the model: `everyone`, `group:NAME`, `user:NAME`, or several. A question
         is used only if all its documents are approved, and this whole audience may read them.
     base: a preset, a name on the hub or a folder; by default the corpus's own model.
-    split: which of a BEIR folder's `qrels/*.tsv` to use.
+    split: which of a BEIR folder's `qrels/*.tsv` to use; by default `train`, or `qrels.tsv`.
     checkpoint_every: in steps.
     restart: give up an unfinished run of this name.
     """
-    checkout, asked = checkout_of(ref), sets.read(questions, split)
+    checkout, asked = checkout_of(ref), sets.read(questions, split, usual="train")
     whole_number("batch_size", batch_size, 2)
     schedule = Schedule(epochs, batch_size, learning_rate, seed, checkpoint_every)
     base = _pinned(base) if base else _base_of(checkout, corpus)

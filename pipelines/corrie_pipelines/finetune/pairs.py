@@ -45,7 +45,8 @@ def batches(pairs: Sequence[Pair], size: int, seed: int, epoch: int) -> Iterator
     while waiting:
         batch: list[Pair] = []
         put_off = []
-        while waiting and len(batch) < size:
+        # With few passages no batch can fill, and looking through all pairs each time is slow.
+        while waiting and len(batch) < size and (len(batch) < 2 or len(put_off) < 8 * size):
             pair = waiting.popleft()
             if any(_clash(pair, other) for other in batch):
                 put_off.append(pair)

@@ -10,8 +10,8 @@ from corrie.catalog.model import Entry
 from corrie.checkout import Checkout
 from corrie.errors import CorrieError
 from corrie_pipelines.flows import fingerprints
-from corrie_pipelines.flows.flow import Flow, FlowResult, Outcome, Step
-from corrie_pipelines.tracking import client
+from corrie_pipelines.flows.flow import FlowResult, Outcome
+from corrie_pipelines.flows.plan import Plan, Step
 
 
 class FinalError(CorrieError):
@@ -29,7 +29,7 @@ class Memo(TypedDict):
 class Execution:
     """Steps run one at a time, so that each commit on the branch is known to be one step's."""
 
-    def __init__(self, flow: Flow, lake: Lake, id: str, memos: dict[str, Memo]) -> None:
+    def __init__(self, flow: Plan, lake: Lake, id: str, memos: dict[str, Memo]) -> None:
         self._flow = flow
         self._lake = lake
         self._earlier = memos
@@ -43,7 +43,6 @@ class Execution:
         self._merged: str | None = None
         self._is_done = False
         self.memos: dict[str, Memo] = {}
-        client.offer(lake._connection.settings)  # `track` would, but its step may be skipped
 
     def step(self, step: Step) -> Outcome:
         label = f"{'Check' if step.is_check else 'Step'} {step.name}"

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from corrie.errors import CorrieError, InvalidInputError, NotFoundError
 from corrie_pipelines.flows.flow import Flow
+from corrie_pipelines.flows.plan import Plan
 
 
-def load(file: Path) -> list[Flow]:
+def load(file: Path) -> list[Plan]:
     """Run the file, which can import its neighbours as a script does."""
     if not file.is_file():
         raise NotFoundError(f"There is no file {file}.")
@@ -27,7 +28,9 @@ def load(file: Path) -> list[Flow]:
         where = f"{file} line {lines[-1]}" if lines else file
         cause = error if isinstance(error, CorrieError) else f"{type(error).__name__}: {error}"
         raise InvalidInputError(f"{where}: {cause}") from error
-    flows = list(dict.fromkeys(v for v in vars(module).values() if isinstance(v, Flow)))
+    flows = [
+        f._plan for f in dict.fromkeys(v for v in vars(module).values() if isinstance(v, Flow))
+    ]
     if not flows:
         raise InvalidInputError(f'{file} has no flow. Define one: flow = Flow("NAME").')
     if len({flow.name for flow in flows}) < len(flows):

@@ -11,14 +11,14 @@ from typing import Any
 from corrie.catalog.protocol import Catalog
 from corrie.errors import NotFoundError
 from corrie.storage.storage import Storage
-from corrie_pipelines.flows.flow import Flow, Step
+from corrie_pipelines.flows.plan import Plan, Step
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def code(flow: Flow, step: Step) -> str:
+def code(flow: Plan, step: Step) -> str:
     """A step's own text, and the rest of its file but for the other steps."""
     try:
         rest = "".join(inspect.findsource(inspect.unwrap(step.function))[0])
@@ -42,7 +42,7 @@ def source(storage: Storage, place: str) -> str:
     return digest(sorted(_files(path, set())))
 
 
-def head(catalog: Catalog, flow: Flow, branch: str) -> str:
+def head(catalog: Catalog, flow: Plan, branch: str) -> str:
     """A branch's newest commit that is not this flow's own merge, which must not start it again."""
     commit = catalog.resolve(branch)
     while commit.message == merge_message(flow):
@@ -50,7 +50,7 @@ def head(catalog: Catalog, flow: Flow, branch: str) -> str:
     return commit.id
 
 
-def merge_message(flow: Flow) -> str:
+def merge_message(flow: Plan) -> str:
     return f"Merge a run of flow {flow.name}"
 
 

@@ -4,32 +4,21 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from corrie import Lake, connect
 from corrie.catalog.model import MAIN, SHORT_ID
 from corrie.errors import InvalidInputError, require
+from corrie.training.options import whole_number
+from corrie_pipelines.flows.plan import Plan, Step
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Source = str | os.PathLike[str]
 Outcome = Literal["ran", "skipped", "failed", "not run"]
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-
-
-@dataclass(frozen=True)
-class Step:
-    """`takes` are the steps whose results it is given; `after` are all that it waits for."""
-
-    name: str
-    function: Callable[..., Any]
-    takes: tuple[str, ...]
-    after: tuple[str, ...]
-    sources: tuple[str, ...]
-    retries: int
-    always: bool
-    is_check: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +53,9 @@ class Flow:
     step's sources, or `on_commit` to a branch. A step that raises is tried `retries` more times,
     first after `retry_delay` seconds and then ever later.
 
+    A run fails before its first step if the flow needs MLflow and none answers. That is told from
+    the steps' code, unless you say `needs_mlflow`.
+
     >>> flow = Flow("trips", cron="0 3 * * *")
     >>> @flow.step(sources=["s3://landing/trips/"])
     ... def ingest(branch): branch.import_table("trips", "s3://landing/trips/", mode="replace")
@@ -81,17 +73,23 @@ class Flow:
         on_commit: str | None = None,
         retries: int = 0,
         retry_delay: float = 5.0,
+        needs_mlflow: bool | None = None,
     ) -> None:
-        if retries < 0 or retry_delay < 0:
-            raise InvalidInputError("retries and retry_delay cannot be negative.")
-        self.name = _checked("flow", name)
-        self.into = into
-        self.cron = cron
-        self.on_new_objects = on_new_objects
-        self.on_commit = on_commit
-        self.retries = retries
-        self.retry_delay = retry_delay
-        self.steps: dict[str, Step] = {}
+        if retry_delay < 0:
+            raise InvalidInputError("retry_delay cannot be negative.")
+        self._plan = Plan(
+            name=_checked("flow", name),
+            into=into,
+            cron=cron,
+            on_new_objects=on_new_objects,
+            on_commit=on_commit,
+            retries=whole_number("retries", retries, 0),
+            retry_delay=retry_delay,
+            needs_mlflow=needs_mlflow,
+        )
+
+    def __repr__(self) -> str:
+        return f"Flow({self._plan.name!r}, steps: {', '.join(self._plan.steps)})"
 
     def step(
         self,
@@ -110,8 +108,8 @@ class Flow:
         """
         listed = [sources] if isinstance(sources, str | os.PathLike) else sources
         places = tuple(os.fspath(place) for place in listed)
-        waits = [earlier.__name__ for earlier in ([after] if callable(after) else after)]
-        tries = self.retries if retries is None else max(retries, 0)
+        waits = [_name_of(earlier) for earlier in ([after] if callable(after) else after)]
+        tries = self._plan.retries if retries is None else whole_number("retries", retries, 0)
 
         def add(function: Function) -> Function:
             return self._add(function, waits, places, tries, always=always, is_check=False)
@@ -120,17 +118,16 @@ class Flow:
 
     def check(self, function: Function) -> Function:
         """Add a test that runs after the steps above it, every time. It must return True."""
-        return self._add(function, list(self.steps), (), self.retries, always=True, is_check=True)
+        above, retries = list(self._plan.steps), self._plan.retries
+        return self._add(function, above, (), retries, always=True, is_check=True)
 
     def run(self, lake: Lake | None = None, *, force: bool = False) -> FlowResult:
         """Run now, in this process. The result is false after a failure. `force` skips nothing."""
         require("dagster", "flows")
         from corrie_pipelines.flows import orchestration
 
-        if lake:
-            return orchestration.run(self, lake, force)
-        with connect() as own:
-            return orchestration.run(self, own, force)
+        with nullcontext(lake) if lake else connect() as opened:
+            return orchestration.run(self._plan, opened, force)
 
     def _add(
         self,
@@ -142,20 +139,26 @@ class Flow:
         always: bool,
         is_check: bool,
     ) -> Function:
-        name = _checked("step", function.__name__)
+        name, steps = _checked("step", _name_of(function)), self._plan.steps
         parameters = list(inspect.signature(function).parameters.values())
         is_lazy = inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function)
         if not parameters or is_lazy:
             raise InvalidInputError(f"Step {name} must be a plain function that takes the branch.")
-        if name in self.steps:
-            raise InvalidInputError(f"Flow {self.name} already has a step {name}.")
-        takes = [p.name for p in parameters[1:] if p.name in self.steps or p.default is p.empty]
+        if name in steps:
+            raise InvalidInputError(f"Flow {self._plan.name} already has a step {name}.")
+        takes = [p.name for p in parameters[1:] if p.name in steps or p.default is p.empty]
         after = tuple(dict.fromkeys([*takes, *waits]))
-        if unknown := [earlier for earlier in after if earlier not in self.steps]:
+        if unknown := [earlier for earlier in after if earlier not in steps]:
             raise InvalidInputError(f"Step {name} needs {unknown[0]}, which is no step above it.")
         step = Step(name, function, tuple(takes), after, sources, retries, always, is_check)
-        self.steps[name] = step
+        steps[name] = step
         return function
+
+
+def _name_of(step: object) -> str:
+    if not inspect.isfunction(step):
+        raise InvalidInputError(f"A step is a function written with def, and {step!r} is not.")
+    return step.__name__
 
 
 def _checked(what: str, name: str) -> str:

@@ -17,9 +17,11 @@ from corrie.access import policy
 from corrie.errors import CorrieError, FormatVersionError, InvalidInputError
 from corrie.progress import notice
 from corrie.settings import Settings
-from corrie_pipelines.flows import fingerprints
+from corrie_pipelines.flows import fingerprints, needs
 from corrie_pipelines.flows.execution import Execution, FinalError, Memo
-from corrie_pipelines.flows.flow import Flow, FlowResult, Step
+from corrie_pipelines.flows.flow import FlowResult
+from corrie_pipelines.flows.plan import Plan, Step
+from corrie_pipelines.tracking import client
 
 FILE_VARIABLE = "CORRIE_FLOW_FILE"
 _MEMO_FORMAT = 1
@@ -38,20 +40,16 @@ run_monitoring:
 """
 
 
-def run(flow: Flow, lake: Lake, force: bool) -> FlowResult:
+def run(flow: Plan, lake: Lake, force: bool) -> FlowResult:
     _require_runnable(flow, lake)
     with dagster.DagsterInstance.from_config(str(_home(lake._connection.settings))) as instance:
         id = str(uuid.uuid4())
         execution = Execution(flow, lake, id, {} if force else _memos(instance, flow))
-        _job(flow, execution).execute_in_process(
-            instance=instance,
-            raise_on_error=False,
-            run_id=id,
-        )
+        _job(flow, execution).execute_in_process(instance=instance, raise_on_error=False, run_id=id)
     return execution.result()
 
 
-def serve(file: Path, flows: list[Flow]) -> NoReturn:
+def serve(file: Path, flows: list[Plan]) -> NoReturn:
     """Become Dagster's daemon, which starts these flows by their schedules and triggers."""
     with connect() as lake:
         for flow in flows:
@@ -74,14 +72,23 @@ def serve(file: Path, flows: list[Flow]) -> NoReturn:
     os.execve(daemon, [daemon, "run", "--module-name", module], os.environ | variables)
 
 
-def _require_runnable(flow: Flow, lake: Lake) -> None:
+def _require_runnable(flow: Plan, lake: Lake) -> None:
     if not flow.steps:
         raise InvalidInputError(f"Flow {flow.name} has no step. Add one with @flow.step.")
     policy.require(lake._connection.principal, "merge")
     lake.branch(flow.into)
+    client.offer(lake._connection.settings)  # a step may use MLflow where `needs` cannot see it
+    if needs.mlflow(flow):
+        try:
+            client.connect(lake._connection.settings)
+        except CorrieError as error:
+            raise type(error)(
+                f"Flow {flow.name} needs MLflow, so no step ran. {error} "
+                "If it can do without, give the flow needs_mlflow=False."
+            ) from error
 
 
-def definitions(flows: list[Flow]) -> dagster.Definitions:
+def definitions(flows: list[Plan]) -> dagster.Definitions:
     jobs, schedules, sensors = [], [], []
     for flow in flows:
         jobs.append(job := _job(flow, dagster.resource(_served_execution(flow))))
@@ -92,7 +99,7 @@ def definitions(flows: list[Flow]) -> dagster.Definitions:
     return dagster.Definitions(jobs=jobs, schedules=schedules, sensors=sensors)
 
 
-def _job(flow: Flow, execution: Any) -> dagster.JobDefinition:
+def _job(flow: Plan, execution: Any) -> dagster.JobDefinition:
     ops = {name: _op(flow, step) for name, step in flow.steps.items()}
 
     @dagster.op(name=f"{flow.name}__merge", ins=_after(*ops), required_resource_keys={"execution"})
@@ -117,7 +124,7 @@ def _job(flow: Flow, execution: Any) -> dagster.JobDefinition:
     return job
 
 
-def _op(flow: Flow, step: Step) -> dagster.OpDefinition:
+def _op(flow: Plan, step: Step) -> dagster.OpDefinition:
     backoff = dagster.Backoff.EXPONENTIAL
 
     @dagster.op(
@@ -148,11 +155,12 @@ def _after(*names: str) -> dict[str, dagster.In]:
     return {f"after_{name}": dagster.In(dagster.Nothing) for name in names}
 
 
-def _served_execution(flow: Flow) -> Callable[..., Any]:
+def _served_execution(flow: Plan) -> Callable[..., Any]:
     @contextmanager
     def resource(context: dagster.InitResourceContext) -> Iterator[Execution]:
         assert context.instance and context.run
         with connect() as lake:
+            _require_runnable(flow, lake)
             execution = Execution(flow, lake, context.run.run_id, _memos(context.instance, flow))
             try:
                 yield execution
@@ -162,7 +170,7 @@ def _served_execution(flow: Flow) -> Callable[..., Any]:
     return resource
 
 
-def _schedule(flow: Flow, job: dagster.JobDefinition) -> dagster.ScheduleDefinition:
+def _schedule(flow: Plan, job: dagster.JobDefinition) -> dagster.ScheduleDefinition:
     try:
         return dagster.ScheduleDefinition(
             job=job,
@@ -177,7 +185,7 @@ def _schedule(flow: Flow, job: dagster.JobDefinition) -> dagster.ScheduleDefinit
         ) from None
 
 
-def _sensor(flow: Flow, job: dagster.JobDefinition) -> dagster.SensorDefinition:
+def _sensor(flow: Plan, job: dagster.JobDefinition) -> dagster.SensorDefinition:
     @dagster.sensor(
         name=f"flow_{flow.name}_sensor",
         job=job,
@@ -193,7 +201,7 @@ def _sensor(flow: Flow, job: dagster.JobDefinition) -> dagster.SensorDefinition:
     return sensor
 
 
-def _changes(flow: Flow, lake: Lake) -> str:
+def _changes(flow: Plan, lake: Lake) -> str:
     """A digest of all that can trigger the flow."""
     connection = lake._connection
     places = [place for step in flow.steps.values() for place in step.sources]
@@ -207,7 +215,7 @@ def _changes(flow: Flow, lake: Lake) -> str:
     return fingerprints.digest(seen)
 
 
-def _memos(instance: dagster.DagsterInstance, flow: Flow) -> dict[str, Memo]:
+def _memos(instance: dagster.DagsterInstance, flow: Plan) -> dict[str, Memo]:
     event = instance.get_latest_materialization_event(_asset(flow))
     if not (event and event.asset_materialization):
         return {}
@@ -216,7 +224,7 @@ def _memos(instance: dagster.DagsterInstance, flow: Flow) -> dict[str, Memo]:
     return stored["steps"]
 
 
-def _asset(flow: Flow) -> dagster.AssetKey:
+def _asset(flow: Plan) -> dagster.AssetKey:
     return dagster.AssetKey(["corrie", flow.name])
 
 

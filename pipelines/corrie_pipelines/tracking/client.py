@@ -1,16 +1,14 @@
 """MLflow's client, pointed at a server that is known to answer."""
 
 import os
-from contextlib import suppress
 from typing import Any
-
-import httpx
 
 from corrie.errors import UnavailableError, require
 from corrie.lineage import registry
 from corrie.settings import Settings
 
 _ADVICE = "Start it with `corrie up --detach --with mlflow`, or set MLFLOW_TRACKING_URI."
+_LOGIN = "Set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
 
 
 def offer(settings: Settings) -> None:
@@ -26,14 +24,10 @@ def connect(settings: Settings) -> Any:
     mlflow = require("mlflow", "mlflow")
     if not mlflow.is_tracking_uri_set():
         raise UnavailableError(f"This lake has no MLflow server. {_ADVICE}")
-    if not _answers(url := mlflow.get_tracking_uri()):
+    try:
+        registry.Registry(url := mlflow.get_tracking_uri()).probe()
+    except UnavailableError as error:
         shown = url.rpartition("@")[2]  # without a password
-        raise UnavailableError(f"No MLflow server answers at {shown}. {_ADVICE}")
+        advice = _LOGIN if isinstance(error, registry.RefusedError) else _ADVICE
+        raise UnavailableError(f"{error} at {shown}. {advice}") from error
     return mlflow
-
-
-def _answers(url: str) -> bool:
-    with suppress(httpx.HTTPError, httpx.InvalidURL):
-        reply = httpx.get(f"{url.rstrip('/')}/health", timeout=10)
-        return reply.text == "OK" or reply.status_code in (401, 403)  # behind a login
-    return False

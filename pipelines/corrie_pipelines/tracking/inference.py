@@ -49,7 +49,7 @@ def predict(
     require("pandas", "mlflow")
     mlflow = client.connect(checkout.connection.settings)
     version = _resolve(mlflow, model)
-    loaded = mlflow.pyfunc.load_model(f"models:/{version}")
+    loaded = _load(mlflow, version)
     features = list(columns or _signature_columns(loaded, version))
     spelled = reading.selected(source, features)
     names = list(dict.fromkeys([*keys, *spelled]))
@@ -87,6 +87,16 @@ def _resolve(mlflow: Any, model: str) -> Model:
     if not versions:
         raise NotFoundError(f"MLflow has no registered model {model!r}.")
     return max(versions, key=lambda version: int(version.version))
+
+
+def _load(mlflow: Any, version: Model) -> Any:
+    try:
+        return mlflow.pyfunc.load_model(f"models:/{version}")
+    except Exception as error:  # loading runs the model's own code
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InvalidInputError(
+            f"{version} cannot be loaded here: {cause}. Install what its requirements.txt lists."
+        ) from error
 
 
 def _signature_columns(loaded: Any, version: Model) -> list[str]:

@@ -30,12 +30,16 @@ class Run:
 
 @contextmanager
 def track(
-    ref: Ref, name: str | None = None, *, experiment: str | None = None, **options: Any
+    ref: Ref,
+    name: str | None = None,
+    *,
+    experiment: str | None = None,
+    nested: bool = False,
 ) -> Iterator[Run]:
     """Make the block an MLflow run that records `ref`'s commit and what was read at it.
 
-    The commit is kept for good. Log and register with MLflow's own functions; `options` go to
-    `mlflow.start_run`. `lake.lineage` then leads from a model back to its data.
+    The commit is kept for good. Log, tag and register with MLflow's own functions. `lake.lineage`
+    then leads from a model back to its data. `nested` makes it a child of the active run.
 
     >>> with track(lake.branch("tips"), experiment="fares") as run:
     ...     model = fit(run.data.table("trips").to_arrow())
@@ -50,11 +54,10 @@ def track(
     policy.require(connection.principal, "keep a commit for good")
     mlflow = client.connect(connection.settings)
     lineage = recorder(connection)
-    if experiment:
-        options["experiment_id"] = mlflow.set_experiment(experiment).experiment_id
+    experiment_id = mlflow.set_experiment(experiment).experiment_id if experiment else None
     with checkout.watch() as read:
         frozen = checkout.frozen()
-        with mlflow.start_run(run_name=name, **options) as active:
+        with mlflow.start_run(run_name=name, experiment_id=experiment_id, nested=nested) as active:
             run = active.info
             record = lineage.record(run.run_name, frozen.ref, run=run.run_id)
             tags = {"commit": record.commit, "ref": ref.name, "record": record.id}

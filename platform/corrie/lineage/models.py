@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -67,9 +68,8 @@ def store(connection: Connection, record: str, folder: Path, outcome: Outcome) -
     if not connection.is_remote:
         return DirectModels(connection).keep(record, folder, outcome)
     models = service(connection)
-    stored.upload(
-        folder, Store(models.write(record), _uploads(record), lambda: models.write(record))
-    )
+    keys = partial(models.write, record)
+    stored.upload(folder, Store(keys(), _uploads(record), keys))
     return models.finish(record, outcome)
 
 
@@ -78,7 +78,7 @@ def download(connection: Connection, name: str, folder: Path) -> Path:
     model = models.get(name)
     exact = f"{model}@{model.hash}"
     if connection.is_remote:
-        source = Store(models.read(exact), renew=lambda: models.read(exact))
+        source = Store(models.read(exact), renew=partial(models.read, exact))
     else:
         DirectModels(connection).require_readable(exact)
         source = connection.storage.root

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,10 @@ from corrie.lineage.records import Model
 from corrie.settings import Settings
 
 RUN_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class RefusedError(UnavailableError):
+    """MLflow is there, and wants another login."""
 
 
 def address(settings: Settings) -> str:
@@ -31,6 +36,10 @@ class Registry:
 
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
+
+    def probe(self) -> None:
+        """Raise unless the server answers, and takes this process's login."""
+        self._get("registered-models/search", max_results="1")
 
     def named(self, name: str) -> list[tuple[str, Model]]:
         model, version, alias = split(name)
@@ -60,18 +69,22 @@ class Registry:
     def _get(self, route: str, **params: str) -> dict[str, Any]:
         """Empty where MLflow knows no such name."""
         user, token = (os.environ.get(f"MLFLOW_TRACKING_{n}") for n in ("USERNAME", "TOKEN"))
+        authority = os.environ.get("MLFLOW_TRACKING_SERVER_CERT_PATH")
         try:
             reply = httpx.get(
                 f"{self._url}/api/2.0/mlflow/{route}",
                 params=params,
                 auth=(user, os.environ.get("MLFLOW_TRACKING_PASSWORD", "")) if user else None,
                 headers={"Authorization": f"Bearer {token}"} if token else None,
+                verify=ssl.create_default_context(cafile=authority) if authority else True,
                 timeout=30,
             )
+            if reply.status_code in (401, 403):
+                raise RefusedError("MLflow refuses the login")
             if reply.status_code in (400, 404) and "error_code" in reply.json():
                 return {}
             return reply.raise_for_status().json()
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
             raise UnavailableError("MLflow does not answer") from error
 
 

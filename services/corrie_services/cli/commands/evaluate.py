@@ -14,15 +14,26 @@ from corrie_services.cli.output import printable, show
 @click.option("--against", metavar="REF", help="Score this ref too, and compare.")
 @click.option("--load", is_flag=True, help="First sync the set's own corpus.jsonl into CORPUS.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Use only N questions.")
-@click.option("--split", default="test", show_default=True, help="Which of qrels/*.tsv to use.")
-@click.option("--mode", type=click.Choice(["hybrid", "keyword", "vector"]), default="hybrid")
+@click.option("--split", help="Which of qrels/*.tsv to use.  [default: test, or qrels.tsv]")
+@click.option(
+    "--mode",
+    type=click.Choice(["hybrid", "keyword", "vector"]),
+    default="hybrid",
+    help="The kind of search.",
+)
 @click.option("--rerank/--no-rerank", default=True, help="Use the reranker, as a search does.")
 @click.option("--answers/--no-answers", default=True, help="Score answers, where the set has them.")
 @click.option("--store/--no-store", default=True, help="Append to the table `evaluations`.")
 @ref_option
 @json_option
 def evaluate(
-    corpus: str, questions: str, load: bool, split: str, ref: str, as_json: bool, **options: Any
+    corpus: str,
+    questions: str,
+    load: bool,
+    split: str | None,
+    ref: str,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Score a corpus on a set of questions.
 

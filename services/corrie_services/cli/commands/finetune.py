@@ -52,7 +52,7 @@ def finetune() -> None:
 @click.argument("corpus")
 @click.argument("questions")
 @click.option("--base", help="A preset, a hub name or a folder.  [default: the corpus's model]")
-@click.option("--split", default="train", show_default=True, help="Which of qrels/*.tsv to use.")
+@click.option("--split", help="Which of qrels/*.tsv to use.  [default: train, or qrels.tsv]")
 @_training(batch_size=32, learning_rate=5e-5)
 def embedder(corpus: str, questions: str, ref: str, as_json: bool, **options: Any) -> None:
     """Teach the embedding model which passages answer QUESTIONS.

@@ -25,7 +25,8 @@ def flow() -> None:
 @json_option
 def run(file: Path, name: str | None, force: bool, as_json: bool) -> None:
     """Run the flow in FILE once. Exits with 1 if it fails."""
-    from corrie_pipelines.flows import files
+    require("dagster", "flows")
+    from corrie_pipelines.flows import files, orchestration
 
     with redirect_stdout(sys.stderr):  # what steps print is no part of the result
         flows = files.load(file)
@@ -33,7 +34,7 @@ def run(file: Path, name: str | None, force: bool, as_json: bool) -> None:
         if len(chosen) != 1:
             names = ", ".join(flow.name for flow in flows)
             raise InvalidInputError(f"Choose a flow of {file} with --name: {names}.")
-        result = chosen[0].run(open_lake(), force=force)
+        result = orchestration.run(chosen[0], open_lake(), force)
     show(as_json, result, repr(result))
     if not result:
         raise SystemExit(1)
