@@ -56,7 +56,9 @@ class _Reader:
         if message.get_content_type() in _SEALED:
             raise InvalidInputError("It is an encrypted or sealed message. Save a decrypted copy.")
         check_limit("parts", sum(1 for _ in message.walk()), _MOST_PARTS)
-        headers = (f"{name}: {fold(value)}" for name in _SHOWN for value in message.get_all(name, ()))
+        headers = (
+            f"{name}: {fold(value)}" for name in _SHOWN for value in message.get_all(name, ())
+        )
         subject = Block(fold(message.get("subject", "")), "heading", 1)
         return [subject, Block("\n".join(headers)), *self._part(message, depth)]
 
