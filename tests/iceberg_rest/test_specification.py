@@ -160,3 +160,25 @@ def test_a_commit_that_may_have_landed_is_not_offered_for_a_retry(commit, work, 
         "CommitStateUnknownException",
     )
     assert "Retry-After" not in reply.headers
+
+
+def test_a_table_that_nobody_could_write_is_not_created(server, work):
+    client = server.client("ada", "writer")
+    for type_, transform, name in [
+        ("fixed[0]", "identity", "p"),
+        ("decimal(2, 3)", "identity", "p"),
+        ("double", "bucket[2]", "p"),
+        ("long", "unknown", "p"),
+        ("long", "bucket[0]", "p"),
+        ("long", "truncate[99999999999]", "p"),
+        ("long", "identity", "\ud800"),
+    ]:
+        partitioning = spec(0, 1000, transform)["spec"]
+        partitioning["fields"][0]["name"] = name
+        schema = with_types(type_, "double")[0]["schema"]
+        reply = client.post(
+            "/iceberg/v1/work/namespaces/default/tables",
+            content=json.dumps({"name": "new", "schema": schema, "partition-spec": partitioning}),
+            headers={"Content-Type": "application/json"},
+        )
+        assert reply.status_code == 400, (type_, transform)

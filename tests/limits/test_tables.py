@@ -130,7 +130,7 @@ def test_each_query_past_a_limit_is_refused(lake):
         caller = corrie.connect()._connection.acting_as(Principal("ada", "reader"))
         served = Checkout(caller, "main")
         refused(query, served, "SELECT " + "1, " * 400_000)
-        refused(query, served, "SELECT " + "(" * 100_000 + "1" + ")" * 100_000)
+        refused(query, served, "SELECT " + "abs(" * 300 + "1" + ")" * 300)
         refused(query, served, "FROM range(1001)")
         refused(query, served, "SELECT list(range) FROM range(10_000_000_000)")
         refused(query, served, "SELECT max(hash(range)) FROM range(1_000_000_000_000)")

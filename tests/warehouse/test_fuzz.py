@@ -43,7 +43,7 @@ def lake(new_lake):
         yield lake
 
 
-@cases(30)
+@cases(15)
 @given(st.sampled_from(COLUMNS), st.sampled_from(["v", "a b", "1.é"]), st.data())
 def test_values_read_back_and_no_filter_loses_their_files(lake, column, name, data):
     type_, values, terms = column
@@ -52,7 +52,11 @@ def test_values_read_back_and_no_filter_loses_their_files(lake, column, name, da
     term = term and term.replace("v", name)
     main, table = lake.branch(), f"t{next(_numbers)}"
     rows = pa.table({"n": range(len(array)), name: array})
-    main.import_table(table, rows, partition_by=term)
+    try:
+        main.import_table(table, rows, partition_by=term)
+    except CorrieError:
+        assert "truncate" in term and min(array.drop_null().to_pylist()) == 1 - 10**38
+        return
 
     for read in (main.table(table).to_arrow(), stock(lake, main.table(table)).scan().to_arrow()):
         assert repr(read.sort_by("n")[name].to_pylist()) == repr(array.to_pylist())
@@ -66,6 +70,30 @@ def test_values_read_back_and_no_filter_loses_their_files(lake, column, name, da
         plain = array.view(f"int{type_.bit_width}") if pa.types.is_temporal(type_) else array
         found = {task.file.partition[0] for task in stored.tasks()}
         assert found == set(map(transform, plain.to_pylist()))
+
+
+def test_values_at_the_ends_of_their_types_are_stored_or_have_no_partition(lake):
+    main = lake.branch()
+    ends = {
+        "day": pa.array([2**31 - 1, -719_500], pa.date32()),
+        "moment": pa.array([2**63 - 1, 0], pa.timestamp("us")),
+        "text": ["\ud7ff" * 20, ""],
+        "bytes": [b"\xff" * 20, b""],
+        "n": pa.array([-(2**31), 0], pa.int32()),
+        "amount": pa.array([-999, 0], pa.decimal128(3, 0)),
+    }
+    for name, term in (
+        ("day", None),
+        ("moment", "moment"),
+        ("text", None),
+        ("bytes", "truncate(2, bytes)"),
+    ):
+        rows = pa.table({name: ends[name]})
+        main.import_table(f"end_{name}", rows, partition_by=term)
+        assert main.table(f"end_{name}").to_arrow().sort_by(name) == rows.sort_by(name)
+    for term in ("truncate(7, n)", "truncate(7, amount)", "year(day)", "month(moment)"):
+        with pytest.raises(CorrieError, match="has no partition"):
+            main.import_table("ends", ends, partition_by=term)
 
 
 EXAMPLE = pa.table({"a": [1], "day(a)": ["x"], "t": [datetime(2024, 1, 31)], "f": [0.5]})

@@ -5,7 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyiceberg.io.pyarrow import (
+    MetricModeTypes,
+    MetricsMode,
     StatisticsCollector,
     compute_statistics_plan,
     data_file_statistics_from_parquet_metadata,
@@ -181,9 +183,7 @@ class _Writer:
         self._uploaded.append(self._pool.submit(self._upload, key, file))
 
     def _upload(self, key: tuple[Any, ...], file: _OpenFile) -> DataFile:
-        statistics = data_file_statistics_from_parquet_metadata(
-            pq.read_metadata(file.path), self._settings.statistics, self._paths
-        )
+        statistics = self._statistics(pq.read_metadata(file.path))
         data_file = DataFile.from_args(
             _table_format_version=2,
             content=DataFileContent.DATA,
@@ -191,8 +191,20 @@ class _Writer:
             file_format=FileFormat.PARQUET,
             partition=Record(*key),
             file_size_in_bytes=file.path.stat().st_size,
-            **statistics.to_serialized_dict() | {"nan_value_counts": dict(file.nans)},
+            **statistics | {"nan_value_counts": dict(file.nans)},
         )
         data_file.spec_id = self._spec.spec_id
         file.path.unlink()
         return data_file
+
+    def _statistics(self, footer: pq.FileMetaData) -> dict[str, Any]:
+        def under(plan: dict[int, StatisticsCollector]) -> dict[str, Any]:
+            found = data_file_statistics_from_parquet_metadata(footer, plan, self._paths)
+            return found.to_serialized_dict()
+
+        try:
+            return under(self._settings.statistics)
+        except (OverflowError, UnicodeError):
+            # Bounds are optional, and pyiceberg has none for values such as the date `infinity`.
+            plan, counts = self._settings.statistics, MetricsMode(MetricModeTypes.COUNTS)
+            return under({id_: replace(column, mode=counts) for id_, column in plan.items()})

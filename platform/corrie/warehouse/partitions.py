@@ -6,9 +6,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
-from pyiceberg.transforms import IdentityTransform, Transform, VoidTransform, parse_transform
+from pyiceberg.transforms import (
+    IdentityTransform,
+    Transform,
+    TruncateTransform,
+    VoidTransform,
+    parse_transform,
+)
 from pyiceberg.types import DoubleType, FloatType, IcebergType, UUIDType
 
 from corrie.errors import InvalidInputError
@@ -18,7 +25,7 @@ from corrie.warehouse import schemas
 Term = tuple[int, Transform[Any, Any]]
 
 _TIME = re.compile(r"(year|month|day|hour)s?\((.+)\)", re.IGNORECASE)
-_SIZED = re.compile(r"(bucket|truncate)\(\s*([1-9]\d{0,8})\s*,(.+)\)", re.IGNORECASE)
+_SIZED = re.compile(r"(bucket|truncate)\(\s*([1-9][0-9]{0,8})\s*,(.+)\)", re.IGNORECASE)
 
 
 def parse(texts: str | Sequence[str], schema: Schema, table: str) -> list[Term]:
@@ -132,13 +139,31 @@ def split(
 def _values(rows: pa.Table, field: PartitionField, schema: Schema) -> pa.Array:
     if isinstance(field.transform, VoidTransform):
         return pa.nulls(rows.num_rows, pa.int32())
-    values = _source(rows, field.source_id, schema)
-    values = field.transform.pyarrow_transform(schema.find_type(field.source_id))(values)
+    try:
+        values = _transformed(_source(rows, field.source_id, schema), field, schema)
+    except ValueError as error:
+        raise InvalidInputError(
+            f"A value of {schema.find_column_name(field.source_id)!r} has no partition under "
+            f"{field.transform}: {error}. Partition in another way. Nothing was written."
+        ) from error
     if isinstance(values, pa.ExtensionArray):
         return values.storage
     # Counts since the epoch: going through Python's datetime would bring in the host's zone.
     if pa.types.is_temporal(values.type):
         return values.cast(pa.int32() if pa.types.is_date(values.type) else pa.int64())
+    return values
+
+
+def _transformed(source: pa.Array, field: PartitionField, schema: Schema) -> pa.Array:
+    if pa.types.is_large_binary(source.type):
+        source = source.cast(pa.binary())
+    values = field.transform.pyarrow_transform(schema.find_type(field.source_id))(source)
+    if isinstance(field.transform, TruncateTransform):
+        values.validate(full=True)
+        if pa.types.is_integer(source.type) and pc.greater(values, source).true_count:
+            raise ValueError("rounded down, it is past the least value of its type")
+    elif values.null_count > source.null_count:
+        raise ValueError("it is outside the calendar")
     return values
 
 

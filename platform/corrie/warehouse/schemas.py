@@ -13,6 +13,7 @@ from pyiceberg.schema import Schema, assign_fresh_schema_ids, index_by_id
 from pyiceberg.types import (
     DecimalType,
     DoubleType,
+    FixedType,
     FloatType,
     IcebergType,
     IntegerType,
@@ -83,8 +84,14 @@ def _check_fields(
         limits.COLUMNS.check(len(ids), "The table")
         if inner := children(field.field_type):
             _check_fields(inner, (*within, name), ids, paths)
-        elif not field.field_type.is_primitive:
-            raise InvalidInputError(f"Column {path!r} is a struct, and needs a field.")
+        elif not _holds_values(field.field_type):
+            raise InvalidInputError(f"Column {path!r} cannot be a {describe(field.field_type)}.")
+
+
+def _holds_values(kind: IcebergType) -> bool:
+    if isinstance(kind, DecimalType):
+        return kind.scale <= kind.precision
+    return 0 < len(kind) < 2**31 if isinstance(kind, FixedType) else kind.is_primitive
 
 
 def children(kind: IcebergType) -> Sequence[NestedField]:

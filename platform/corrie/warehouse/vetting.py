@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from pyiceberg.exceptions import ValidationError
 from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.schema import Schema, index_by_id
 from pyiceberg.table.metadata import TableMetadataV2
@@ -23,6 +24,7 @@ def vet(connection: Connection, before: StoredTable | None, after: StoredTable) 
     """
     schemas.with_fields(after.schema, after.schema.fields)
     _check_ids(after.metadata)
+    _check_transforms(after.metadata)
     _check_properties(after)
     # `key` refuses a location outside the table's own folder.
     keys = {after.io.key(location) for location in _new_locations(before, after)}
@@ -79,12 +81,23 @@ def _check_ids(metadata: TableMetadataV2) -> None:
         if len({field.field_id for field in spec.fields}) < len(spec.fields):
             raise InvalidInputError("Each partition field needs an id of its own.")
         for field, term in zip(spec.fields, partitions.terms(spec), strict=True):
-            if str(field.transform).endswith("[0]"):
-                raise InvalidInputError(f"Cannot partition by {field.transform}. Give 1 or more.")
             if str(field.transform) != "void" and meanings.setdefault(field.field_id, term) != term:
                 raise InvalidInputError(f"The partition field id {field.field_id} is used already.")
     if any(order.fields and not order.order_id for order in metadata.sort_orders):
         raise InvalidInputError("The sort order id 0 is kept for no order.")
+
+
+def _check_transforms(metadata: TableMetadataV2) -> None:
+    spec, order = metadata.spec(), metadata.sort_order()
+    try:
+        spec.check_compatible(metadata.schema())
+        order.check_compatible(metadata.schema())
+    except ValidationError as error:
+        raise InvalidInputError(f"{error}. Choose another column or transform.") from error
+    for field in spec.fields:
+        size = str(field.transform).rstrip("]").partition("[")[2]
+        if size and not 0 < int(size) < 2**31:
+            raise InvalidInputError(f"{field.transform} needs a size from 1 to {2**31 - 1:,}.")
 
 
 def _check_properties(table: StoredTable) -> None:

@@ -1,5 +1,6 @@
 """The bodies of requests. Schemas, updates and requirements are pyiceberg's own models."""
 
+import json
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -21,6 +22,7 @@ class Message(BaseModel):
     @classmethod
     def parse(cls, body: dict[str, Any]) -> Self:
         try:
+            json.dumps(body, ensure_ascii=False).encode()  # Half a surrogate pair cannot be stored.
             return cls.model_validate(body)
         except ValidationError as error:
             raise InvalidInputError(describe(error.errors())) from error
