@@ -3,6 +3,7 @@ import os
 import secrets
 import shutil
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from minio.commonconfig import Tags
@@ -116,6 +117,27 @@ def test_one_source_neither_removes_nor_replaces_the_documents_of_another(main, 
     assert found(main) == {("a.txt", "First."), ("b.txt", "Third.")}
     folder.move("one", "moved")
     assert sync(main, "docs", folder.path / "moved", source_name=f"{folder}/one").unchanged == 1
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_moved_folder_takes_over_its_documents_once_it_is_told_to(main, folder, request, remote):
+    if remote:
+        main = request.getfixturevalue("server").connect("root", "admin").branch()
+    folder["old/a.txt"], folder["old/b.txt"], folder["other/c.txt"] = "First.", "Second.", "Third."
+    sync(main, "docs", folder.path / "old", **OPEN)
+    sync(main, "docs", folder.path / "other", **OPEN)
+    main.corpus("docs").allow("a.txt", ["group:hr"])
+    before = main.corpus("docs").document("a.txt")
+    folder.move("old", "new")
+    del folder["new/b.txt"]
+    [failure] = sync(main, "docs", folder.path / "new").failed
+    assert f"{folder}/old" in failure.reason and "--moved-from" in failure.reason
+
+    moved = sync(main, "docs", folder.path / "new", moved_from=f"{folder}/old")
+    assert (moved.unchanged, moved.removed, moved.embedded, moved.failed) == (1, 1, 0, ())
+    assert main.corpus("docs").document("a.txt") == replace(before, source=f"{folder}/new")
+    assert sync(main, "docs", folder.path / "new").unchanged == 1
+    assert found(main) == {("a.txt", "First."), ("c.txt", "Third.")}
 
 
 def test_readers_follow_the_source_without_embedding_or_a_commit(main, folder):

@@ -166,6 +166,13 @@ def test_an_s3_prefix_is_packed_without_its_neighbours(lake):
     assert main.pack("pets", root.uri("raw/")).written == 0
 
 
+def test_a_query_that_fails_midway_commits_nothing(lake):
+    query = "select if(n < 30000, repeat('x', 1000), error('bad row')) x from range(50000) t(n)"
+    with pytest.raises(corrie.InvalidInputError, match="bad row"):
+        lake.branch().pack("d", query=query)
+    assert lake.ref().datasets() == []
+
+
 def test_a_query_becomes_samples_with_a_field_for_each_column(lake, cli):
     rows = {"id": [1, 2, 3], "image": [b"\xff", b"\xfe", b""], "tags": [["é"], [], None]}
     lake.branch("main").import_table("photos", pa.table(rows | {"score": [0.5, 1.0, 2.0]}))

@@ -10,6 +10,7 @@ from corrie.branch import Branch
 from corrie.checkout import Checkout
 from corrie.corpus.documents import Metadata
 from corrie.errors import InvalidInputError
+from corrie.executors import Cluster
 from corrie.progress import notice
 from corrie_pipelines.documents import pipeline, rebuilding, remote, watching
 from corrie_pipelines.documents.extraction import Limits
@@ -32,6 +33,7 @@ def sync(
     dry_run: bool = False,
     allow_empty: bool = False,
     source_name: str | None = None,
+    moved_from: str | None = None,
     metadata: Metadata | None = None,
     ocr_language: str | None = None,
     model: str | None = None,
@@ -39,6 +41,7 @@ def sync(
     chunk_tokens: int | None = None,
     overlap_tokens: int | None = None,
     limits: Limits | None = None,
+    ray: str | None = None,
     notify: Callable[[str], None] = notice,
 ) -> SyncResult:
     """Make a corpus hold what a folder or an `s3://` prefix holds now, in one commit.
@@ -51,11 +54,13 @@ def sync(
     dry_run: report the changes, and make none.
     allow_empty: let a source that has no files left remove all its documents.
     source_name: what tells this source from others; by default its absolute path or URL.
+    moved_from: the path or name that this source had before. It takes over those documents.
     metadata: fields for search filters, set on every document of the source.
     ocr_language: tesseract's, such as `deu` or `eng+jpn`; by default it is detected.
     model, language, chunk_tokens, overlap_tokens: the recipe of a new corpus. `model` is
         `english`, `multilingual`, or a sentence-transformers model's name or folder.
     limits: what one document may cost. A server uses its own.
+    ray: the address of a Ray cluster, whose workers then parse, chunk and embed.
     notify: gets each warning; by default it goes to stderr.
     """
     checkout = _checkout(branch)
@@ -69,12 +74,14 @@ def sync(
         metadata=metadata,
         ocr_language=ocr_language,
         wishes=Wishes(model, language, chunk_tokens, overlap_tokens),
+        moved_from=moved_from,
     )
+    cluster = _cluster(checkout, ray)
     files = open_source(source, checkout.connection.storage, posix=posix, name=source_name)
     if checkout.connection.is_remote:
         result = remote.sync(checkout, corpus, files, options)
     else:
-        result = pipeline.Sync(checkout, corpus, files, options, limits or Limits()).run()
+        result = pipeline.Sync(checkout, corpus, files, options, limits or Limits(), cluster).run()
     for line in (*result.notes, *(f"Warning: {warning}" for warning in result.warnings)):
         notify(line)
     return result
@@ -96,16 +103,30 @@ def rebuild(
     chunk_tokens: int | None = None,
     overlap_tokens: int | None = None,
     ocr_language: str | None = None,
+    limits: Limits | None = None,
+    ray: str | None = None,
 ) -> RebuildResult:
     """Extract, chunk and embed a corpus again from its originals, with parts of its recipe changed.
 
     Do it on a branch, compare, and merge. Readers and approval stay. It takes an admin.
+    The options are `sync`'s.
     """
     checkout = _checkout(branch)
-    run = remote.rebuild if checkout.connection.is_remote else rebuilding.run
-    return run(
-        checkout, corpus, Wishes(model, language, chunk_tokens, overlap_tokens), ocr_language
-    )
+    wishes, cluster = Wishes(model, language, chunk_tokens, overlap_tokens), _cluster(checkout, ray)
+    if checkout.connection.is_remote:
+        return remote.rebuild(checkout, corpus, wishes, ocr_language)
+    return rebuilding.run(checkout, corpus, wishes, ocr_language, limits or Limits(), cluster)
+
+
+def _cluster(checkout: Checkout, address: str | None) -> Cluster | None:
+    if address is None:
+        return None
+    if checkout.connection.is_remote:
+        raise InvalidInputError(
+            "Through a server, the server does this work itself. Ray takes direct access to the "
+            "lake: set CORRIE_CATALOG_URL and CORRIE_S3_* in place of CORRIE_URL."
+        )
+    return Cluster(address)
 
 
 def _checkout(branch: Branch) -> Checkout:

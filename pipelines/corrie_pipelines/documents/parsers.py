@@ -1,9 +1,10 @@
 """Runs parsers in other processes, under limits, so that a crash or a hang costs one document.
 
-The parsers are plain subprocesses. multiprocessing would import the caller's script again, which
+They are plain subprocesses. multiprocessing would import the caller's script again, which
 fails in a notebook and in a script without a `__main__` guard.
 """
 
+import functools
 import json
 import subprocess
 import sys
@@ -104,6 +105,9 @@ class Parsers:
         self._lock = threading.Lock()
         self._closed = threading.Event()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _of_this_process, (self._limits, self._request["ocr"])
+
     def __enter__(self) -> Self:
         threading.Thread(target=self._watch, name="corrie-watchdog", daemon=True).start()
         return self
@@ -152,3 +156,9 @@ class Parsers:
             with self._lock:
                 for parser in self._busy:
                     parser.enforce(self._limits)
+
+
+@functools.cache
+def _of_this_process(limits: Limits, ocr_language: str | None) -> Parsers:
+    """On a Ray worker. Its parsers end when their pipes close, with the worker."""
+    return Parsers(limits, ocr_language).__enter__()

@@ -14,6 +14,7 @@ from corrie.corpus.models import PRESETS
 from corrie.corpus.recipe import Recipe
 from corrie.corpus.writer import CorpusWriter
 from corrie.errors import ConflictError, CorrieError, InvalidInputError
+from corrie.executors import Cluster
 from corrie.progress import progress
 from corrie_pipelines.documents import readers, recipes
 from corrie_pipelines.documents.extraction.blocks import Limits, check_limit
@@ -42,6 +43,7 @@ class Options:
     ocr_language: str | None = None
     wishes: recipes.Wishes = field(default_factory=recipes.Wishes)
     turn: int | None = None
+    moved_from: str | None = None
 
     def require_rights(self, checkout: Checkout) -> None:
         """Fail before any file is read."""
@@ -77,13 +79,21 @@ class Sync:
     """Make it, and call `run` once. `faults` then holds each failed file's error."""
 
     def __init__(
-        self, checkout: Checkout, corpus: str, source: Source, options: Options, limits: Limits
+        self,
+        checkout: Checkout,
+        corpus: str,
+        source: Source,
+        options: Options,
+        limits: Limits,
+        cluster: Cluster | None = None,
     ) -> None:
         options.require_rights(checkout)
         self._checkout, self._corpus, self._source = checkout, corpus, source
-        self._options, self._limits = options, limits
+        self._options, self._limits, self._cluster = options, limits, cluster
         self._connection = checkout.connection
-        self._writer = CorpusWriter(checkout, corpus, source=source.name)
+        self._writer = CorpusWriter(
+            checkout, corpus, source=source.name, formerly=options.moved_from
+        )
         self._turn = options.turn
         self._hashes: dict[str, str] = {}
         self._warnings: list[str] = []
@@ -159,7 +169,7 @@ class Sync:
                 for _ in self._read(files):
                     advance(1)
                 return
-            stager = Stager(self._writer, parsers, self._connection)
+            stager = Stager(self._writer, parsers, self._connection, self._cluster)
             recipe = self._writer.recipe or self._first_recipe(stager, files)
             stager.stage(self._read(files), recipe, advance)
         self._warnings += stager.warnings

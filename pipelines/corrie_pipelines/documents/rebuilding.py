@@ -6,6 +6,7 @@ from corrie.access import policy
 from corrie.checkout import Checkout
 from corrie.corpus.writer import CorpusWriter
 from corrie.errors import InvalidInputError, NotFoundError
+from corrie.executors import Cluster
 from corrie.progress import progress
 from corrie_pipelines.documents import recipes
 from corrie_pipelines.documents.extraction import Limits
@@ -27,21 +28,26 @@ class RebuildResult:
 
 
 def run(
-    checkout: Checkout, corpus: str, wishes: recipes.Wishes, ocr_language: str | None
+    checkout: Checkout,
+    corpus: str,
+    wishes: recipes.Wishes,
+    ocr_language: str | None,
+    limits: Limits,
+    cluster: Cluster | None = None,
 ) -> RebuildResult:
     """All documents or none. Their ids, readers and approval stay as they are."""
     policy.require(checkout.connection.principal, "configure a corpus")
     checkout.require_writable()
     with (
         CorpusWriter(checkout, corpus, source="rebuild") as writer,
-        Parsers(Limits(), ocr_language) as parsers,
+        Parsers(limits, ocr_language) as parsers,
     ):
         if writer.recipe is None:
             raise NotFoundError(f"There is no corpus {corpus} at {checkout.ref}.")
         recipe = recipes.amend(writer.recipe, wishes, checkout.connection)
         writer.use(recipe, rebuild=True)
         paths = {hash: path for hash, path in writer.contents().items() if not writer.has(hash)}
-        stager = Stager(writer, parsers, checkout.connection)
+        stager = Stager(writer, parsers, checkout.connection, cluster)
         with progress(f"Rebuilding {corpus}", len(paths)) as advance:
             originals = (
                 Original(path, hash, writer.original(hash)) for hash, path in paths.items()

@@ -1,14 +1,21 @@
-"""Turns originals into staged chunks: parsers run ahead, while one thread chunks and embeds."""
+"""Turns originals into staged chunks.
+
+Threads or Ray's workers parse and chunk. Those workers embed as well; otherwise the writer does,
+in batches that suit a GPU.
+"""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Set
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
 
 from corrie.connection import Connection
 from corrie.corpus import models
+from corrie.corpus.documents import Content
+from corrie.corpus.models.parcel import Parcel
 from corrie.corpus.recipe import Recipe
+from corrie.corpus.staging import Vectors
 from corrie.corpus.writer import CorpusWriter
 from corrie.errors import (
     AccessDeniedError,
@@ -17,6 +24,7 @@ from corrie.errors import (
     LimitError,
     NotFoundError,
 )
+from corrie.executors import Cluster, Threads
 from corrie_pipelines.documents.chunking import chunk
 from corrie_pipelines.documents.extraction import Extracted
 from corrie_pipelines.documents.parsers import Parsers
@@ -26,7 +34,7 @@ R = TypeVar("R")
 
 # Faults of one file. Any other, such as a store that is down, ends the run.
 _OF_ONE_FILE = (InvalidInputError, LimitError, NotFoundError, AccessDeniedError)
-_WIDTH = min(os.cpu_count() or 1, 8)
+_THREADS = Threads(min(os.cpu_count() or 1, 8))
 
 
 @dataclass(frozen=True)
@@ -38,41 +46,46 @@ class Original:
     data: bytes
 
 
+@dataclass(frozen=True)
+class _Task:
+    original: Original
+    extracted: Extracted | None
+    embedded: Set[str] | None
+    """The passages whose vectors the corpus has. None leaves all embedding to the writer."""
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    content: Content
+    warnings: tuple[str, ...]
+    vectors: Vectors = field(default_factory=dict)
+
+
 def ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R | CorrieError]]:
-    """Each item with its result or its fault, as they finish. Only a few are held at a time."""
-    running: dict[Future[R], T] = {}
-
-    def finished() -> Iterator[tuple[T, R | CorrieError]]:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            error = future.exception()
-            yield running.pop(future), error if isinstance(error, _OF_ONE_FILE) else future.result()
-
-    threads = ThreadPoolExecutor(_WIDTH, thread_name_prefix="corrie-documents")
-    try:
-        for item in items:
-            running[threads.submit(work, item)] = item
-            if len(running) > _WIDTH:
-                yield from finished()
-        while running:
-            yield from finished()
-    finally:
-        # Waiting here would hold up the closing of the parsers that the threads wait for.
-        threads.shutdown(wait=False, cancel_futures=True)
+    """Each item with its result or its fault, as they finish on a few threads."""
+    return _THREADS.map(partial(_or_fault, work), items)
 
 
 class Stager:
     """Stages originals with one writer, and remembers which could not be read, by hash."""
 
-    def __init__(self, writer: CorpusWriter, parsers: Parsers, connection: Connection) -> None:
-        self._writer, self._parsers = writer, parsers
-        self._model_dir, self._store = connection.settings.model_dir, connection.storage.root
+    def __init__(
+        self,
+        writer: CorpusWriter,
+        parsers: Parsers,
+        connection: Connection,
+        cluster: Cluster | None,
+    ) -> None:
+        self._writer, self._parsers, self._cluster = writer, parsers, cluster
+        self._executor = cluster or _THREADS
+        self._models = connection.settings.model_dir, connection.storage.root
         self._sampled: dict[str, Extracted] = {}
         self.faults: dict[str, CorrieError] = {}
         self.warnings: list[str] = []
 
     def sample(self, originals: Iterable[Original]) -> list[str]:
         """The texts of a few originals, which `stage` will not extract again."""
-        for original, found in ahead(self._extract, originals):
+        for original, found in self._executor.map(partial(_extract, self._parsers), originals):
             if isinstance(found, CorrieError):
                 self.faults[original.hash] = found
             else:
@@ -83,27 +96,57 @@ class Stager:
         self, originals: Iterable[Original], recipe: Recipe, done: Callable[[int], None]
     ) -> None:
         """Skips what the corpus has, or an interrupted run left staged."""
-        for original, found in ahead(self._extract, self._lacking(originals, done)):
-            if isinstance(found, CorrieError):
-                self.faults[original.hash] = found
-            else:
-                embedder = models.load_embedder(recipe.embedder, self._model_dir, self._store)
-                content = chunk(found, embedder, recipe.chunk_tokens, recipe.overlap_tokens)
-                self._writer.stage(original.data, content, original.path or None)
-                self.warnings += (f"{original.path}: {warning}" for warning in found.warnings)
+        model: Callable[[], models.Embedder]
+        if self._cluster:
+            model = Parcel(recipe.embedder, *self._models).open
+        else:
+            model = partial(models.load_embedder, recipe.embedder, *self._models)
+        work, tasks = partial(_prepare, self._parsers, model, recipe), self._tasks(originals, done)
+        for task, found in self._executor.map(work, tasks, size=lambda t: len(t.original.data)):
+            self._keep(task.original, found)
             done(1)
 
-    def _lacking(
-        self, originals: Iterable[Original], done: Callable[[int], None]
-    ) -> Iterator[Original]:
+    def _tasks(self, originals: Iterable[Original], done: Callable[[int], None]) -> Iterator[_Task]:
         seen = set(self.faults)
         for original in originals:
             if original.hash in seen or self._writer.has(original.hash):
                 done(1)
-            else:
-                seen.add(original.hash)
-                yield original
+                continue
+            seen.add(original.hash)
+            embedded = self._writer.passages(original.path) if self._cluster else None
+            yield _Task(original, self._sampled.pop(original.hash, None), embedded)
 
-    def _extract(self, original: Original) -> Extracted:
-        found = self._sampled.pop(original.hash, None)
-        return found or self._parsers.extract(original.data, original.path)
+    def _keep(self, original: Original, found: _Prepared | CorrieError) -> None:
+        if isinstance(found, CorrieError):
+            self.faults[original.hash] = found
+        else:
+            self._writer.stage(original.data, found.content, original.path, found.vectors)
+            self.warnings += (f"{original.path}: {warning}" for warning in found.warnings)
+
+
+def _prepare(
+    parsers: Parsers, model: Callable[[], models.Embedder], recipe: Recipe, task: _Task
+) -> _Prepared | CorrieError:
+    found = task.extracted or _extract(parsers, task.original)
+    if isinstance(found, CorrieError):
+        return found
+    embedder = model()
+    content = _or_fault(chunk, found, embedder, recipe.chunk_tokens, recipe.overlap_tokens)
+    if isinstance(content, CorrieError):
+        return content
+    if task.embedded is None:
+        return _Prepared(content, found.warnings)
+    new = {piece.passage for piece in content.chunks} - task.embedded
+    # One at a time, which keeps a task to the one core that it was given.
+    return _Prepared(content, found.warnings, {p: embedder.embed_passages([p])[0] for p in new})
+
+
+def _extract(parsers: Parsers, original: Original) -> Extracted | CorrieError:
+    return _or_fault(parsers.extract, original.data, original.path)
+
+
+def _or_fault(work: Callable[..., R], *arguments: Any) -> R | CorrieError:
+    try:
+        return work(*arguments)
+    except _OF_ONE_FILE as error:
+        return error

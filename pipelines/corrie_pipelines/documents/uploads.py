@@ -86,7 +86,7 @@ class LocalUploads:
     ) -> dict[str, tuple[str, str]]:
         checkout = Checkout(self._connection, ref)
         options.require_rights(checkout)
-        with CorpusWriter(checkout, corpus, source=source) as writer:
+        with CorpusWriter(checkout, corpus, source=source, formerly=options.moved_from) as writer:
             return {path: (known.hash, known.stamp) for path, known in writer.known.items()}
 
     def turn(self, corpus: str, source: str) -> int:
@@ -182,7 +182,9 @@ def _run_rebuild(connection: Connection, payload: dict[str, Any]) -> dict[str, A
     FormatVersionError.check("This job", payload["format"], _FORMAT)
     order = TypeAdapter(RebuildOrder).validate_python(payload)
     checkout = Checkout(connection, order.ref)
-    return encode(rebuilding.run(checkout, order.corpus, order.wishes, order.ocr_language))
+    return encode(
+        rebuilding.run(checkout, order.corpus, order.wishes, order.ocr_language, Limits())
+    )
 
 
 JOBS: dict[str, Callable[[Connection, dict[str, Any]], dict[str, Any]]] = {

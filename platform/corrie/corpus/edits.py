@@ -71,6 +71,10 @@ class Editor:
     rights: Rights
     principal: Principal
     source: str | None
+    formerly: str | None = None
+
+    def owns(self, record: Record) -> bool:
+        return record.source in (self.source, self.formerly)
 
     def check(self, path: str) -> None:
         """Refuse a path that is another source's, or holds what the caller may not read."""
@@ -79,10 +83,11 @@ class Editor:
             return
         if not self.rights.may_read(self.principal, record):
             raise ConflictError(f"The path {path} is taken. Use another, or ask an admin.")
-        if self.source not in (None, record.source):
+        if self.source is not None and not self.owns(record):
             raise ConflictError(
-                f"{path} comes from another source, {record.source}. "
-                "Rename the file, or remove that document first."
+                f"{path} comes from another source, {record.source}. If that is this one, moved, "
+                "sync with --moved-from and that name. If not, rename the file or remove that "
+                "document."
             )
 
     def plan(

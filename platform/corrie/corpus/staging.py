@@ -6,7 +6,7 @@ Each batch also goes to the store, where the next write finds it if this one is 
 import json
 import time
 import uuid
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -30,6 +30,9 @@ _BATCH_BYTES = 2**25
 _BATCH_SECONDS = 20
 _FACTS = ("hash", "text_hash", "size", "type", "title", "chunks")
 
+Vectors = Mapping[str, np.ndarray]
+"""By passage."""
+
 
 @dataclass
 class _Batch:
@@ -38,10 +41,11 @@ class _Batch:
     chunks: list[tuple[str, Chunk]]
     uploads: list[Future[None]]
     replaced: set[int]
+    given: dict[str, np.ndarray]
 
     @classmethod
     def empty(cls) -> "_Batch":
-        return cls(time.monotonic(), {}, [], [], set())
+        return cls(time.monotonic(), {}, [], [], set(), {})
 
     def is_full(self) -> bool:
         return (
@@ -88,7 +92,7 @@ class Staging:
             self.reused += revision.chunks
         return hash in self.revisions
 
-    def add(self, original: bytes, content: Content, replaces: Set[int]) -> None:
+    def add(self, original: bytes, content: Content, replaces: Set[int], given: Vectors) -> None:
         """Stage a content. `replaces` are the revisions that may share chunks with it."""
         if not content.chunks:
             raise InvalidInputError("The document has no text.")
@@ -104,6 +108,7 @@ class Staging:
         batch.revisions[revision.content] = revision
         batch.chunks += [(revision.content, chunk) for chunk in content.chunks]
         batch.replaced |= replaces
+        batch.given |= given
         for name, data in {hash: original, text_hash: text}.items():
             key = versions.file_key(self._store, name)
             batch.uploads.append(self._uploader.submit(self._store.put, key, data))
@@ -115,10 +120,12 @@ class Staging:
         if not batch.chunks:
             return
         passages = [chunk.passage for _, chunk in batch.chunks]
-        vectors = self._earlier_vectors(batch.replaced)
-        if new := [text for text in dict.fromkeys(passages) if text not in vectors]:
+        vectors = self.earlier_vectors(batch.replaced)
+        new = [text for text in dict.fromkeys(passages) if text not in vectors]
+        vectors = batch.given | vectors
+        if lacking := [text for text in new if text not in vectors]:
             embedder = models.load_embedder(self._recipe.embedder, self._model_dir, self._store)
-            vectors.update(zip(new, embedder.embed_passages(new), strict=True))
+            vectors.update(zip(lacking, embedder.embed_passages(lacking), strict=True))
         self.embedded += len(new)
         self.reused += len(passages) - len(new)
         table = rows.bare(
@@ -169,7 +176,7 @@ class Staging:
         self._keys.append(key)
         return len(self._keys) - 1
 
-    def _earlier_vectors(self, revisions: Set[int]) -> dict[str, np.ndarray]:
+    def earlier_vectors(self, revisions: Set[int]) -> dict[str, np.ndarray]:
         vectors: dict[str, np.ndarray] = {}
         if self._earlier and revisions:
             for table in self._earlier.chunks().scan(revisions, ["context", "text", "vector"]):

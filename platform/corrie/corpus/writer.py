@@ -16,7 +16,7 @@ from corrie.corpus.edits import Editor, Plan, Put
 from corrie.corpus.manifest import Manifest, Revision
 from corrie.corpus.recipe import Recipe, fingerprint
 from corrie.corpus.rights import Rights
-from corrie.corpus.staging import Staging
+from corrie.corpus.staging import Staging, Vectors
 from corrie.corpus.turns import Turns
 from corrie.corpus.versions import KIND, Version
 from corrie.errors import ConflictError, CorruptDataError, InvalidInputError
@@ -49,9 +49,12 @@ class CorpusWriter:
 
     Staged content depends on no version, so a lost race repeats only the last step, and a killed
     write leaves its embedding for the next. A path belongs to the `source` that put it there.
+    A source takes over the paths that it had under the name `formerly`.
     """
 
-    def __init__(self, checkout: Checkout, name: str, *, source: str | None) -> None:
+    def __init__(
+        self, checkout: Checkout, name: str, *, source: str | None, formerly: str | None = None
+    ) -> None:
         self._checkout, self._connection = checkout, checkout.connection
         self._name = check_name(KIND, name)
         policy.require(self._connection.principal, "add documents")
@@ -66,6 +69,7 @@ class CorpusWriter:
             )
         self._erasures = rights.erasures
         self._opened = self._load(checkout.state().get(KIND, name))
+        self._formerly = formerly
         self._start = self._editor(self._opened, source)
         self.recipe = self._opened.recipe if self._opened else None
         self._turns = Turns(self._connection.database, name, source or "")
@@ -96,7 +100,7 @@ class CorpusWriter:
         """The source's documents that the caller may read, by path."""
         start, known = self._start, {}
         for record in start.manifest:
-            if record.source == start.source and start.rights.may_read(start.principal, record):
+            if start.owns(record) and start.rights.may_read(start.principal, record):
                 readers = start.rights.readers[record.id]
                 given = readers.reason, readers.mirrored, readers.manual is not None
                 known[record.path] = Known(record.newest.hash, record.stamp, *given)
@@ -125,16 +129,23 @@ class CorpusWriter:
             return True
         return self.recipe is not None and self._staged().has(hash)
 
-    def stage(self, original: bytes, content: Content, path: str | None = None) -> None:
-        """Store and embed a content. Chunks that the document at `path` has keep their vectors."""
-        start = self._start
-        record = start.manifest.paths.get(path or "")
-        if record and start.rights.may_read(start.principal, record):
-            replaces = set(map(record.key, record.revisions))
-        else:
-            replaces = set()
+    def stage(
+        self,
+        original: bytes,
+        content: Content,
+        path: str | None = None,
+        vectors: Vectors | None = None,
+    ) -> None:
+        """Store and embed a content. Chunks that the document at `path` has keep their vectors.
+
+        `vectors` are those that were made elsewhere, by the recipe's model.
+        """
         if self._rebuilding or content_hash(original) not in self._held:
-            self._staged().add(original, content, replaces)
+            self._staged().add(original, content, self._keys_at(path), vectors or {})
+
+    def passages(self, path: str) -> set[str]:
+        """The passages that a content staged for `path` will not need embedded."""
+        return set(self._staged().earlier_vectors(self._keys_at(path)))
 
     def put(
         self,
@@ -243,6 +254,13 @@ class CorpusWriter:
             self._connection, self._rights(), self.recipe, records, head, sources
         )
 
+    def _keys_at(self, path: str | None) -> set[int]:
+        start = self._start
+        record = start.manifest.paths.get(path or "")
+        if record and start.rights.may_read(start.principal, record):
+            return set(map(record.key, record.revisions))
+        return set()
+
     def _restaged(self, revision: Revision) -> Revision:
         if not self.has(revision.hash):
             raise ConflictError(
@@ -274,7 +292,7 @@ class CorpusWriter:
 
     def _editor(self, version: Version | None, source: str | None) -> Editor:
         manifest = version.manifest if version else Manifest()
-        return Editor(manifest, self._rights(), self._connection.principal, source)
+        return Editor(manifest, self._rights(), self._connection.principal, source, self._formerly)
 
     def _rights(self) -> Rights:
         rights = ledger.rights(self._connection.database, self._id)

@@ -20,67 +20,82 @@ from corrie.storage.credentials import Credentials
 from corrie.storage.store import Store
 
 _SECONDS_BETWEEN_RENEWALS = 30.0
+_NAMESPACE = "corrie"
 
 
-def lend(store: Store, id: str | None = None) -> Store:
+def lend(store: Store) -> Store:
     """A store for workers, whose keys stay fresh while this process lives and may renew them."""
-    if store.credentials.expires_at is None:
-        raise ValueError("Only temporary keys are lent.")
-    id = id or uuid.uuid4().hex
-    keeper, loans = _lender(_job())
-    loans[id], keys = store, store.credentials
-    return Store(keys, store.prefix, functools.partial(_newest, keeper, id, keys))
+    return _lender(_job()).lend(uuid.uuid4().hex, store)
 
 
 @contextmanager
 def lent(store: Store) -> Iterator[Store]:
     """As `lend`, until the block ends."""
-    id, (_, loans) = uuid.uuid4().hex, _lender(_job())
+    lender, id = _lender(_job()), uuid.uuid4().hex
     try:
-        yield lend(store, id)
+        yield lender.lend(id, store)
     finally:
-        loans.pop(id, None)
+        lender.loans.pop(id, None)
 
 
 class _Keeper:
+    """The actor."""
+
     def __init__(self) -> None:
         self._keys: dict[str, Credentials] = {}
 
-    def put(self, keys: dict[str, Credentials]) -> None:
-        self._keys |= keys
+    def put(self, id: str, keys: Credentials) -> None:
+        self._keys[id] = keys
 
     def get(self, id: str) -> Credentials | None:
         return self._keys.get(id)
+
+
+class _Lender:
+    def __init__(self, job: str | None) -> None:
+        self.loans: dict[str, Store] = {}
+        # Workers find the actor by name: a handle made through Ray Client cannot be pickled.
+        self._job, self._name = job, f"keys-{uuid.uuid4().hex}"
+        # On the driver's node, so that no other node's death takes it along.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        actor: Any = ray.remote(_Keeper)
+        self._keeper = actor.options(
+            name=self._name,
+            namespace=_NAMESPACE,
+            num_cpus=0,
+            max_restarts=-1,
+            max_task_retries=-1,
+            scheduling_strategy=here,
+        ).remote()
+        threading.Thread(target=self._keep_renewing, name="corrie-keys", daemon=True).start()
+
+    def lend(self, id: str, store: Store) -> Store:
+        keys = store.credentials
+        if keys.expires_at is None:
+            raise ValueError("Only temporary keys are lent.")
+        self.loans[id] = store
+        return Store(keys, store.prefix, functools.partial(_newest, self._name, id, keys))
+
+    def renew(self) -> None:
+        for id, store in list(self.loans.items()):
+            # A caller who has lost the right gets no new keys, and those lent run out.
+            with suppress(CorrieError, ray.exceptions.RayError):
+                keys = store.credentials
+                if _job() == self._job:  # Once disconnected, a call would start a cluster.
+                    ray.get(self._keeper.put.remote(id, keys))
+
+    def _keep_renewing(self) -> None:
+        while _job() == self._job:
+            self.renew()
+            time.sleep(_SECONDS_BETWEEN_RENEWALS)
+
+
+_lender = functools.cache(_Lender)
 
 
 def _job() -> str | None:
     return ray.get_runtime_context().get_job_id() if ray.is_initialized() else None
 
 
-@functools.cache
-def _lender(job: str) -> tuple[Any, dict[str, Store]]:
-    """The job's actor, and the stores whose keys it is sent."""
-    # On the driver's node, so that no other node's death takes it along.
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    actor: Any = ray.remote(_Keeper)
-    keeper = actor.options(
-        num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=here
-    ).remote()
-    loans: dict[str, Store] = {}
-    threading.Thread(target=_renew, args=(keeper, loans, job), daemon=True).start()
-    return keeper, loans
-
-
-def _renew(keeper: Any, loans: dict[str, Store], job: str) -> None:
-    while _job() == job:
-        for id, store in list(loans.items()):
-            # A caller who has lost the right gets no new keys, and those lent run out.
-            with suppress(CorrieError):
-                keys = store.credentials
-                if _job() == job:  # Once disconnected, a call would start a cluster.
-                    keeper.put.remote({id: keys})
-        time.sleep(_SECONDS_BETWEEN_RENEWALS)
-
-
-def _newest(keeper: Any, id: str, first: Credentials) -> Credentials:
-    return ray.get(keeper.get.remote(id)) or first
+def _newest(keeper: str, id: str, first: Credentials) -> Credentials:
+    return ray.get(ray.get_actor(keeper, _NAMESPACE).get.remote(id)) or first

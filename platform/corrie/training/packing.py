@@ -143,7 +143,9 @@ def _list(
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "__arrow_c_stream__"):
             raise InvalidInputError("Pack a folder, an s3:// prefix, or an Arrow table or stream.")
-        sources.from_rows(pa.RecordBatchReader.from_stream(source), listing, spool, key, label)
+        is_reader = isinstance(source, pa.RecordBatchReader)  # Wrapping one garbles its errors.
+        rows = source if is_reader else pa.RecordBatchReader.from_stream(source)
+        sources.from_rows(rows, listing, spool, key, label)
     else:
         if (key or label) and labels is None:
             raise InvalidInputError("--key and --label name columns of --labels or of a query.")

@@ -141,7 +141,7 @@ def test_a_model_that_converts_unfaithfully_runs_as_published(tiny, tmp_path, mo
 
     folder, original = tiny
     model = models.pin(str(folder))
-    target = cache._folder(tmp_path, "embedder", model)
+    target = cache.converted_folder(tmp_path, "embedder", model)
     target.parent.mkdir()
     monkeypatch.setattr(convert, "MIN_AGREEMENT", 1.1)
     convert.convert("embedder", "tiny", folder, target)
@@ -182,7 +182,7 @@ def test_a_folder_that_changed_or_left_since_it_was_pinned_is_refused(tiny, tmp_
 
 
 def test_a_damaged_cache_names_the_folder_to_delete(tmp_path):
-    folder = cache._folder(tmp_path, "embedder", ENGLISH.embedder)
+    folder = cache.converted_folder(tmp_path, "embedder", ENGLISH.embedder)
     folder.mkdir(parents=True)
     (folder / "card.json").write_text("{")
     with pytest.raises(UnavailableError, match=f"{folder} is damaged"):

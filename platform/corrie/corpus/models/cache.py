@@ -70,7 +70,7 @@ def load(role: Role, model: str, directory: Path, store: Store | None = None) ->
 def _load(role: Role, model: str, directory: Path, store: Store | None) -> Network:
     if not _has_gpu():
         _convert(directory, {role: model}, store)
-        folder = _folder(directory, role, model)
+        folder = converted_folder(directory, role, model)
         try:
             card = Card.read(folder)
             if not card.unconverted:
@@ -97,13 +97,13 @@ def _has_gpu() -> bool:
     return bool(torch.cuda.is_available())
 
 
-def _folder(directory: Path, role: Role, model: str) -> Path:
+def converted_folder(directory: Path, role: Role, model: str) -> Path:
     name, revision = sources.split(model)
     return directory / f"v{FORMAT_VERSION}" / f"{role}-{Path(name).name}-{revision}"
 
 
 def _convert(directory: Path, wanted: dict[Role, str], store: Store | None = None) -> None:
-    folders = {role: _folder(directory, role, model) for role, model in wanted.items()}
+    folders = {role: converted_folder(directory, role, model) for role, model in wanted.items()}
 
     def missing() -> list[Role]:
         return [role for role, folder in folders.items() if not (folder / CARD).exists()]

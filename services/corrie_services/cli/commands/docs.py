@@ -1,6 +1,6 @@
 """`corrie docs`: the documents of a corpus."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from corrie.corpus import WritableCorpus
     from corrie_pipelines import SyncResult
 
+_MOST_LINES = 100
 F = TypeVar("F", bound=Callable[..., Any])
-_RECIPE = (
+_PIPELINE = (
     click.option(
         "--model", help="english, multilingual, or a sentence-transformers name or folder."
     ),
@@ -28,11 +29,12 @@ _RECIPE = (
     click.option("--chunk-tokens", type=int, help="The most tokens in a chunk."),
     click.option("--overlap-tokens", type=int, help="Tokens that a chunk repeats of the last."),
     click.option("--ocr-language", metavar="CODE", help="Of scans, such as deu or eng+jpn."),
+    click.option("--ray", metavar="ADDRESS", help="Parse and embed on this Ray cluster."),
 )
 
 
-def _recipe_options(command: F) -> F:
-    for option in reversed(_RECIPE):
+def _pipeline_options(command: F) -> F:
+    for option in reversed(_PIPELINE):
         command = option(command)
     return command
 
@@ -43,7 +45,7 @@ def _open(corpus: str, ref: str) -> "WritableCorpus":
     return WritableCorpus(open_checkout(ref), corpus)
 
 
-def _count(paths: Any) -> str:
+def _count(paths: Sized) -> str:
     return f"{len(paths):,} document{'' if len(paths) == 1 else 's'}"
 
 
@@ -66,8 +68,9 @@ def docs() -> None:
 @click.option("--watch", is_flag=True, help="Sync again at each change, until interrupted.")
 @click.option("--allow-empty", is_flag=True, help="Let an empty source remove its documents.")
 @click.option("--source-name", help="What tells this source from others; by default its path.")
+@click.option("--moved-from", metavar="PATH", help="This source's old path or name, given once.")
 @click.option("--metadata", metavar="JSON", help="Fields for filters, set on every document.")
-@_recipe_options
+@_pipeline_options
 @dry_run_option
 @ref_option
 @json_option
@@ -97,14 +100,16 @@ def sync(
 
 
 def _report(result: "SyncResult", as_json: bool) -> None:
-    for failure in result.failed:
+    for failure in result.failed[:_MOST_LINES]:
         click.echo(printable(f"Failed: {failure.path}: {failure.reason}"), err=True)
+    if len(result.failed) > _MOST_LINES:
+        click.echo(f"{len(result.failed):,} failed in all; --json lists them.", err=True)
     show(as_json, result, str(result))
 
 
 @docs.command()
 @click.argument("corpus")
-@_recipe_options
+@_pipeline_options
 @ref_option
 @json_option
 def rebuild(corpus: str, ref: str, as_json: bool, **options: Any) -> None:

@@ -1,0 +1,46 @@
+"""An embedding model's files, for a machine that has no way to fetch them."""
+
+import tempfile
+from pathlib import Path
+
+from corrie.corpus.models import cache, sources
+from corrie.corpus.models.card import GRAPH, Card
+from corrie.corpus.models.embedder import Embedder, load_embedder
+from corrie.storage.store import Store
+
+
+class Parcel:
+    """Holds the model as this machine converted it, so that both make the same vectors."""
+
+    def __init__(self, model: str, directory: Path, store: Store) -> None:
+        load_embedder(model, directory, store)
+        folder = cache.converted_folder(directory, "embedder", model)
+        self._name = sources.split(model)[0]
+        self._is_converted = (folder / GRAPH).exists() and not Card.read(folder).unconverted
+        if not self._is_converted:
+            folder = sources.fetch(model, directory, store)
+        self._files = {
+            path.relative_to(folder).as_posix(): path.read_bytes()
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+        self._embedder: Embedder | None = None
+
+    def open(self) -> Embedder:
+        """The model, on the CPU. Nothing stays on the disk."""
+        if self._embedder is None:
+            with tempfile.TemporaryDirectory(prefix="corrie-model-") as scratch:
+                for name, content in self._files.items():
+                    Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                    Path(scratch, name).write_bytes(content)
+                self._embedder, self._files = Embedder(self._load(Path(scratch))), {}
+        return self._embedder
+
+    def _load(self, folder: Path) -> cache.Network:
+        if self._is_converted:
+            from corrie.corpus.models.converted import Converted
+
+            return Converted(folder, Card.read(folder))
+        from corrie.corpus.models.original import Original
+
+        return Original("embedder", self._name, folder)
