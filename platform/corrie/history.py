@@ -1,22 +1,20 @@
 """Diff, merge and revert. They run beside the catalog, where protection can be enforced."""
 
-from dataclasses import replace
 from typing import Protocol
 
+from corrie import checks
 from corrie.access import policy
 from corrie.catalog import graph, merge, rights
 from corrie.catalog.kind import Details, DiffOptions, EntryConflictError
-from corrie.catalog.merge import BothChanged, Entries, Plan, Side
-from corrie.catalog.model import MAIN, SHORT_ID, Change, Entry, RefInfo, State
+from corrie.catalog.merge import BothChanged, Plan, Side
+from corrie.catalog.model import MAIN, SHORT_ID, Change, Entry, State
 from corrie.changes import Diff, EntryDiff, Merged
 from corrie.checkout import Checkout, retry_races
 from corrie.connection import DirectConnection
 from corrie.errors import (
     Conflict,
-    ConflictError,
     InvalidInputError,
     MergeConflictError,
-    NotFoundError,
 )
 from corrie.kinds import STORED, kind_of
 
@@ -93,7 +91,9 @@ class DirectHistory:
                 # Catching up with main publishes nothing, so it needs no right to its tables.
                 catching_up=source == MAIN and not keep and not branch.protected,
             )
-            self._run_checks(branch, target, changes)
+            state = State(ours.id, tuple(target.values()))
+            merged = state.with_changes({change.key: change for change in changes})
+            checks.require_passing(self._connection, branch, merged)
             if dry_run:
                 return Merged(ours.id, _names(changes), dry_run)
             text = message or f"Merge {source} into {into}"
@@ -163,32 +163,6 @@ class DirectHistory:
             return both.target
         kind = kind_of(self._connection, both.target.kind)
         return kind.merge(both.base, both.source, both.target, dry_run=dry_run)
-
-    def _run_checks(self, branch: RefInfo, target: Entries, changes: list[Change]) -> None:
-        if not branch.checks:
-            return
-        from corrie.warehouse.sql import query
-
-        state = State(branch.commit, tuple(target.values()))
-        merged = state.with_changes({change.key: change for change in changes})
-        # An admin wrote the checks, so they see every table. The caller learns only a count.
-        checker = replace(self._caller, role="admin") if self._connection.serves_caller else None
-        checkout = Checkout(self._connection.acting_as(checker), branch.commit, merged)
-        for check in branch.checks:
-            try:
-                result = query(checkout, check)
-            except (InvalidInputError, NotFoundError) as error:
-                fault = f"cannot run: {error}" if self._caller.is_admin else "cannot run"
-            else:
-                if result.shape == (1, 1) and result.schema.types[0] == "bool":
-                    fault = "" if result[0][0].as_py() else "is not true"
-                else:
-                    fault = f"finds {len(result):,} row(s)" if len(result) else ""
-            if fault:
-                raise ConflictError(
-                    f"{branch.name} is protected, and nothing was merged: "
-                    f"the check `{check}` {fault.rstrip('.')}."
-                )
 
 
 def _names(changes: list[Change]) -> tuple[str, ...]:
