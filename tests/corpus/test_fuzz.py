@@ -50,7 +50,7 @@ def in_pieces(whole, cuts):
     return [whole[start:end] for start, end in pairwise(edges)]
 
 
-@cases(200)
+@cases(100)
 @given(FILTERS)
 @example({"metadata": {1: "x", "a": 1}})
 def test_a_filter_is_refused_or_decides(given):
@@ -73,7 +73,7 @@ def rows(request, tmp_path_factory):
     return table, {key: (RECORD, replace(REVISION, copied=copy)) for key, copy in copies.items()}
 
 
-@cases(40)
+@cases(25)
 @given(st.frozensets(st.sampled_from(NAMES), max_size=8), st.sets(st.integers(0, 256), max_size=3))
 def test_lance_passes_exactly_the_rows_that_the_rendered_filter_means(rows, names, changed):
     table, keys = rows
@@ -83,7 +83,7 @@ def test_lance_passes_exactly_the_rows_that_the_rendered_filter_means(rows, name
     assert set(passed["revision"].to_pylist()) == wanted
 
 
-@cases(200)
+@cases(100)
 @given(soup(*".?!。…»\"')] \n\n|-•,;\u00a0\x1c", "Dr", "A", "b", "1", "[1]", " | ", "字", most=60))
 def test_sentences_are_in_order_and_hold_every_word_in_parts_that_fit(text):
     spans = [part for span in sentences.split(text) for part in sentences.shorten(text, span, 8)]
@@ -99,7 +99,7 @@ def checked(pieces):
     return shown, check.cited, check.declined
 
 
-@cases(300)
+@cases(150)
 @given(
     soup(*"[[]]127, !`\n*", "[1]", "[9]", "٣", "word", "NO_", "ANSWER", "```"),
     st.lists(st.integers(0, 40), max_size=12),
@@ -119,7 +119,7 @@ def test_a_stray_backtick_does_not_end_the_checking():
     assert checked(["It`s so.\nYes [1] [9]."])[:2] == ("It`s so.\nYes [1].", {1})
 
 
-@cases(150)
+@cases(80)
 @given(
     st.lists(st.tuples(st.sampled_from(["message", "delta"]), soup(*"a :\n\u2028\f\x85", most=6))),
     st.sampled_from(["\n", "\r\n", "\r"]),

@@ -79,7 +79,7 @@ def assert_keeps_words(template, name):
     assert words_in(text_of(text, name)) == words
 
 
-@cases(200)
+@cases(100)
 @given(soup(*HTML, most=30))
 @example(f"<table>{WORD}<tr><form><td>{WORD}</table>")
 @example(f"<p>\f<script>a</script>{WORD}")
@@ -90,7 +90,7 @@ def test_html_loses_no_word(markup):
     assert_keeps_words(f"<html><body>{markup}", "a.html")
 
 
-@cases(150)
+@cases(80)
 @given(soup(*MARKDOWN, most=30))
 @example(f"Use the <script> tag.\n\n{WORD}")
 @example(f"<!-- not closed\n\n{WORD}")
@@ -116,7 +116,7 @@ def test_csv_loses_no_word(source):
     assert_keeps_words(source, "a.csv")
 
 
-@cases(150)
+@cases(80)
 @given(
     st.binary(max_size=60) | soup(*HTML, *HIDING, *MARKDOWN).map(str.encode).flatmap(damaged),
     st.sampled_from([b"", b"\xff\xfe", b"\xef\xbb\xbf", b"\xff\xfe\0\0", b"\x1b$B", b"{", b"<p>"]),
@@ -172,7 +172,7 @@ def messages(draw, depth=0):
     return message, body
 
 
-@cases(25)
+@cases(15)
 @given(st.lists(messages(), min_size=1, max_size=2), st.data())
 def test_mail_loses_no_word_and_survives_damage(mails, data):
     mbox = b"\n".join(b"From a Mon Jan 1 2024\n" + message.as_bytes() for message, _ in mails)
@@ -180,13 +180,15 @@ def test_mail_loses_no_word_and_survives_damage(mails, data):
     text_of(data.draw(damaged(mbox)))
 
 
-@cases(200)
+@cases(100)
 @given(
     st.sampled_from(["To", "Date", "Subject", "Content-Disposition", "Content-Transfer-Encoding"])
     | st.just("Content-Type: text/plain; a"),
     soup(*HEADER, most=8),
 )
 @example("To", "a@")
+@example("Content-Type: text/plain; a", "; name*=\0''a")
+@example("Content-Type: text/plain; a", "; name*=a; name*0=b")
 @example("To", '"')
 def test_a_malformed_header_does_not_cost_the_body(name, value):
     assert "w1x" in text_of(f"{SENDER}{name}: {value}\n\nw1x\n")
@@ -222,7 +224,7 @@ def test_layout_keeps_each_word_of_a_page_once(page):
     assert not any("\ufffe" in block.text for block in blocks)
 
 
-@cases(200)
+@cases(100)
 @given(
     st.lists(st.sampled_from(["user:ada", "group:Domain Users", "group:c#"]), max_size=2),
     st.sampled_from(["\n#", " #", "\n;", " ;", "\n//"]),

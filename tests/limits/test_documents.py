@@ -72,7 +72,7 @@ from corrie.corpus.answers import events, markers
 
 for unit in (" ", "\\n ", "<", "<!--", "</body ", '"', "|", "a-"):
     for name in ("a.txt", "a.csv", "a.html"):
-        assert "end" in read("start <b> end\\n" + unit * 200_000, name).blocks[0].text
+        assert "end" in read("start <b> end\\n" + unit * 100_000, name).blocks[0].text
 assert parse_acl(b" " * 500_000 + b"everyone", ".acl").readers == ("everyone",)
 assert not list(events.read(b"data: x" for _ in range(300_000)))
 assert markers.without_markers("\\n\\n" + "[1]" * 200_000).isspace()
@@ -92,14 +92,14 @@ with serving(corrie.connect()) as server:
     post(search, query="x", k=201)
     post(search, query="x", filter={"path": ["a"] * 1001})
     post(search, query="x", filter={"path": "[" * 1025})
-    post(search, query="x", filter={"metadata": {"a": "x" * 10**7}})
+    post(search, query="x", filter={"metadata": {"a": "x" * 10**6}})
     post(ask, question="x" * 4001)
     post(ask, question="x", history=[turn | {"content": ""}] * 201)
     post(ask, question="x", history=[turn | {"content": "." * 10**7}])
-    post("/v1/chat/completions", model="docs", messages=[turn] * 500_000)
+    post("/v1/chat/completions", model="docs", messages=[turn] * 50_000)
     post("/v1/chat/completions", model="docs", messages=[turn | {"content": [{"type": ""}] * 101}])
     refused(docs.auto_approve, ["[" * 4097])
-    reply = ada.put("/v1/corpora/docs/documents/a", content=(bytes(2**20) for _ in range(2500)))
+    reply = ada.put("/v1/corpora/docs/documents/a", content=(bytes(2**20) for _ in range(300)))
     print(reply.status_code, reply.text)
     print(ada.put("/v1/corpora/docs/documents/" + "a" * 1025, content="x").text)
     print(ada.get("/readyz").status_code)

@@ -64,7 +64,7 @@ class _Reader:
 
     def _part(self, part: Message, depth: int) -> list[Block]:
         """What a mail program would show, without signatures and inline logos."""
-        kind, name = part.get_content_type(), part.get_filename()
+        kind, name = part.get_content_type(), _parameter(part.get_filename)
         is_composite = kind.startswith("multipart/")
         if is_composite and part.is_multipart():
             return self._children(part, depth)
@@ -73,10 +73,10 @@ class _Reader:
             return []
         # A multipart whose boundary never comes is all one text.
         if is_composite or (name is None and kind in ("text/plain", "text/html")):
-            text = decode(content := _content(part), part.get_content_charset())
+            text = decode(content := _content(part), _parameter(part.get_content_charset))
             self.warnings += losses(content, text)
             return list(html.read(text).blocks if kind == "text/html" else plain.paragraphs(text))
-        return self._attachment(part, f"Attachment {fold(name or kind)}", depth + 1)
+        return self._attachment(part, name or "", depth + 1)
 
     def _children(self, part: Message, depth: int) -> list[Block]:
         children = cast(list[Message], part.get_payload())
@@ -89,13 +89,14 @@ class _Reader:
                 return blocks
         return []
 
-    def _attachment(self, part: Message, label: str, depth: int) -> list[Block]:
+    def _attachment(self, part: Message, name: str, depth: int) -> list[Block]:
+        label = f"Attachment {fold(name or part.get_content_type())}"
         try:
             if part.is_multipart() and _encoding(part) != "base64":
                 inner = cast(list[Message], part.get_payload())
                 blocks = [block for message in inner for block in self.message(message, depth)]
             else:
-                attached = self._extract(_content(part), part.get_filename(""), depth)
+                attached = self._extract(_content(part), name, depth)
                 blocks = list(attached.blocks)
                 self.warnings += (f"{label}: {warning}" for warning in attached.warnings)
         except (InvalidInputError, LimitError) as error:
@@ -103,6 +104,13 @@ class _Reader:
             return []
         below = (replace(block, level=block.level + 2, page=None) for block in blocks)
         return [Block(label, "heading", 2), *below]
+
+
+def _parameter(get: Callable[[], str | None]) -> str | None:
+    try:
+        return get()
+    except (ValueError, TypeError):  # its RFC 2231 form is malformed
+        return None
 
 
 def _encoding(part: Message) -> str:
