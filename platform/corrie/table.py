@@ -157,7 +157,7 @@ class Table:
         It joins the Ray cluster at hand, unless this process has joined one. Workers read the
         store with temporary keys for this table alone, which this process renews while it lives.
         """
-        Cluster("auto")
+        Cluster("auto", for_ray_data=True)
         from corrie.training import ray_data
 
         checkout = self._checkout.frozen()

@@ -3,6 +3,7 @@
 The nodes see neither the tests' files nor the models, and have none of the lake's settings.
 """
 
+import gc
 import os
 import random
 import signal
@@ -23,7 +24,7 @@ from corrie.settings import Settings
 from corrie.storage import store as stores
 from corrie_pipelines import rebuild, sync
 from corrie_pipelines.documents.staging import Stager
-from support import commands, ray_nodes
+from support import capped, commands, ray_nodes
 from support.ray_nodes import CLIENT, HEAD
 
 ray_nodes.bring_up_loopback()
@@ -127,10 +128,15 @@ def test_a_wrong_token_or_a_second_cluster_is_refused(nodes, lake):
         lake.branch().pack("d", ".", ray="127.0.0.1:1")
 
 
-def test_pack_command_works_through_ray_client(nodes, lake, tmp_path):
-    folder, options = write(tmp_path, handbook(3)), ("--ray", CLIENT, "--json")
-    packed = commands.corrie("dataset", "pack", "d", folder, *options, env=lake.env)
-    assert packed.json["samples"] == 3
+def test_pack_command_works_through_ray_client_but_ray_data_is_refused(nodes, lake, tmp_path):
+    script = f"""
+        from corrie_services.cli import main
+        main(["dataset", "pack", "d", ".", "--ray", "{CLIENT}"], standalone_mode=False)
+        refused(corrie.connect().ref().dataset("d").to_ray)
+    """
+    packed, refusal = capped.run(script, lake.env, write(tmp_path, handbook(3)), memory=2**35)
+    assert packed.startswith("d: 3 samples")
+    assert "does not work through Ray Client" in refusal
 
 
 def test_sync_and_rebuild_give_the_rows_of_a_local_run(sent, lake, tmp_path, monkeypatch):
@@ -218,6 +224,7 @@ def test_a_failing_function_commits_nothing(nodes, lake, monkeypatch):
     for function, kind, message in (
         (lambda batch: {"x": [1 // batch["n"][0].as_py()]}, ZeroDivisionError, "by zero"),
         (lambda batch: {"x": [1]}, corrie.InvalidInputError, "one value for each row"),
+        (lambda batch: __import__("absent"), corrie.InvalidInputError, "has no module absent"),
         (lambda batch: lock, corrie.InvalidInputError, "cannot be sent to Ray"),
         (lambda batch: os._exit(1), corrie.UnavailableError, "nothing was committed"),
     ):
@@ -307,6 +314,23 @@ def test_lent_keys_read_one_table_and_are_renewed_until_the_grant_goes(sent, lak
         lake.access.grant("table", "open", "group:finance")
         last = newest_key()
         assert newest_key() == last
+
+
+def test_a_loan_ends_some_time_after_its_ray_dataset_is_let_go(nodes, lake, monkeypatch):
+    from corrie.executors import loans
+
+    def count():
+        gc.collect()
+        lender.renew()
+        return len(lender._loans)
+
+    monkeypatch.setattr(loans, "_SECONDS_AFTER_RELEASE", 0)
+    lake.branch().import_table("t", pa.table({"n": [1]}))
+    lender = loans._lender(loans._job())
+    before, derived = count(), lake.ref().table("t").to_ray().limit(1)
+    assert count() == before + 1
+    del derived
+    assert count() == before
 
 
 def test_loader_takes_its_rank_from_ray_train(nodes, lake, server):

@@ -48,9 +48,10 @@ def test_without_the_extra_each_call_names_its_install_command(lake, tmp_path, m
             call()
 
 
-def test_a_server_is_never_sent_to_a_cluster_that_a_caller_names(server, tmp_path):
+@pytest.mark.parametrize("option", [{"ray": "auto"}, {"limits": corrie_pipelines.Limits(pages=1)}])
+def test_a_server_takes_neither_a_cluster_nor_limits_from_its_caller(server, tmp_path, option):
     main = server.connect("root", "admin").branch()
     with pytest.raises(corrie.InvalidInputError, match="direct access"):
-        corrie_pipelines.sync(main, "docs", tmp_path, ray="auto")
+        corrie_pipelines.sync(main, "docs", tmp_path, **option)
     with pytest.raises(corrie.InvalidInputError, match="direct access"):
-        corrie_pipelines.rebuild(main, "docs", ray="auto")
+        corrie_pipelines.rebuild(main, "docs", **option)

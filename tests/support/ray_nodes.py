@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-# Given to the loopback device. For 127.0.0.1, Ray would look for a route to a public DNS server.
+# Given to the loopback device: Ray replaces 127.0.0.1 by the address of its way to the internet.
 HOST = "192.0.2.1"
 HEAD = f"{HOST}:6379"
 CLIENT = f"ray://{HOST}:10001"

@@ -1,3 +1,4 @@
+import base64
 import gzip
 import io
 import json
@@ -171,6 +172,18 @@ def test_a_query_that_fails_midway_commits_nothing(lake):
     with pytest.raises(corrie.InvalidInputError, match="bad row"):
         lake.branch().pack("d", query=query)
     assert lake.ref().datasets() == []
+
+
+def test_bytes_inside_a_nested_column_can_be_read_back(lake):
+    lake.branch().pack("d", pa.table({"key": ["a"], "data": [{"frames": [b"\x89PNG"]}]}))
+    [(packed, _)] = contents(lake.ref().dataset("d")).values()
+    assert base64.b64decode(json.loads(packed)["frames"][0]) == b"\x89PNG"
+
+
+def test_a_repack_warns_when_rows_without_keys_change_places(lake, capsys):
+    for rows, warned in ((["a", "b"], False), (["a", "b", "c"], False), (["c", "a", "b"], True)):
+        lake.branch().pack("d", pa.table({"data": rows}))
+        assert ("moved between splits" in capsys.readouterr().err) == warned
 
 
 def test_a_query_becomes_samples_with_a_field_for_each_column(lake, cli):

@@ -59,7 +59,7 @@ def sync(
     ocr_language: tesseract's, such as `deu` or `eng+jpn`; by default it is detected.
     model, language, chunk_tokens, overlap_tokens: the recipe of a new corpus. `model` is
         `english`, `multilingual`, or a sentence-transformers model's name or folder.
-    limits: what one document may cost. A server uses its own.
+    limits: what one document may cost. Like `ray`, it takes direct access to the lake.
     ray: the address of a Ray cluster, whose workers then parse, chunk and embed.
     notify: gets each warning; by default it goes to stderr.
     """
@@ -76,7 +76,7 @@ def sync(
         wishes=Wishes(model, language, chunk_tokens, overlap_tokens),
         moved_from=moved_from,
     )
-    cluster = _cluster(checkout, ray)
+    cluster = _cluster(checkout, ray, limits)
     files = open_source(source, checkout.connection.storage, posix=posix, name=source_name)
     if checkout.connection.is_remote:
         result = remote.sync(checkout, corpus, files, options)
@@ -112,21 +112,23 @@ def rebuild(
     The options are `sync`'s.
     """
     checkout = _checkout(branch)
-    wishes, cluster = Wishes(model, language, chunk_tokens, overlap_tokens), _cluster(checkout, ray)
+    wishes, cluster = (
+        Wishes(model, language, chunk_tokens, overlap_tokens),
+        _cluster(checkout, ray, limits),
+    )
     if checkout.connection.is_remote:
         return remote.rebuild(checkout, corpus, wishes, ocr_language)
     return rebuilding.run(checkout, corpus, wishes, ocr_language, limits or Limits(), cluster)
 
 
-def _cluster(checkout: Checkout, address: str | None) -> Cluster | None:
-    if address is None:
-        return None
-    if checkout.connection.is_remote:
+def _cluster(checkout: Checkout, address: str | None, limits: Limits | None) -> Cluster | None:
+    """Also refuses what a server would ignore."""
+    if checkout.connection.is_remote and (address is not None or limits is not None):
         raise InvalidInputError(
-            "Through a server, the server does this work itself. Ray takes direct access to the "
-            "lake: set CORRIE_CATALOG_URL and CORRIE_S3_* in place of CORRIE_URL."
+            "A server does this work itself, under its own limits. Ray and other limits take "
+            "direct access to the lake: set CORRIE_CATALOG_URL and CORRIE_S3_*, not CORRIE_URL."
         )
-    return Cluster(address)
+    return None if address is None else Cluster(address)
 
 
 def _checkout(branch: Branch) -> Checkout:

@@ -85,7 +85,8 @@ class Stager:
 
     def sample(self, originals: Iterable[Original]) -> list[str]:
         """The texts of a few originals, which `stage` will not extract again."""
-        for original, found in self._executor.map(partial(_extract, self._parsers), originals):
+        work = partial(_extract, self._parsers)
+        for original, found in self._executor.map(work, originals, size=lambda o: len(o.data)):
             if isinstance(found, CorrieError):
                 self.faults[original.hash] = found
             else:

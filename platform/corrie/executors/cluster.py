@@ -6,6 +6,7 @@ Its workers share no disk with the driver, and never get a token, the catalog or
 import logging
 import os
 import pickle
+import re
 import socket
 import threading
 import time
@@ -40,11 +41,15 @@ class Cluster(Executor):
 
     is_remote = True
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, *, for_ray_data: bool = False) -> None:
         """`address` is `HOST:PORT`, `ray://HOST:PORT`, or `auto` for the cluster at hand."""
         self._ray: Any = require("ray", "ray")
         with _connecting:
             _join(self._ray, address)
+        if for_ray_data and self._ray.util.client.ray.is_connected():
+            raise InvalidInputError(
+                "Ray Data does not work through Ray Client. Run this on a node, or as a Ray job."
+            )
         self._cpus, self._counted_at = 0, float("-inf")
         if not self._count_cpus():
             notice("Ray has no CPU for tasks now. Waiting for a worker to join.")
@@ -92,6 +97,10 @@ class Cluster(Executor):
         try:
             return future.result()
         except errors.RayTaskError as error:
+            if lacking := re.search(r"No module named '([\w.]+)'", str(error)):
+                raise InvalidInputError(
+                    f"A Ray worker has no module {lacking[1]}. Install it on every node."
+                ) from error
             raise error.cause from error
         except errors.RayError as error:
             cause = str(error).strip().partition("\n")[0]

@@ -8,6 +8,7 @@ import functools
 import threading
 import time
 import uuid
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -20,12 +21,19 @@ from corrie.storage.credentials import Credentials
 from corrie.storage.store import Store
 
 _SECONDS_BETWEEN_RENEWALS = 30.0
+_SECONDS_AFTER_RELEASE = 24 * 3600
 _NAMESPACE = "corrie"
 
 
 def lend(store: Store) -> Store:
-    """A store for workers, whose keys stay fresh while this process lives and may renew them."""
-    return _lender(_job()).lend(uuid.uuid4().hex, store)
+    """A store for workers, whose keys stay fresh while this process holds it, and a day longer.
+
+    That day is for copies that were handed on, such as to a training job.
+    """
+    lender, id = _lender(_job()), uuid.uuid4().hex
+    borrowed = lender.lend(id, store)
+    weakref.finalize(borrowed, lender.end, id, _SECONDS_AFTER_RELEASE)
+    return borrowed
 
 
 @contextmanager
@@ -35,7 +43,7 @@ def lent(store: Store) -> Iterator[Store]:
     try:
         yield lender.lend(id, store)
     finally:
-        lender.loans.pop(id, None)
+        lender.end(id, 0)
 
 
 class _Keeper:
@@ -53,7 +61,8 @@ class _Keeper:
 
 class _Lender:
     def __init__(self, job: str | None) -> None:
-        self.loans: dict[str, Store] = {}
+        self._loans: dict[str, Store] = {}
+        self._ends: dict[str, float] = {}
         # Workers find the actor by name: a handle made through Ray Client cannot be pickled.
         self._job, self._name = job, f"keys-{uuid.uuid4().hex}"
         # On the driver's node, so that no other node's death takes it along.
@@ -73,11 +82,18 @@ class _Lender:
         keys = store.credentials
         if keys.expires_at is None:
             raise ValueError("Only temporary keys are lent.")
-        self.loans[id] = store
+        self._loans[id] = store
         return Store(keys, store.prefix, functools.partial(_newest, self._name, id, keys))
 
+    def end(self, id: str, seconds: float) -> None:
+        self._ends[id] = time.monotonic() + seconds
+
     def renew(self) -> None:
-        for id, store in list(self.loans.items()):
+        for id, end in list(self._ends.items()):
+            if end <= time.monotonic():
+                self._loans.pop(id, None)
+                self._ends.pop(id, None)
+        for id, store in list(self._loans.items()):
             # A caller who has lost the right gets no new keys, and those lent run out.
             with suppress(CorrieError, ray.exceptions.RayError):
                 keys = store.credentials
@@ -98,4 +114,5 @@ def _job() -> str | None:
 
 
 def _newest(keeper: str, id: str, first: Credentials) -> Credentials:
-    return ray.get(ray.get_actor(keeper, _NAMESPACE).get.remote(id)) or first
+    newest: Any = ray.get(ray.get_actor(keeper, _NAMESPACE).get.remote(id))
+    return newest or first

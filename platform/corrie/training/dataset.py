@@ -146,7 +146,7 @@ class Dataset:
 
         See `Table.to_ray` for the cluster, and the keys that its workers get.
         """
-        Cluster("auto")
+        Cluster("auto", for_ray_data=True)
         from corrie.training.ray_data import of_samples
 
         return of_samples(self._connection, self._entry, self.commit, self._manifest, self._index)

@@ -15,7 +15,7 @@ from corrie.catalog.model import Entry, check_name
 from corrie.checkout import Checkout
 from corrie.errors import ConflictError, InvalidInputError, NotFoundError
 from corrie.executors import Cluster
-from corrie.progress import progress
+from corrie.progress import notice, progress
 from corrie.storage import layout
 from corrie.storage.storage import Storage, VendedStorage
 from corrie.storage.store import Store
@@ -110,6 +110,11 @@ def pack(
 
     written = sum(row["shard"].key.startswith(store.prefix) for row in rows)
     removed = len(old.keys() - {row["key"] for row in rows})
+    if listing.numbered and any(r["checksum"] != old.get(r["key"], r)["checksum"] for r in rows):
+        notice(
+            f"Warning: the keys of {name} are row numbers, and some now stand for other content, "
+            "so samples may have moved between splits. Name a key column."
+        )
     same = earlier and not written and not removed and classes == earlier.classes
     if before and same and all(row["label"] == old[row["key"]]["label"] for row in rows):
         after = before

@@ -117,12 +117,10 @@ def _read_file(
 ) -> Iterator[pa.Table]:
     parquet, reader = ParquetFile(store, file, schema), cast(Reader, _Uncached(store))
     needed = list(dict.fromkeys([*columns, *(row_filter.columns if row_filter else ())]))
-    first = 0
     for group in range(parquet.metadata.num_row_groups):
         rows = parquet.read(group, needed, reader)
-        positions, first = np.arange(first, first + len(rows)), first + len(rows)
-        if len(file.deleted):
-            rows = rows.filter(~np.isin(positions, file.deleted))
+        if len(deleted := parquet.deleted(group)):
+            rows = rows.take(np.delete(np.arange(len(rows)), deleted))
         if row_filter:
             rows = rows.filter(row_filter.keeps(rows.select(row_filter.columns)))
         yield fit(rows.select(columns))

@@ -4,6 +4,7 @@ Listing comes first and reading later, since packing reads samples in shuffled o
 that can only be streamed are copied to a temporary file on the way.
 """
 
+import base64
 import json
 import tarfile
 import zlib
@@ -46,6 +47,8 @@ class Listing:
     skipped: list[Skipped] = field(default_factory=list)
     whole_files: bool = False
     """Each sample is one file, and its key ends with that file's extension."""
+    numbered: bool = False
+    """A key is only a row's position."""
 
 
 def list_files(source: str, storage: Storage, skipped: list[Skipped]) -> dict[str, Content]:
@@ -114,6 +117,7 @@ def from_rows(
         if wanted is not None and wanted not in names:
             raise InvalidInputError(f"There is no column {wanted!r}, only {', '.join(names)}.")
     key = key or ("key" if "key" in names else None)
+    listing.numbered = key is None
     label = label or ("label" if "label" in names else None)
     columns = [name for name in names if name not in (key, label)]
     if not columns or len(set(names)) < len(names):
@@ -136,7 +140,12 @@ def from_rows(
 def _cell(value: Any) -> bytes:
     if isinstance(value, bytes):
         return value
-    return (value if isinstance(value, str) else json.dumps(value, default=str)).encode()
+    return (value if isinstance(value, str) else json.dumps(value, default=_text)).encode()
+
+
+def _text(value: object) -> str:
+    """What JSON has no form for."""
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
 def _add_field(fields: dict[str, Content], key: str, name: str, content: Content) -> None:

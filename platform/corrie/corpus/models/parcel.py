@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from corrie.corpus.models import cache, sources
+from corrie.corpus.models import cache, folders, sources
 from corrie.corpus.models.card import GRAPH, Card
 from corrie.corpus.models.embedder import Embedder, load_embedder
 from corrie.storage.store import Store
@@ -19,11 +19,7 @@ class Parcel:
         self._is_converted = (folder / GRAPH).exists() and not Card.read(folder).unconverted
         if not self._is_converted:
             folder = sources.fetch(model, directory, store)
-        self._files = {
-            path.relative_to(folder).as_posix(): path.read_bytes()
-            for path in folder.rglob("*")
-            if path.is_file()
-        }
+        self._files = {name: path.read_bytes() for name, path in folders.files(folder).items()}
         self._embedder: Embedder | None = None
 
     def open(self) -> Embedder:
