@@ -59,8 +59,9 @@ def scores(lake: corrie.Lake, ref: str, questions: Path, search: str) -> list[fl
     def known() -> dict[str, float]:
         if "evaluations" not in branch.tables():
             return {}
-        query = "select question_id, ndcg_10 from evaluations where mode = ?"
-        return dict(zip(*branch.sql(query, [method["mode"]]).to_pydict().values(), strict=True))
+        query = "select question_id, ndcg_10 from evaluations where mode = ? and ref = ?"
+        rows = branch.sql(query, [method["mode"], ref]).to_pylist()
+        return {row["question_id"]: row["ndcg_10"] for row in rows}
 
     done = known()
     left = tuple(case for case in asked.cases if case.id not in done)

@@ -123,6 +123,12 @@ class Lake:
 
         return models.download(self._connection, name, Path(folder))
 
+    def delete_model(self, name: str) -> None:
+        """Delete one version of a fine-tuned model, `NAME/3`. `gc` then frees its files."""
+        from corrie.lineage import models
+
+        models.service(self._connection).delete(name)
+
     def expire(self, older_than: float, *, dry_run: bool = False) -> int:
         """Give up the data of commits older than so many seconds, and count them.
 

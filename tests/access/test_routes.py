@@ -36,7 +36,7 @@ LEAST = {
         history.merge, history.revert, vendor.write, vendor.renew, vendor.discard, corpora.remove,
         uploads.discard, uploads.known, uploads.sync, uploads.turn,
         lineage.forget, recorder.add, recorder.record, texts.passages, texts.texts,
-        models.begin, models.finish, models.unfinished, models.write
+        models.begin, models.delete, models.finish, models.unfinished, models.write
     """,
     "admin": """
         GET /v1/audit, POST CORPUS/approve, POST CORPUS/readers, catalog.protect, directory.audit,

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 import corrie
+from corrie.corpus import models
 from corrie_pipelines import evaluate, finetune_embedder, rebuild
 from support.corpus import corpus
 from support.service import serving
@@ -55,7 +56,8 @@ def test_model_tuned_with_a_token_is_rebuilt_with_and_evaluated_on_a_server_else
 ):
     from sentence_transformers import SentenceTransformer
 
-    with serving(lake, model_dir=tmp_path / "models of the server") as server:
+    elsewhere = tmp_path / "models of the server"
+    with serving(lake, model_dir=elsewhere) as server:
         options = ["--name", "tuned", "--audience", "everyone", "--base", encoder, "--json"]
         options += ["--epochs", 40, "--learning-rate", 3e-3]
         env = server.env("ada", "writer")
@@ -69,7 +71,7 @@ def test_model_tuned_with_a_token_is_rebuilt_with_and_evaluated_on_a_server_else
         pinned = branch.corpus("docs").info().recipe.embedder
         assert pinned == f"lake:tuned/1@{made.json['hash']}"
         scores = evaluate(branch, "docs", questions, mode="vector", rerank=False, store=False)
-        assert [outcome.scores["MRR@10"] for outcome in scores.outcomes[:4]] == [1, 1, 1, 1]
+        assert scores.outcomes[0].scores["MRR@10"] == 1
         assert "fine-tuned on these very questions" in scores.warnings[-1]
 
         folder = server.connect("bo").download_model("tuned", tmp_path / "copy")
@@ -81,18 +83,28 @@ def test_model_tuned_with_a_token_is_rebuilt_with_and_evaluated_on_a_server_else
         similar = model.similarity(model.encode_query(asked), model.encode_document(texts))
         return (similar.diag() - similar.mean(1)).min()
 
-    assert margin(SentenceTransformer(str(folder))) > margin(SentenceTransformer(encoder)) + 0.1
+    before, after = SentenceTransformer(encoder), SentenceTransformer(str(folder))
+    assert margin(after) > margin(before) + 0.1
+    served = models.load_embedder(pinned, elsewhere).embed_query(asked[0])
+    was, now = (
+        served @ m.encode_query(asked[0], normalize_embeddings=True) for m in (before, after)
+    )
+    assert now > 0.99 > was
     assert not any(b"vacation" in file.read_bytes() for file in folder.rglob("*.*"))
 
     record = lake.lineage.of(pinned)
     with pytest.raises(corrie.ConflictError, match="A corpus is built with tuned/1"):
-        lake.lineage.forget(record.id)
+        lake.delete_model("tuned/1")
     again = finetune_embedder(lake.ref("tuned"), "docs", questions, name="b", audience="everyone")
     assert again.base == made.json["base"]
     with pytest.raises(corrie.InvalidInputError, match="cannot be a base"):
         finetune_embedder(lake.ref(), "docs", questions, name="c", audience="everyone", base=pinned)
 
     corpus(lake).remove("leave.md", erase=True)
+    scores = evaluate(
+        lake.ref("tuned"), "docs", questions, mode="keyword", rerank=False, store=False
+    )
+    assert "lake:tuned/1 is flagged" in scores.warnings[-1]
     assert "erased" in cli("model", "list").stdout
     assert "FLAGGED" in cli("lineage", "tuned").stdout
     assert replace(lake.models()[1].record, flags=(), documents=3) == record

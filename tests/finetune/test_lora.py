@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import corrie
-from corrie_pipelines import finetune_lm
+from corrie_pipelines import finetune_embedder, finetune_lm
 from support.corpus import corpus, write
 
 OPTIONS = {"name": "lm", "audience": "everyone", "sequence_tokens": 16, "checkpoint_every": 2}
@@ -92,6 +92,21 @@ def test_adapter_lowers_held_out_perplexity_and_loads_in_stock_peft(lake, decode
     assert perplexity == pytest.approx(metrics["perplexity_after"], rel=1e-4)
 
 
+def test_both_kinds_train_in_the_precision_of_a_gpu(
+    lake, handbook, questions, encoder, decoder, monkeypatch
+):
+    def tune():
+        ref, options = lake.ref(), {"name": "e", "audience": "everyone", "base": encoder}
+        lm = finetune_lm(ref, "docs", decoder, **OPTIONS)
+        return lm, finetune_embedder(ref, "docs", questions, epochs=2, **options)
+
+    exact = tune()
+    monkeypatch.setattr("corrie_pipelines.finetune.loop.has_bfloat16", lambda: True)
+    halved = tune()
+    assert halved[0].metrics == pytest.approx(exact[0].metrics, rel=0.02)
+    assert {model.hash for model in exact}.isdisjoint(model.hash for model in halved)
+
+
 def test_killed_run_goes_on_at_its_commit_and_reaches_an_unbroken_runs_weights(
     lake, server, handbook, decoder, before_step, monkeypatch
 ):
@@ -108,7 +123,7 @@ def test_killed_run_goes_on_at_its_commit_and_reaches_an_unbroken_runs_weights(
 
     steps, ada = [], server.connect("ada", "writer")
     before_step(lambda number, _: steps.append(number))
-    with pytest.raises(corrie.ConflictError, match=r"unfinished run, at step .*another epochs"):
+    with pytest.raises(corrie.ConflictError, match="unfinished run with another epochs"):
         finetune_lm(ada.ref(), "docs", decoder, epochs=4, **OPTIONS)
     resumed = finetune_lm(ada.ref(), "docs", decoder, epochs=3, **OPTIONS)
     assert (resumed.hash, resumed.metrics) == (unbroken.hash, unbroken.metrics)
@@ -136,6 +151,16 @@ def test_run_stops_when_its_audience_loses_a_document(lake, server, handbook, de
     assert run_files(lake) == []
 
 
+def test_second_run_of_a_name_never_ends_the_first(lake, handbook, decoder, before_step):
+    def second(number, _):
+        if number == 0:
+            with pytest.raises(corrie.ConflictError, match="another rank"):
+                finetune_lm(lake.ref(), "docs", decoder, rank=2, **OPTIONS)
+
+    before_step(second)
+    assert finetune_lm(lake.ref(), "docs", decoder, **OPTIONS).record.settings["rank"] == "16"
+
+
 def test_what_cannot_be_trained_is_refused_and_leaves_no_record(
     lake, handbook, encoder, decoder, monkeypatch
 ):
@@ -144,8 +169,9 @@ def test_what_cannot_be_trained_is_refused_and_leaves_no_record(
             finetune_lm(lake.ref(), "docs", base, **OPTIONS | options)
 
     refused("not a causal language model", base=encoder)
+    refused("whole name on the hub", base="gpt2")
     refused("reads at most 64 tokens", sequence_tokens=65)
-    refused("fits 'budget.*'", glob="budget.*")
+    refused("fits 'budget.*'", path="budget.*")
     refused("held_out is 1", held_out=1)
     refused("diverged", learning_rate=1e30, checkpoint_every=100, epochs=5)
     assert lake.lineage.trace("docs").used_by == ()

@@ -4,7 +4,7 @@ import corrie
 from corrie.connection import Connection
 from corrie.lineage import models
 from corrie.lineage.recorder import recorder
-from corrie.lineage.records import UsedDocument
+from corrie.lineage.records import Model, UsedDocument
 from corrie.settings import Settings
 from corrie.storage.store import Store
 from corrie_pipelines import rebuild
@@ -84,6 +84,31 @@ def test_a_name_is_its_first_authors_and_each_version_stays(lake, server, store,
     assert list(lake._connection.storage.root.list("uploads/")) == []
 
 
+def test_only_its_author_deletes_a_version_and_its_number_is_not_used_again(server, store, cli):
+    ada, eve = server.connect("ada", "writer"), server.connect("eve", "writer")
+    model = store(ada, "one")
+    with pytest.raises(corrie.AccessDeniedError, match="Only ada"):
+        eve.delete_model("tuned/1")
+    assert "corrie model delete" in cli("lineage", model.record.id, "--forget", exit_code=1).stderr
+    assert "Name the version" in cli("model", "delete", "tuned", exit_code=1).stderr
+    cli("model", "delete", "tuned/1", env=server.env("ada", "writer"))
+    assert ada.models() == []
+    with pytest.raises(corrie.AccessDeniedError, match="is ada's"):
+        store(eve, "two")
+    assert store(ada, "two").version == 2
+
+
+def test_no_other_record_and_no_unpin_takes_a_models_lineage_away(lake, server, store):
+    model, eve = store(lake, "one"), recorder(server.connect("eve", "writer")._connection)
+    write(lake, {"later.md": "main moves on"})
+    other = eve.record("run", "main")
+    eve.add(other.id, models=(Model("tuned", "1"), Model("tuned", "99")))
+    lake._connection.catalog.unpin(model.record.id)
+    lake.expire(0)
+    assert [lake.lineage.of(name) for name in ("tuned", "tuned/1")] == [model.record] * 2
+    assert lake.lineage.of("models:/tuned").id == other.id
+
+
 def test_download_never_mixes_with_other_files(lake, store, tmp_path):
     store(lake, "one")
     folder = lake.download_model("tuned", tmp_path / "new" / "folder")
@@ -95,13 +120,13 @@ def test_download_never_mixes_with_other_files(lake, store, tmp_path):
 
 
 def test_gc_fsck_and_backup_cover_models(lake, store, weights, tmp_path):
-    first, twin, last = (store(lake, text) for text in ("one", "one", "two"))
+    *_, last = (store(lake, text) for text in ("one", "one", "two"))
     lake.expire(0)
     lake.gc(0)
     lake.backup(tmp_path / "backup")
-    lake.lineage.forget(first.record.id)
+    lake.delete_model("tuned/1")
     assert (lake.gc(0).objects, weights(lake, "tuned/2")) == (0, "one")
-    lake.lineage.forget(twin.record.id)
+    lake.delete_model("tuned/2")
     assert (lake.gc().objects, lake.gc(0).objects, lake.fsck().ok) == (0, 1, True)
 
     root, key = lake._connection.storage.root, f"models/{last.hash}/layer/weights"
@@ -128,5 +153,5 @@ def test_models_work_on_postgresql(new_lake, new_postgres_url, tmp_path):
         (tmp_path / "weights").write_text("one")
         models.store(lake._connection, record.id, tmp_path, models.Outcome("embedder", "b@1", {}))
         assert (service.unfinished("tuned"), lake.models()[0].bytes) == (None, 3)
-        lake.lineage.forget(record.id)
+        lake.delete_model("tuned/1")
         assert lake.gc(0).bytes >= 3 and lake.models() == []

@@ -132,7 +132,7 @@ def test_model_registered_after_its_run_is_traced_and_predicts_into_a_branch(lak
     users = lake.lineage.trace("points").used_by
     assert [str(record.models[0]) for record in users] == ["it's a line/2", "it's a line/1"]
 
-    options = {"into": "scores", "key": "id"}
+    options = {"output": "scores", "key": "id"}
     predict(branch, names[0], "points", filter="id >= 3", batch_size=4, **options)
     assert branch.sql("from scores order by id").to_pydict() == {
         "id": list(range(3, 10)),
@@ -191,6 +191,17 @@ def test_mlflow_that_refuses_the_login_fails_before_the_work(lake):
         with pytest.raises(corrie.UnavailableError) as refusal, track(lake.ref()):
             pytest.fail("the block ran")
     assert "MLFLOW_TRACKING_TOKEN" in str(refusal.value) and "hunter2" not in str(refusal.value)
+
+
+def test_failure_to_tell_mlflow_does_not_hide_the_training_error(lake, monkeypatch):
+    def refuse(*_):
+        raise mlflow.MlflowException("its disk is full")
+
+    lake.branch().import_table("divisors", pa.table({"x": [0]}))
+    monkeypatch.setattr(mlflow.MlflowClient, "log_inputs", refuse)
+    with pytest.raises(ZeroDivisionError), track(lake.ref()) as run:
+        print(1 / run.data.table("divisors").to_arrow()["x"][0].as_py())
+    assert list(map(str, lake.lineage.of(run.record).inputs)) == ["table divisors"]
 
 
 def test_example_flow_registers_a_model_and_then_has_nothing_to_do(lake, env, cli, tmp_path):

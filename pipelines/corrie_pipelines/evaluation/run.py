@@ -4,6 +4,7 @@ import os
 import secrets
 import statistics
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from corrie.checkout import Checkout
@@ -66,9 +67,8 @@ def evaluate(
     # Every ref is resolved and checked before the long part starts.
     trials = [_Trial(each, corpus, chosen, method) for each in checkouts]
     result, *others = runs = [trial.run() for trial in trials]
-    if whole.fingerprint == _learnt_questions(Checkout(checkout.connection, result.commit), corpus):
-        flattered = "The embedder was fine-tuned on these very questions. Evaluate it on others."
-        result = replace(result, warnings=(*result.warnings, flattered))
+    cautions = _cautions(Checkout(checkout.connection, result.commit), corpus, whole)
+    result = replace(result, warnings=(*result.warnings, *cautions))
     for other in others:
         comparison = compare(other.ref, other.commit, other.outcomes, result.outcomes)
         result = replace(result, comparison=comparison, warnings=result.warnings + other.warnings)
@@ -79,12 +79,14 @@ def evaluate(
     return result
 
 
-def _learnt_questions(checkout: Checkout, corpus: str) -> str | None:
-    """The fingerprint of the set that the corpus's embedder was fine-tuned on, if it was."""
+def _cautions(checkout: Checkout, corpus: str, questions: QuestionSet) -> Iterator[str]:
+    """What good scores would hide about a fine-tuned embedder."""
     embedder = Corpus(checkout, corpus).info().recipe.embedder
-    if not embedder.startswith(stored.SCHEME):
-        return None
-    return models.service(checkout.connection).get(embedder).record.settings.get("questions")
+    if embedder.startswith(stored.SCHEME):
+        model = models.service(checkout.connection).get(embedder)
+        if model.record.settings.get("questions") == questions.fingerprint:
+            yield f"{model} was fine-tuned on these very questions. Evaluate it on others."
+        yield from (f"{model} is flagged: {flag}." for flag in model.record.flags)
 
 
 def _stored(

@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from corrie.checkout import Checkout
 from corrie.corpus.corpus import Corpus
@@ -96,7 +97,7 @@ def finetune_lm(
     *,
     name: str,
     audience: str | Sequence[str],
-    glob: str = "*",
+    path: str = "*",
     held_out: float = 0.05,
     rank: int = 16,
     sequence_tokens: int = 512,
@@ -115,7 +116,7 @@ def finetune_lm(
     name: the adapter becomes the next version of this name.
     audience: who may use the model: `everyone`, `group:NAME`, `user:NAME`, or several. It learns
         only approved documents that this whole audience may read.
-    glob: use only the documents whose paths fit this.
+    path: use only the documents whose paths fit this glob.
     held_out: the share of them that is not learnt. The result's `metrics` has their
         `perplexity_before` and `perplexity_after`.
     rank: the adapter's.
@@ -128,10 +129,15 @@ def finetune_lm(
     schedule = Schedule(epochs, batch_size, learning_rate, seed, checkpoint_every)
     if not (isinstance(held_out, int | float) and 0 <= held_out < 1):
         raise InvalidInputError(f"held_out is {held_out!r}. Use a share from 0 to below 1.")
+    if "/" not in base and not Path(base).is_dir():
+        raise InvalidInputError(
+            f"{base!r} is no folder. Give a model's whole name on the hub, such as "
+            "HuggingFaceTB/SmolLM2-135M."
+        )
     base = _pinned(base)
     settings = {
         "base": base,
-        "glob": fingerprint(glob),
+        "path": fingerprint(path),
         "held_out": str(float(held_out)),
         "rank": str(whole_number("rank", rank, 1)),
         "sequence_tokens": str(whole_number("sequence_tokens", sequence_tokens, 2)),
@@ -139,10 +145,10 @@ def finetune_lm(
     }
     order = Order(name, corpus, audience_of(audience), settings)
     with Tuning(checkout, order, restart=restart) as tuning:
-        learnt, unseen = _hold_out([d for d in tuning.fit if fits(d.path, glob)], held_out, tuning)
+        learnt, unseen = _hold_out([d for d in tuning.fit if fits(d.path, path)], held_out, tuning)
         if not learnt:
             raise InvalidInputError(
-                f"No document of {corpus} that {', '.join(order.audience)} may read fits {glob!r}. "
+                f"No document of {corpus} that {', '.join(order.audience)} may read fits {path!r}. "
                 "Nothing was trained."
             )
 

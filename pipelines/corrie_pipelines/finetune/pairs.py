@@ -44,7 +44,7 @@ def batches(pairs: Sequence[Pair], size: int, seed: int, epoch: int) -> Iterator
     waiting = deque(random.Random(f"{seed} {epoch}").sample(pairs, len(pairs)))
     while waiting:
         batch: list[Pair] = []
-        put_off = []
+        put_off: list[Pair] = []
         # With few passages no batch can fill, and looking through all pairs each time is slow.
         while waiting and len(batch) < size and (len(batch) < 2 or len(put_off) < 8 * size):
             pair = waiting.popleft()

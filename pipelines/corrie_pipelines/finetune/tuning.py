@@ -46,7 +46,7 @@ def checkout_of(ref: Ref) -> Checkout:
         raise InvalidInputError('Give the ref to train on, such as lake.ref("main").')
     if ref._checkout.in_transaction:
         raise InvalidInputError("Cannot fine-tune inside a transaction: it is not committed yet.")
-    policy.require(ref._checkout.connection.principal, "keep a commit for good")
+    policy.require(ref._checkout.connection.principal, "fine-tune models")
     return ref._checkout
 
 
@@ -95,11 +95,10 @@ class Tuning:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        with suppress(CorrieError):  # the failure itself is what the caller must see
-            unfinished = failure and models.service(self._connection).unfinished(self._order.name)
-            is_ours = unfinished and self._record and unfinished.id == self._record.id
-            if unfinished and is_ours and not self.checkpoints().steps():
-                self._lake.lineage.forget(unfinished.id)
+        if failure and self._record:
+            with suppress(CorrieError):  # the failure itself is what the caller must see
+                if not self.checkpoints().steps():
+                    self._lake.lineage.forget(self._record.id)  # refused once its model is stored
 
     def begin(self, documents: Sequence[Document]) -> None:
         """Record the documents, before the model sees any."""
@@ -138,17 +137,18 @@ class Tuning:
             return models.store(self._connection, self._record.id, Path(folder), outcome)
 
     def _resumable(self, earlier: Record | None) -> Record | None:
-        steps = earlier and self._lake.checkpoints(stored.run_of(earlier.id)).steps()
-        if not (earlier and steps):
+        if earlier is None:
             return None
         was = earlier.settings | {"audience": str(earlier.audience)}
         now = self._settings | {"audience": str(self._order.audience)}
         if changed := [name for name in now if was.get(name) != now[name]]:
             raise ConflictError(
-                f"{earlier.name} has an unfinished run, at step {steps[-1]:,}, with another "
+                f"{earlier.name} has an unfinished run with another "
                 f"{', '.join(changed)}. `corrie lineage {earlier.id}` shows its settings. "
-                f"Give the same to go on with it, or {_RESTART}."
+                f"Give the same to go on with it, choose another name, or {_RESTART}."
             )
+        if not (steps := self._lake.checkpoints(stored.run_of(earlier.id)).steps()):
+            return None
         _require_unflagged(earlier)
         notice(f"Going on from step {steps[-1]:,}, at commit {earlier.commit[:SHORT_ID]}")
         return earlier

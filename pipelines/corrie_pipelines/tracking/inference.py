@@ -24,14 +24,14 @@ def predict(
     model: str,
     table: str,
     *,
-    into: str,
+    output: str,
     key: str | Sequence[str],
     columns: Sequence[str] | None = None,
     filter: str | None = None,
-    mode: str = "replace",
+    mode: str = "create",
     batch_size: int = 65_536,
 ) -> Written:
-    """Run a registered model over a table's rows, and write the table `into`, in one commit.
+    """Run a registered model over a table's rows, and write the table `output`, in one commit.
 
     `model` is `NAME` (its newest version), `NAME/3` or `NAME@alias`. It gets a pandas frame of
     `columns`, by default those of its signature. Each row written has the `key` columns,
@@ -39,8 +39,8 @@ def predict(
     """
     checkout = branch._checkout
     checkout.require_writable()
-    if table_name(into) == table_name(table):
-        raise InvalidInputError(f"Predictions would replace {table} itself. Give another `into`.")
+    if table_name(output) == table_name(table):
+        raise InvalidInputError(f"Predictions would replace {table} itself. Give another `output`.")
     if batch_size < 1:
         raise InvalidInputError("batch_size must be at least 1.")
     frozen = checkout.frozen()
@@ -74,11 +74,11 @@ def predict(
         if (first := next(batches, None)) is None:
             raise InvalidInputError(f"{table} has no rows to predict for. Nothing was written.")
         return branch.import_table(
-            into,
+            output,
             pa.RecordBatchReader.from_batches(first.schema, chain([first], batches)),
             mode=mode,
             key=keys if mode == "upsert" else None,
-            message=f"Predict {into} with {version} on {table} at {frozen.ref[:SHORT_ID]}",
+            message=f"Predict {output} with {version} on {table} at {frozen.ref[:SHORT_ID]}",
         )
 
 

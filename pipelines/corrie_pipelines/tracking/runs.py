@@ -67,7 +67,11 @@ def track(
             finally:
                 inputs = _at_commit(read, frozen.state().entries, record)
                 lineage.add(record.id, inputs=inputs)
-                _exchange(mlflow, lineage, record, inputs)
+                try:
+                    _exchange(mlflow, lineage, record, inputs)
+                except (UnavailableError, mlflow.MlflowException) as error:
+                    # Raising would hide the block's own error, and the lake has the inputs.
+                    notice(f"Warning: record {record.id} may lack its models. {error}")
 
 
 def _at_commit(read: list[Entry], held: tuple[Entry, ...], record: Record) -> tuple[Input, ...]:
@@ -85,11 +89,7 @@ def _at_commit(read: list[Entry], held: tuple[Entry, ...], record: Record) -> tu
 def _exchange(mlflow: Any, lineage: Recorder, record: Record, inputs: tuple[Input, ...]) -> None:
     """Show the inputs in MLflow, and note its registered models in the lake."""
     assert record.run
-    try:
-        versions = list(Registry(mlflow.get_tracking_uri()).made_by([record.run]))
-    except UnavailableError as error:
-        notice(f"Warning: {error}, so record {record.id} names no model.")
-        return
+    versions = list(Registry(mlflow.get_tracking_uri()).made_by([record.run]))
     lineage.add(record.id, models=tuple(model for _, model in versions))
     entities = mlflow.entities
     datasets = [

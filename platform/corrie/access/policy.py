@@ -21,6 +21,7 @@ _LEAST_ROLE: dict[str, Role] = {
     "remove documents": "writer",
     "keep a commit for good": "writer",
     "write checkpoints": "writer",
+    "fine-tune models": "writer",
     "approve documents": "admin",
     "change readers": "admin",
     "erase documents": "admin",

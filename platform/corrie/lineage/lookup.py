@@ -14,6 +14,7 @@ from corrie.catalog.schema.lineage import lineage_documents as used_documents
 from corrie.catalog.schema.lineage import lineage_inputs as inputs
 from corrie.catalog.schema.lineage import lineage_models as models
 from corrie.catalog.schema.lineage import lineage_records as records
+from corrie.catalog.schema.models import stored_models
 from corrie.connection import Connection
 from corrie.corpus.models import stored
 from corrie.errors import UnavailableError
@@ -57,7 +58,12 @@ class Lookup:
         same = (records.c[column] == name for column in ("name", "run"))
         for row in self._rows(records.select().where(sa.or_(*same, records.c.run.in_(rank)))):
             ranked.append((rank.get(row.run, -1), row.time, row.id))
-        return list(dict.fromkeys(id for *_, id in sorted(ranked, reverse=True)))
+        ids = [id for *_, id in sorted(ranked, reverse=True)]
+        # A tracked run may register the same name, and must not hide a fine-tuned model's flags.
+        if not (alias or name.startswith("models:/")):
+            own = stored_models.select().filter_by(name=model).order_by(sa.desc("version"))
+            ids[:0] = (row.record for row in self._rows(own) if version in ("", str(row.version)))
+        return list(dict.fromkeys(ids))
 
     def users(self, name: str) -> list[str]:
         """The runs that read a table, dataset, corpus or document, newest first."""

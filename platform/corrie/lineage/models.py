@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from corrie.access import policy
 from corrie.catalog import audit, rights
+from corrie.catalog.database import insert
 from corrie.catalog.schema.lineage import lineage_models, lineage_records
-from corrie.catalog.schema.models import stored_models
+from corrie.catalog.schema.models import model_names, stored_models
 from corrie.connection import Connection
 from corrie.corpus.models import folders, stored
 from corrie.errors import AccessDeniedError, ConflictError, InvalidInputError, LimitError
@@ -61,6 +62,9 @@ class Models(Protocol):
 
     def read(self, name: str) -> Credentials:
         """Credentials that read one model's files."""
+
+    def delete(self, name: str) -> None:
+        """Delete one version and its record. `gc` then takes its files."""
 
 
 def store(connection: Connection, record: str, folder: Path, outcome: Outcome) -> StoredModel:
@@ -159,7 +163,8 @@ class DirectModels:
 
     def keep(self, record: str, folder: Path, outcome: Outcome) -> StoredModel:
         """The files first: a crash before the row leaves only garbage."""
-        name, hash = recorder.own(self._connection, record).name, folders.digest(folder)
+        made = recorder.own(self._connection, record)
+        name, hash = made.name, folders.digest(folder)
         files = {path: file.stat().st_size for path, file in folders.files(folder).items()}
         if not files:
             raise InvalidInputError("The model has no files. Nothing was stored.")
@@ -170,8 +175,14 @@ class DirectModels:
             recorder.find(sql, record)  # it may have been forgotten meanwhile
             if sql.scalar(sa.select(columns.name).where(columns.record == record)):
                 raise ConflictError(f"The record {record} has stored its model already.")
-            last = sql.scalar(sa.select(sa.func.max(columns.version)).where(columns.name == name))
-            version = (last or 0) + 1
+            version = sql.execute(
+                insert(sql, model_names)
+                .values(name=name, owner=made.author, versions=1)
+                .on_conflict_do_update(
+                    index_elements=["name"], set_={"versions": model_names.c.versions + 1}
+                )
+                .returning(model_names.c.versions)
+            ).scalar_one()
             row = {"record": record, "name": name, "version": version}
             facts = {"format": stored.FORMAT_VERSION, "hash": hash, "files": files}
             sql.execute(stored_models.insert().values(row | facts | vars(outcome)))
@@ -182,6 +193,24 @@ class DirectModels:
 
     def read(self, name: str) -> Credentials:
         return self._credentials(stored.prefix(self.require_readable(name)))
+
+    def delete(self, name: str) -> None:
+        policy.require(self._caller, "fine-tune models")
+        with self._database.read() as sql:
+            model = stored.find(sql, name)
+        if "/" not in name:
+            raise InvalidInputError(f"Name the version to delete, as in {name}/{model.version}.")
+        record = recorder.own(self._connection, model.record)
+        with self._database.write() as sql:
+            if stored.pinned(model) in stored.in_recipes(sql):
+                raise ConflictError(
+                    f"A corpus is built with {name}. First rebuild it with another model, "
+                    "expire the commits that have this one, and run `corrie gc`."
+                )
+            sql.execute(stored_models.delete().filter_by(record=record.id))
+            recorder.delete(sql, record)
+            deleted = {"name": model.name, "version": model.version}
+            audit.add(sql, self._caller, "model.delete", deleted)
 
     def require_readable(self, name: str) -> str:
         """Returns the model's hash."""
@@ -202,15 +231,12 @@ class DirectModels:
 
     def _require_name(self, sql: sa.Connection, name: str) -> None:
         """A name is its first author's, or another writer's model could pass for its newest."""
-        policy.require(self._caller, "keep a commit for good")
+        policy.require(self._caller, "fine-tune models")
         if not stored.NAME.fullmatch(name):
             raise InvalidInputError(
                 f"{name!r} cannot name a model: use up to 64 of A-Z, a-z, 0-9, '.', '_' or '-'."
             )
-        authors = sa.select(lineage_records.c.author).join(
-            stored_models, stored_models.c.record == lineage_records.c.id
-        )
-        first = authors.where(stored_models.c.name == name).order_by(stored_models.c.version)
+        first = sa.select(model_names.c.owner).filter_by(name=name)
         if (owner := sql.scalar(first)) and not policy.may_manage(self._caller, owner):
             raise AccessDeniedError(f"The model {name} is {owner}'s. Choose another name.")
 

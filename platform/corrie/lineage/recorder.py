@@ -106,14 +106,15 @@ def create(
     settings: dict[str, str] | None = None,
 ) -> str:
     """Inside a write: add a record and its pin, and return their id."""
-    id, vertex = secrets.token_hex(16), graph.resolve(sql, ref)
+    id, pin, vertex = secrets.token_hex(16), secrets.token_hex(16), graph.resolve(sql, ref)
     vertex.live_tree()
-    sql.execute(pins.insert().values(id=id, commit=vertex.id, holder=author))
+    sql.execute(pins.insert().values(id=pin, commit=vertex.id, holder=author))
     sql.execute(
         lineage_records.insert().values(
             id=id,
             name=_checked(name),
             commit=vertex.id,
+            pin=pin,
             author=author,
             time=time.time(),
             audience=check_identities(audience),
@@ -122,6 +123,14 @@ def create(
         )
     )
     return id
+
+
+def delete(sql: sa.Connection, row: sa.Row[Any]) -> None:
+    """Inside a write: remove a record and its pin."""
+    for table in (lineage_inputs, lineage_documents, lineage_models):
+        sql.execute(table.delete().filter_by(record=row.id))
+    sql.execute(lineage_records.delete().filter_by(id=row.id))
+    sql.execute(pins.delete().filter_by(id=row.pin))
 
 
 def find(sql: sa.Connection, id: str) -> sa.Row[Any]:

@@ -3,13 +3,6 @@
 from typing import Protocol
 
 from corrie.catalog import audit
-from corrie.catalog.schema.history import pins
-from corrie.catalog.schema.lineage import (
-    lineage_documents,
-    lineage_inputs,
-    lineage_models,
-    lineage_records,
-)
 from corrie.catalog.schema.models import stored_models
 from corrie.connection import Connection
 from corrie.corpus.models import stored
@@ -36,7 +29,7 @@ class Lineage(Protocol):
         """The documents of a record that the caller may read."""
 
     def forget(self, id: str) -> None:
-        """Delete a record and its fine-tuned model, so that its commit can expire."""
+        """Delete a tracked run's record, or an unfinished fine-tuning, and free its commit."""
 
 
 class DirectLineage:
@@ -69,15 +62,12 @@ class DirectLineage:
         row = recorder.own(self._connection, id)
         with self._connection.database.write() as sql:
             model = sql.execute(stored_models.select().filter_by(record=id)).first()
-            if model and stored.pinned(model) in stored.in_recipes(sql):
+            if model:
                 raise ConflictError(
-                    f"A corpus is built with {model.name}/{model.version}. First rebuild it with "
-                    "another model, expire the commits that have this one, and run `corrie gc`."
+                    f"This record belongs to a fine-tuned model, and goes with it: "
+                    f"`corrie model delete {model.name}/{model.version}`."
                 )
-            for table in (lineage_inputs, lineage_documents, lineage_models, stored_models):
-                sql.execute(table.delete().filter_by(record=id))
-            for table in (lineage_records, pins):
-                sql.execute(table.delete().filter_by(id=id))
+            recorder.delete(sql, row)
             forgotten = {"run": row.name, "commit": row.commit}
             audit.add(sql, self._connection.principal, "lineage.forget", forgotten)
         stored.drop_checkpoints(self._connection, id)

@@ -32,7 +32,7 @@ class Texts(Protocol):
 
 class DirectTexts:
     def __init__(self, connection: Connection) -> None:
-        policy.require(connection.principal, "keep a commit for good")
+        policy.require(connection.principal, "fine-tune models")
         self._connection = connection
 
     def texts(self, commit: str, audience: tuple[str, ...], documents: Documents) -> list[str]:

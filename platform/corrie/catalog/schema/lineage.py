@@ -2,13 +2,13 @@ from sqlalchemy import JSON, Column, Double, Index, Table, Text
 
 from corrie.catalog.schema import metadata
 
-# Each record holds a lasting pin with its own id.
 lineage_records = Table(
     "lineage_records",
     metadata,
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False, index=True),
     Column("commit", Text, nullable=False),
+    Column("pin", Text, nullable=False),  # shown to nobody, so that nobody can release it
     Column("author", Text, nullable=False),
     Column("time", Double, nullable=False),
     Column("audience", JSON, nullable=False),

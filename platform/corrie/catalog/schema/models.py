@@ -2,6 +2,15 @@ from sqlalchemy import JSON, Column, Integer, Table, Text
 
 from corrie.catalog.schema import metadata
 
+# It outlasts the name's models, so that NAME/2 never comes to mean other weights.
+model_names = Table(
+    "model_names",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("versions", Integer, nullable=False),
+)
+
 # Fine-tuned models. The lineage record says who may have one, and the files lie in models/HASH/.
 stored_models = Table(
     "stored_models",

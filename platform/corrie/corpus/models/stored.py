@@ -112,7 +112,7 @@ def objects(sql: sa.Connection) -> Iterator[tuple[str, StoredObject]]:
 
 
 def collect(connection: Connection, older_than: datetime, *, dry_run: bool) -> Reclaimed:
-    """Delete forgotten models, and the checkpoints of fine-tunings that cannot go on."""
+    """Delete the files of deleted models, and the checkpoints of fine-tunings that cannot go on."""
     root = connection.storage.root
     models, runs = layout.FOLDERS["model"], layout.FOLDERS["run"]
     found = [*root.list(models), *root.list(runs)]

@@ -69,7 +69,7 @@ def embedder(corpus: str, questions: str, ref: str, as_json: bool, **options: An
 @finetune.command()
 @click.argument("corpus")
 @click.argument("base")
-@click.option("--glob", default="*", help="Use only the documents whose paths fit this.")
+@click.option("--path", default="*", metavar="GLOB", help="Use only the documents that fit this.")
 @click.option("--held-out", default=0.05, show_default=True, help="The share kept for testing.")
 @click.option("--rank", default=16, show_default=True, help="The adapter's.")
 @click.option("--sequence-tokens", default=512, show_default=True, help="The length of a sample.")
@@ -84,7 +84,7 @@ def lm(corpus: str, base: str, ref: str, as_json: bool, **options: Any) -> None:
 
 @click.group()
 def model() -> None:
-    """List and download the lake's fine-tuned models."""
+    """List, download and delete the lake's fine-tuned models."""
 
 
 @model.command("list")
@@ -113,6 +113,15 @@ def download(name: str, folder: Path, as_json: bool) -> None:
     """Copy the files of NAME or NAME/VERSION into a new FOLDER."""
     folder = open_lake().download_model(name, folder)
     show(as_json, {"folder": folder}, f"{name} is in {folder}.")
+
+
+@model.command()
+@click.argument("name", metavar="NAME/VERSION")
+@json_option
+def delete(name: str, as_json: bool) -> None:
+    """Delete one version and its lineage record. `corrie gc` then frees its files."""
+    open_lake().delete_model(name)
+    show(as_json, {"deleted": name}, f"Deleted {name}.")
 
 
 COMMANDS = [finetune, model]
