@@ -15,11 +15,13 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
 import corrie
 import loader_training
+from corrie.storage.store import Store
 from harness import Figure, report, scratch_lake, seconds
 from loader_setup import Photos, delayed
 
@@ -59,21 +61,44 @@ def limit_rate(dataset: corrie.Dataset, threads: int, most: int | None = None) -
     return sum(shard.samples for shard in shards) / took
 
 
-def cold(lake: corrie.Lake, photos: Photos, repeat: int) -> tuple[float, Figure]:
-    dataset = photos.open(lake)
-    limit_rate(dataset, 4)  # So that neither side is the first to read the store's disk.
+def drain(store: Store, keys: list[str], threads: int = 4) -> float:
+    """Seconds to fetch objects and keep no bytes. The store then has them in its memory."""
+
+    def fetch(key: str) -> int:
+        return sum(map(len, store.client().get(key).stream(min_chunk_size=2**18)))
+
+    with ThreadPoolExecutor(threads) as pool:
+        return seconds(lambda: sum(pool.map(fetch, keys)))
+
+
+def cold(lake: corrie.Lake, photos: Photos, repeat: int) -> tuple[float, list[Figure]]:
+    dataset, size = photos.open(lake), f"{photos.kilobytes} KB"
+    shards = [shard.key for shard in dataset._manifest.shards]
+    drain(dataset._store, shards)  # So that neither side is the first to read the store's disk.
     threads = max((2, 4, 8), key=lambda n: limit_rate(dataset, n, 16))
-    pairs = [
-        (corrie_rate(lake, photos, cold=True), limit_rate(dataset, threads)) for _ in range(repeat)
+    runs = []
+    for _ in range(repeat):
+        empty(Path(os.environ["CORRIE_CACHE_DIR"]))
+        began = time.process_time()
+        rate = corrie_rate(lake, photos, cold=False)
+        per_core = dataset.info().bytes / 1e6 / (time.process_time() - began)
+        limits = limit_rate(dataset, threads), photos.samples / drain(dataset._store, shards)
+        runs.append((rate, per_core, *limits))
+    ours, per_core, limit, drained = map(statistics.median, zip(*runs, strict=True))
+    return ours, [
+        Figure(
+            f"loader, cold, {size} ÷ parallel GETs of whole shards",
+            ours / limit,
+            at_least=0.85,
+            detail=f"{ours:,.0f} ÷ {limit:,.0f} samples/s ({threads} GETs at once)",
+        ),
+        Figure("the same ÷ GETs that keep no bytes", ours / drained, detail=f"{drained:,.0f}"),
+        Figure(f"cold, {size}: MB for each second of the loader's processor time", per_core),
     ]
-    ours, limit = map(statistics.median, zip(*pairs, strict=True))
-    what = f"loader, cold, {photos.kilobytes} KB ÷ parallel GETs of whole shards"
-    detail = f"{ours:,.0f} ÷ {limit:,.0f} samples/s ({threads} GETs at once)"
-    return ours, Figure(what, ours / limit, at_least=0.85, detail=detail)
 
 
 def warm_rates(lake: corrie.Lake, photos: Photos) -> list[float]:
-    """The first epoch comes from the disk itself, and later ones from the page cache."""
+    """Three epochs, after one that fills the cache."""
     empty(Path(os.environ["CORRIE_CACHE_DIR"]))
     with photos.open(lake).loader(8) as loader:
         for _ in loader:  # At 600 MB/s, as three H100s would read.
@@ -113,6 +138,7 @@ class Peers:
                 root.put(f"{prefix}/{path.name}", path)
         return {
             "litdata": root.uri(prefix),
+            "chunks": [root.uri(found.key) for found in root.list(prefix)],
             "urls": dataset.shard_urls(),
             "shards": [root.uri(shard.key) for shard in dataset._manifest.shards],
             "endpoint": root.credentials.endpoint,
@@ -128,7 +154,7 @@ class Peers:
         """
         base = self.prepare(photos) | {"decode": mode == "decoded", "caches": mode == "warm"}
         trial = min(photos.samples, 10**6 // photos.kilobytes)
-        cache, best = Path(base["cache"]), []
+        cache, best, root = Path(base["cache"]), [], self._lake._connection.storage.root
 
         def run(setting: dict[str, object], limit: int) -> tuple[float, str, dict[str, object]]:
             if mode != "warm":
@@ -143,7 +169,10 @@ class Peers:
             tried = [setting | {"peer": peer} for setting in settings]
             if mode == "decoded":  # Bound by the processor: a worker for each core.
                 tried = [{"peer": peer, "workers": os.cpu_count(), "ahead": 4}]
-            if mode == "warm":
+            if mode != "warm":  # As for Corrie, the store has read its disk already.
+                objects = base["chunks" if peer == "litdata" else "shards"]
+                drain(root, [root.key(uri) for uri in objects])
+            else:
                 if peer == "s3torchconnector":  # It has no cache.
                     continue
                 empty(cache)
@@ -165,33 +194,43 @@ def against(what: str, ours: float, peers: dict[str, float], target: float) -> F
     return Figure(f"{what} ÷ the fastest peer", ours / max(peers.values()), None, target, detail)
 
 
-def speed(lake: corrie.Lake, photos: Photos, peers: Peers | None) -> Iterator[Figure]:
-    size = f"{photos.kilobytes} KB"
-    ours, figure = cold(lake, photos, 1 if photos.kilobytes > 500 else 5)
-    yield figure
-    first, *later = warm_rates(lake, photos)
-    warm = statistics.median(later)
-    yield Figure(f"warm, {size}: samples/s", warm, detail=f"{first:,.0f} in the first warm epoch")
+def cold_part(lake: corrie.Lake, photos: Photos, peers: Peers | None) -> Iterator[Figure]:
+    ours, figures = cold(lake, photos, 1 if photos.kilobytes > 500 else 5)
+    yield from figures
     empty(Path(os.environ["CORRIE_CACHE_DIR"]))
     if peers:
-        yield against(f"cold, {size}", ours, peers.rates(photos, "cold"), 2)
-        yield against(f"warm, {size}", warm, peers.rates(photos, "warm"), 3)
+        yield against(f"cold, {photos.kilobytes} KB", ours, peers.rates(photos, "cold"), 2)
+
+
+def warm_part(lake: corrie.Lake, photos: Photos, peers: Peers | None) -> Iterator[Figure]:
+    what = f"warm, {photos.kilobytes} KB"
+    first, *later = warm_rates(lake, photos)
+    warm = statistics.median(later)
+    yield Figure(f"{what}: samples/s", warm, detail=f"{first:,.0f} in the first warm epoch")
+    empty(Path(os.environ["CORRIE_CACHE_DIR"]))
+    if peers:
+        rates = peers.rates(photos, "warm")
+        yield against(what, warm, rates, 3)
+        yield against(f"{what}, the first epoch", first, rates, 3)
 
 
 def decoded(lake: corrie.Lake, peers: Peers | None) -> Iterator[Figure]:
-    USUAL.open(lake)
-    images = corrie.Images(224, crop="random", flip=True)
+    dataset = USUAL.open(lake)
+    drain(dataset._store, [shard.key for shard in dataset._manifest.shards])
+    images, began = corrie.Images(224, crop="random", flip=True), time.process_time()
     ours = corrie_rate(lake, USUAL, cold=True, decode=images)
-    yield Figure("decoded to 224 × 224: samples/s", ours)
+    detail = f"{USUAL.samples / (time.process_time() - began):,.0f} a second of processor time"
+    yield Figure("decoded to 224 × 224: samples/s", ours, detail=detail)
     if peers:
         yield against("decoded to 224 × 224", ours, peers.rates(USUAL, "decoded"), 1.5)
 
 
 def latency(lake: corrie.Lake) -> Iterator[Figure]:
-    USUAL.open(lake)
+    dataset = USUAL.open(lake)
+    drain(dataset._store, [shard.key for shard in dataset._manifest.shards])
     direct, rates = os.environ["CORRIE_S3_ENDPOINT"], {"20 ms": [], "0 ms": [], "direct": []}
     with delayed(direct, 0.02) as slow, delayed(direct, 0) as quick:
-        for _ in range(5):
+        for _ in range(7):
             for name, endpoint in zip(rates, (slow, quick, direct), strict=True):
                 os.environ["CORRIE_S3_ENDPOINT"] = endpoint
                 with corrie.connect() as through:
@@ -204,16 +243,17 @@ def latency(lake: corrie.Lake) -> Iterator[Figure]:
 
 def parts(lake: corrie.Lake, peers: Peers | None) -> dict[str, Callable[[], Iterator[Figure]]]:
     return {
-        **{name: lambda p=photos: speed(lake, p, peers) for name, photos in SIZES.items()},
-        "decoded": lambda: decoded(lake, peers),
-        "latency": lambda: latency(lake),
-        **{name: lambda part=part: part(lake) for name, part in loader_training.PARTS.items()},
+        **{f"cold-{size}": partial(cold_part, lake, SIZES[size], peers) for size in SIZES},
+        **{f"warm-{size}": partial(warm_part, lake, SIZES[size], peers) for size in SIZES},
+        "decoded": partial(decoded, lake, peers),
+        "latency": partial(latency, lake),
+        **{name: partial(part, lake) for name, part in loader_training.PARTS.items()},
     }
 
 
 def headline() -> list[Figure]:
     with scratch_lake() as lake:
-        return [cold(lake, USUAL, 5)[1]]
+        return cold(lake, USUAL, 5)[1][:1]
 
 
 def measure(names: list[str], python: str | None) -> Iterator[Figure]:

@@ -3,6 +3,8 @@
 import fcntl
 import multiprocessing
 import os
+import re
+import select
 import socket
 import threading
 import time
@@ -15,6 +17,7 @@ import corrie
 from corrie.training.bench import synthetic_jpegs
 
 CLASSES = 100
+_HEAD = re.compile(rb"HTTP/1\.1 20[06] .*?content-length: (\d+).*?\r\n\r\n", re.I | re.S)
 
 
 @dataclass(frozen=True)
@@ -83,12 +86,22 @@ def _requests(client: socket.socket, store: socket.socket, seconds: float) -> No
 
 
 def _replies(store: socket.socket, client: socket.socket) -> None:
-    """Spliced, not copied: the proxy shares its cores with what it measures."""
+    """Spliced in large steps, not copied: the proxy shares its cores with what it measures."""
     out, into = os.pipe()
     fcntl.fcntl(into, fcntl.F_SETPIPE_SZ, 2**20)
     with suppress(OSError), store, client:
-        while left := os.splice(store.fileno(), into, 2**20):
-            while left:
-                left -= os.splice(out, client.fileno(), left)
+        while start := store.recv(4096):
+            client.sendall(start)
+            head = _HEAD.match(start)
+            left = head.end() + int(head[1]) - len(start) if head else 0
+            while left > 0:
+                store.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, min(left, 2**19))
+                select.select([store], [], [])
+                if not (moved := os.splice(store.fileno(), into, min(left, 2**20))):
+                    raise ConnectionError
+                left -= moved
+                while moved:
+                    moved -= os.splice(out, client.fileno(), moved)
+            store.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
     os.close(out)
     os.close(into)

@@ -74,27 +74,41 @@ def _accelerator(rank: int, world_size: int, barrier: object, results: object) -
     results.put(H100_SECONDS * (len(ends) - 1) / (ends[-1] - ends[0]))
 
 
+def _utilisation(count: int) -> float:
+    _empty_cache()
+    spawn = multiprocessing.get_context("spawn")
+    shared = spawn.Barrier(count), spawn.Queue()
+    jobs = [spawn.Process(target=_accelerator, args=(n, count, *shared)) for n in range(count)]
+    for job in jobs:
+        job.start()
+    busy = 100 * min(shared[1].get(timeout=120) for _ in jobs)
+    for job in jobs:
+        job.join()
+    return busy
+
+
 def accelerators(lake: corrie.Lake) -> Iterator[Figure]:
+    """The loader is cold in both runs. In the second, the store has the samples in its memory."""
     TENFOLD.open(lake)
-    spawn, passed = multiprocessing.get_context("spawn"), 0
-    for count in range(3, 17):
-        _empty_cache()
-        shared = spawn.Barrier(count), spawn.Queue()
-        jobs = [spawn.Process(target=_accelerator, args=(n, count, *shared)) for n in range(count)]
-        for job in jobs:
-            job.start()
-        busy = 100 * min(shared[1].get(timeout=120) for _ in jobs)
-        for job in jobs:
-            job.join()
-        what = f"utilisation of {count} simulated H100s on ResNet-50, %"
-        yield Figure(what, busy, at_least=90 if count == 3 else None)
-        if busy < 90:
+    passed = {"disk": 0, "memory": 0}
+    for count in range(2, 9):
+        for path in Path(os.environ["CORRIE_HOME"], "objects").rglob("part.*"):
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        for source in passed:
+            busy = _utilisation(count)
+            what = f"utilisation of {count} simulated H100s, from the store's {source}, %"
+            yield Figure(what, busy, at_least=90 if count == 3 else None)
+            passed[source] = count if busy >= 90 else passed[source]
+        if count >= 3 and count not in passed.values():
             break
-        passed = count
-    yield Figure("the most simulated H100s at 90% or more", passed)
+    for source, count in passed.items():
+        yield Figure(f"the most simulated H100s at 90% or more, from the store's {source}", count)
 
 
 def _start_and_peak(name: str, whole: bool) -> tuple[float, int]:
+    import minio  # noqa: F401  Imports take the same time at any size, and would flatter the ratio.
+
     import corrie.training.dataset
 
     lake = corrie.connect()
@@ -113,7 +127,7 @@ def scale(lake: corrie.Lake) -> Iterator[Figure]:
     for photos in (USUAL, TENFOLD):
         photos.open(lake)
         runs = []
-        for whole in (False, False, True):
+        for whole in (False, False, False, False, True):
             _empty_cache()
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 runs.append(fresh.submit(_start_and_peak, photos.name, whole).result())
@@ -157,7 +171,7 @@ def table(lake: corrie.Lake) -> Iterator[Figure]:
 
         pairs = []
         with ThreadPoolExecutor(4) as pool:
-            for _ in range(3):
+            for _ in range(7):
                 _empty_cache()
                 pairs.append((seconds(loaded), seconds(lambda: sum(pool.map(direct, groups)))))
         ours, limit = (rows / statistics.median(times) / 1e6 for times in zip(*pairs, strict=True))

@@ -104,7 +104,7 @@ def test_a_full_disk_or_an_unusable_folder_only_means_misses(pets, tmp_path, mon
 
 def test_a_disk_that_hangs_does_not_hold_up_the_reader(pets, tmp_path, monkeypatch):
     released = threading.Event()
-    monkeypatch.setattr(Tier, "put", lambda *_: released.wait())
+    monkeypatch.setattr(Tier, "put", lambda *_, **__: released.wait())
     try:
         assert len(list(pets.loader(50, cache=Cache(directory=tmp_path)))) == 10
     finally:
@@ -146,7 +146,7 @@ def test_a_preloaded_dataset_needs_no_store(pets, new_proxy):
 def test_filling_waits_while_it_would_slow_the_reader_and_keeps_the_newest(tmp_path, monkeypatch):
     monkeypatch.setattr("corrie.training.cache._BACKLOG_BYTES", 250)
     tier, free = Tier("disk", tmp_path / "tier", 10**6), threading.Event()
-    filler = Filler(gives_way=lambda: not free.is_set())
+    filler = Filler(gives_way=lambda: not free.is_set(), is_pressed=lambda: True)
     for start in range(0, 1000, 100):
         filler.offer([tier], "shard", start, memoryview(bytes(100)))
     assert cached(tmp_path) == []

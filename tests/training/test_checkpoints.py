@@ -98,6 +98,24 @@ def test_a_checkpoint_keeps_its_data_from_expiry_until_it_is_pruned(lake, tmp_pa
     assert lake.expire(0) == 1
 
 
+def test_deleting_a_run_frees_its_objects_and_its_data(server, tmp_path, samples):
+    lake, ada = server.lake, server.connect("ada", "writer")
+    samples(tmp_path, 6)
+    lake.branch("main").pack("pets", tmp_path)
+    checkpoints = ada.checkpoints("run")
+    with ada.ref("main").dataset("pets").loader(2) as loader, checkpoints:
+        checkpoints.save(1, loader=loader)
+        checkpoints.save(2, loader=loader)
+    lake.branch("main").drop_dataset("pets")
+    with pytest.raises(corrie.AccessDeniedError):
+        server.connect("bob", "writer").checkpoints("run").delete()
+    checkpoints.delete()
+    assert (checkpoints.steps(), stored(lake)) == ([], [])
+    lake.expire(0)
+    with pytest.raises(corrie.NotFoundError):
+        lake.ref(loader.commit).datasets()
+
+
 def test_an_upload_is_in_the_background_atomic_and_raises_when_it_fails(lake, monkeypatch):
     checkpoints, put, release = lake.checkpoints("run", keep=1), Store.put, threading.Event()
     with checkpoints:

@@ -1,5 +1,6 @@
 import gc
 import time
+import tracemalloc
 from dataclasses import replace
 
 import psutil
@@ -126,16 +127,18 @@ def test_leaving_a_loop_early_leaks_no_thread_socket_or_memory(pets, loader_thre
                 assert loader_threads()
                 break
             assert loader_threads() == []
-        return process.num_fds(), process.memory_info().rss
+        return process.num_fds(), tracemalloc.get_traced_memory()[0]
 
     gc.collect()
     gc.disable()  # Clean-up must not depend on it.
+    tracemalloc.start()  # The resident size would also count what malloc keeps for later.
     try:
-        (files, memory), (files_later, memory_later) = leave_early(5), leave_early(15)
+        (files, memory), (files_later, memory_later) = leave_early(2), leave_early(8)
     finally:
+        tracemalloc.stop()
         gc.enable()
     assert files_later <= files
-    assert memory_later - memory < 4 * pets.info().bytes
+    assert memory_later - memory < pets.info().bytes / 10
 
 
 def test_leaving_a_loop_ends_reads_that_hang(pets, new_proxy, loader_threads, monkeypatch):

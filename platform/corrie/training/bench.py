@@ -67,7 +67,7 @@ class Bench:
         bars = axes.barh([trial.source for trial in trials], rates, color=colours)
         notes = [f"{t.samples_per_second:,.0f}, {t.utilisation:.0%} busy" for t in trials]
         axes.bar_label(bars, notes, padding=4)
-        axes.margins(x=0.22)
+        axes.margins(x=0.26)
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_xlabel("samples per second")
         axes.set_title(f"Feeding {self.accelerator}, {self.sample_bytes / 1000:,.0f} KB samples")

@@ -25,7 +25,7 @@ from xxhash import xxh3_64_hexdigest
 
 from corrie.errors import InvalidInputError
 from corrie.settings import Settings
-from corrie.training.pages import map_file, write_past_page_cache
+from corrie.training.pages import map_file, write_file
 from corrie.training.sizing import parse_bytes
 
 _LAYOUT = "ranges-v1"
@@ -113,7 +113,7 @@ class Tier:
             return None
         return content[start - first : end - first]
 
-    def put(self, key: str, start: int, content: memoryview) -> bool:
+    def put(self, key: str, start: int, content: memoryview, *, direct: bool = False) -> bool:
         """Keep a range if there is room, and say whether there was."""
         folder = self._folder_of(key)
         path = folder / f"{start}-{start + len(content)}-{xxh3_64_hexdigest(content)}"
@@ -127,7 +127,7 @@ class Tier:
                 folder.mkdir(exist_ok=True)
                 with partial.open("xb") as file:
                     file.truncate(len(content))  # So that another process's scan counts it.
-            write_past_page_cache(partial, content)
+            write_file(partial, content, direct=direct)
             os.utime(partial, (time.time(),) * 2)
             partial.rename(path)
         except OSError:
@@ -231,10 +231,13 @@ def _remove_if_last(folder: Path, lock: int, owner: int) -> None:
 
 
 class Filler:
-    """Writes to the tiers on a thread of its own, and drops what it cannot keep up with."""
+    """Writes to the tiers on a thread of its own, and drops what it cannot keep up with.
 
-    def __init__(self, gives_way: Callable[[], bool]) -> None:
-        self._gives_way = gives_way
+    It waits while it `gives_way`, and spares the processor while the reader `is_pressed`.
+    """
+
+    def __init__(self, gives_way: Callable[[], bool], is_pressed: Callable[[], bool]) -> None:
+        self._gives_way, self._is_pressed = gives_way, is_pressed
         self._backlog: deque[tuple[Sequence[Tier], str, int, memoryview]] = deque()
         self._bytes = 0
         self._lock = threading.Lock()
@@ -271,7 +274,7 @@ class Filler:
                 tiers, key, start, content = self._backlog.popleft()
                 self._bytes -= len(content)
             for tier in tiers:
-                tier.put(key, start, content)
+                tier.put(key, start, content, direct=self._is_pressed())
 
 
 def await_filling(seconds: float | None) -> None:

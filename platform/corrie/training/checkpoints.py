@@ -1,7 +1,7 @@
 """Checkpoints in the lake, uploaded while training goes on.
 
 Each lies in a folder of its own under `runs/RUN/`: a `torch.save` file cut into parts
-(`state.pt.00000`, …), and `checkpoint-NUMBER-STEP.json`, which is written last. Until that
+(`state.pt.000000`, …), and `checkpoint-NUMBER-STEP.json`, which is written last. Until that
 exists there is no checkpoint.
 """
 
@@ -133,6 +133,11 @@ class Checkpoints:
             part.load_state_dict(state[name])
         return step
 
+    def delete(self) -> None:
+        """Delete every checkpoint of the run, which lets the commits that they pin expire."""
+        self.wait()
+        self._remove(_saved(self._listing()))
+
     def __enter__(self) -> Self:
         return self
 
@@ -163,13 +168,16 @@ class Checkpoints:
             failure.__cause__ = error
             _unreported[self] = failure
 
-    def _prune(self) -> None:
-        listing, vendor = self._listing(), self._connection.storage.vendor
-        for saved in _saved(listing)[: -self._keep]:
+    def _remove(self, doomed: list[_Saved]) -> None:
+        for saved in doomed:
             pins = self._manifest(saved)["pins"]
-            vendor.discard(self.run, saved.prefix)
+            self._connection.storage.vendor.discard(self.run, saved.prefix)
             for pin in pins:
                 self._connection.catalog.unpin(pin)
+
+    def _prune(self) -> None:
+        listing, vendor = self._listing(), self._connection.storage.vendor
+        self._remove(_saved(listing)[: -self._keep])
         folders = defaultdict(list)
         for found in listing:
             folders[found.key.rpartition("/")[0] + "/"].append(found)

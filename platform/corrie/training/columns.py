@@ -1,7 +1,8 @@
 """A table's rows as columns: shuffled within a row group, then woven from lanes into batches."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,30 +13,43 @@ from numpy.typing import NDArray
 from corrie.training.feed import Batch
 from corrie.training.order import Ints
 
-Columns = dict[str, Any]
-"""NumPy arrays for numbers, times and text with few values; Arrow arrays for the rest."""
+Columns = dict[tuple[str, ...], Any]
+"""Numbers or times of one type are the rows of one matrix, so that a single call moves them all.
+
+Text with few values is a matrix too, of Python objects. Any other column is an Arrow array.
+"""
 
 
-def pick(column: pa.Array, rows: Ints) -> Any:
-    """Some rows of a column, in the form that `Columns` has for its type."""
-    if pa.types.is_dictionary(column.type):  # Its rows share one Python object for each value.
-        values = np.array([*column.dictionary.to_pylist(), None], object)
-        return values.take(column.indices.fill_null(-1).to_numpy().take(rows))
-    if not pa.types.is_primitive(column.type) or pa.types.is_time(column.type):
-        return column.take(rows)
-    values = column.to_numpy(zero_copy_only=False)
-    # "clip" only spares NumPy a second buffer: every row is in range.
-    return values.take(rows, out=_empty(len(rows), values.dtype), mode="clip")
+def pick(arrays: Mapping[str, pa.Array], rows: Ints) -> Columns:
+    """Some rows of every column."""
+    picked: Columns = {}
+    by_type: defaultdict[np.dtype[Any], dict[str, NDArray[Any]]] = defaultdict(dict)
+    for name, array in arrays.items():
+        if pa.types.is_dictionary(array.type):
+            values = np.array([*array.dictionary.to_pylist(), None], object)
+            codes = array.indices.fill_null(-1) if array.null_count else array.indices
+            picked[(name,)] = values.take(codes.to_numpy().take(rows))[None]
+        elif pa.types.is_primitive(array.type) and not pa.types.is_time(array.type):
+            values = array.to_numpy(zero_copy_only=False)
+            by_type[values.dtype][name] = values
+        else:
+            picked[(name,)] = array.take(rows)
+    for dtype, columns in by_type.items():
+        matrix = picked[tuple(columns)] = _empty((len(columns), len(rows)), dtype)
+        for values, out in zip(columns.values(), matrix, strict=True):
+            values.take(rows, out=out, mode="clip")  # The mode only spares NumPy a second buffer.
+    return picked
 
 
 class Loom:
     """Each lane's rows wait here, in order, until they are put side by side."""
 
-    def __init__(self) -> None:
-        self._lanes: dict[range, deque[Columns]] = {}
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._lanes: defaultdict[range, deque[tuple[Columns, range]]] = defaultdict(deque)
 
-    def add(self, slots: range, columns: Columns) -> None:
-        self._lanes.setdefault(slots, deque()).append(columns)
+    def add(self, slots: range, columns: Columns, rows: int) -> None:
+        self._lanes[slots].append((columns, range(rows)))
 
     def weave(self, count: int) -> Iterator[Batch]:
         """The next `count` batches: one alone would be too little work for a call to NumPy."""
@@ -44,50 +58,57 @@ class Loom:
             for slots in sorted(self._lanes, key=lambda slots: slots.start)
             if self._lanes[slots]
         ]
-        names = list(lanes[0])
-        columns = [_batches([lane[name] for lane in lanes], count) for name in names]
-        return (dict(zip(names, batch, strict=True)) for batch in zip(*columns, strict=True))
+        woven: dict[str, Sequence[Any]] = {}
+        for names in lanes[0]:
+            woven.update(zip(names, _batches([lane[names] for lane in lanes], count), strict=True))
+        batches = zip(*(woven[name] for name in self._names), strict=True)
+        return (dict(zip(self._names, batch, strict=True)) for batch in batches)
 
 
-def _pop(lane: deque[Columns], rows: int) -> Columns:
+def _pop(lane: deque[tuple[Columns, range]], rows: int) -> Columns:
     parts = []
     while rows:
-        part = lane.popleft()
-        if (length := len(next(iter(part.values())))) > rows:
-            lane.appendleft({name: column[rows:] for name, column in part.items()})
-            part = {name: column[:rows] for name, column in part.items()}
-        parts.append(part)
-        rows -= min(length, rows)
-    if len(parts) == 1:
-        return parts[0]
-    return {name: _join([part[name] for part in parts]) for name in parts[0]}
+        columns, unused = lane.popleft()
+        if unused[rows:]:
+            lane.appendleft((columns, unused[rows:]))
+        parts.append({names: _cut(values, unused[:rows]) for names, values in columns.items()})
+        rows -= len(unused[:rows])
+    return (
+        parts[0] if len(parts) == 1 else {n: _join([part[n] for part in parts]) for n in parts[0]}
+    )
+
+
+def _cut(values: Any, rows: range) -> Any:
+    part = slice(rows.start, rows.stop)
+    return values[:, part] if isinstance(values, np.ndarray) else values[part]
 
 
 def _join(parts: list[Any]) -> Any:
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)
+    return _side_by_side(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)
 
 
-def _batches(lanes: list[Any], count: int) -> Sequence[Any]:
-    """One column of `count` batches, each with an equal part of every lane."""
+def _batches(lanes: list[Any], count: int) -> Any:
+    """For each column, `count` batches that take an equal part of every lane."""
     if isinstance(lanes[0], np.ndarray):
-        woven = _side_by_side(lanes, count)
-        return woven.tolist() if woven.dtype == object else list(woven)
+        woven = _side_by_side([lane.reshape(len(lane), count, -1) for lane in lanes])
+        return woven.tolist() if woven.dtype.hasobject else woven
     *ends, length = np.cumsum([len(lane) for lane in lanes]).tolist()
-    sources = _side_by_side(np.split(np.arange(length), ends), count)
+    sources = _side_by_side([lane.reshape(count, -1) for lane in np.split(np.arange(length), ends)])
     values = _from_arrow(pa.concat_arrays(lanes).take(sources.ravel()))
-    return [values[start : start + length // count] for start in range(0, length, length // count)]
+    size = length // count
+    return [[values[start : start + size] for start in range(0, length, size)]]
 
 
-def _side_by_side(lanes: list[NDArray[Any]], count: int) -> NDArray[Any]:
-    out = _empty(sum(map(len, lanes)), lanes[0].dtype).reshape(count, -1)
-    return np.concatenate([lane.reshape(count, -1) for lane in lanes], axis=1, out=out)
+def _side_by_side(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    shape = (*parts[0].shape[:-1], sum(part.shape[-1] for part in parts))
+    return np.concatenate(parts, axis=-1, out=_empty(shape, parts[0].dtype))
 
 
-def _empty(length: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     """From Arrow's pool, which keeps its pages where malloc would give them back."""
     if dtype.hasobject:
-        return np.empty(length, dtype)
-    return np.frombuffer(pa.allocate_buffer(length * dtype.itemsize), np.uint8).view(dtype)
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * dtype.itemsize))
 
 
 def _from_arrow(column: pa.Array) -> Any:

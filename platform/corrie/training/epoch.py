@@ -112,7 +112,9 @@ def run_epoch(
         reader, readers = teardown.enter_context(supply.reading(feed, meter))
         teardown.callback(pipeline.stop)
 
-        ahead = partial(Prefetcher, pool=readers, budget=supply.budget, meter=meter)
+        ahead = partial(
+            Prefetcher, readers=readers, decoders=decoders, budget=supply.budget, meter=meter
+        )
         bursts = pipeline.stage("fetch", feed.bursts(order, share, reader, ahead))
         if decodes or options.device is not None:
             batches: Iterator[Batch] = chain.from_iterable(bursts)

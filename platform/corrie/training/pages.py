@@ -63,18 +63,22 @@ def map_file(path: Path, start: int, end: int) -> memoryview:
     return np.frombuffer(buffer, np.uint8).data
 
 
-def write_past_page_cache(path: Path, content: memoryview) -> None:
-    """Fill an existing file. Where direct I/O is possible, it takes next to no processor time."""
+def write_file(path: Path, content: memoryview, *, direct: bool) -> None:
+    """Fill an existing file.
+
+    Direct I/O takes next to no processor time, but leaves the next reader to wait for the disk.
+    """
     written = 0
-    with suppress(OSError):
-        direct = os.open(path, os.O_WRONLY | getattr(os, "O_DIRECT", 0))
-        try:
-            written = os.write(direct, content[: len(content) - len(content) % mmap.PAGESIZE])
-        finally:
-            os.close(direct)
-    with path.open("r+b") as file:
-        file.seek(written)
-        file.write(content[written:])
+    if direct:
+        with suppress(OSError):
+            file = os.open(path, os.O_WRONLY | getattr(os, "O_DIRECT", 0))
+            try:
+                written = os.write(file, content[: len(content) - len(content) % mmap.PAGESIZE])
+            finally:
+                os.close(file)
+    with path.open("r+b") as rest:
+        rest.seek(written)
+        rest.write(content[written:])
 
 
 _libc = ctypes.CDLL(None)

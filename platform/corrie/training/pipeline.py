@@ -4,6 +4,7 @@ import _thread
 import gc
 import sys
 import threading
+import traceback
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -82,6 +83,9 @@ class Pipeline:
                 if self._stopped:
                     return
         except BaseException as error:
+            if self._stopped:  # Its frames and its future hold each other, and with them buffers.
+                traceback.clear_frames(error.__traceback__)
+                return
             end = _End(error)
         with self._changed:
             if not self._stopped:

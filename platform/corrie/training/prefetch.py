@@ -21,6 +21,8 @@ class Read(Generic[T]):
     step: int
     size: int
     run: Callable[[], T]
+    fetch: Callable[[], object] | None = None
+    """If given, this waits for the store, and `run` follows on one of the few decoding threads."""
 
 
 def next_depth(depth: float, *, stalled: bool, rate: float, latency: float, budget: int) -> float:
@@ -29,21 +31,29 @@ def next_depth(depth: float, *, stalled: bool, rate: float, latency: float, budg
     Little's law gives what a steady store needs. Stalls show that this one is not steady, so they
     raise the depth at once, and it sinks back slowly.
     """
-    wanted = max(_LEAST_DEPTH, 4 * rate * latency, depth * (1.5 if stalled else 0.98))
+    wanted = max(_LEAST_DEPTH, 4 * rate * latency, depth * (1.25 if stalled else 0.98))
     return min(wanted, budget)
 
 
 class Prefetcher(Generic[T]):
     """Starts reads in order, ahead of their step. Reads that are due may exceed the budget."""
 
-    def __init__(self, reads: Iterable[Read[T]], pool: Executor, budget: int, meter: Meter) -> None:
+    def __init__(
+        self,
+        reads: Iterable[Read[T]],
+        readers: Executor,
+        decoders: Executor,
+        budget: int,
+        meter: Meter,
+    ) -> None:
         self._reads = iter(reads)
         self._next = next(self._reads, None)
         self._started: deque[tuple[Read[T], Future[T]]] = deque()
         self._ahead = 0
         self._depth = float(min(_LEAST_DEPTH, budget))
         self._recent: deque[tuple[float, int]] = deque(maxlen=64)
-        self._pool, self._budget, self._meter = pool, budget, meter
+        self._readers, self._decoders = readers, decoders
+        self._budget, self._meter = budget, meter
         self._is_first = True
         self._load = Load()
 
@@ -75,7 +85,7 @@ class Prefetcher(Generic[T]):
         self._meter.gauge(prefetch_bytes=self._ahead, prefetch_depth=int(self._depth))
 
     def _start(self, read: Read[T]) -> None:
-        self._started.append((read, self._pool.submit(read.run)))
+        self._started.append((read, self._readers.submit(_run, read, self._decoders)))
         self._ahead += read.size
         self._next = next(self._reads, None)
 
@@ -90,3 +100,10 @@ class Prefetcher(Generic[T]):
         self._depth = next_depth(
             self._depth, stalled=stalled, rate=rate, latency=latency, budget=self._budget
         )
+
+
+def _run(read: Read[T], decoders: Executor) -> T:
+    if not read.fetch:
+        return read.run()
+    read.fetch()
+    return decoders.submit(read.run).result()

@@ -26,6 +26,7 @@ from corrie.training.stats import Meter
 
 _SLOW_AFTER_SECONDS = 1.0
 _BENCHED_SECONDS = 5.0
+_LOW_WATER = 2**21
 _REFUSALS = 4
 """A store that is starting refuses good keys for a moment, and a replica may lag."""
 
@@ -152,18 +153,13 @@ class RangeReader:
                 keys = self._store.credentials
             url = _target(keys, endpoint.url, transfer.key, int(time.time() // 3600))
             connection = self._connect(endpoint, url.scheme, url.netloc, allowance)
+            link = connection.sock  # The connection forgets it if the reply says it is the last.
             first, last = transfer.start + transfer.received, transfer.start + len(transfer.buffer)
             headers = {"Range": f"bytes={first}-{last - 1}"}
             connection.request("GET", f"{url.path}?{url.query}", headers=headers)
             with connection.getresponse() as response:
                 self._check(response, transfer.key, first, last)
-                body: Any = response.fp
-                while transfer.received < len(transfer.buffer):
-                    if time.monotonic() - began > allowance:
-                        raise TimeoutError("the read is too slow")
-                    if not (count := body.readinto1(transfer.buffer[transfer.received :])):
-                        raise ConnectionError("the connection was closed")
-                    transfer.received += count
+                _receive(transfer, response.fp, link, began + allowance)
             with self._lock:
                 if not self._stopped.is_set() and connection.sock:
                     endpoint.idle.append(connection)
@@ -204,3 +200,22 @@ class RangeReader:
             raise UnavailableError(f"it answers {response.status} {response.reason}")
         if response.status == 416 or response.length != last - first:
             raise CorruptDataError(f"{uri} is not the size that was committed. Run `corrie fsck`.")
+
+
+def _receive(transfer: _Transfer, body: Any, link: socket.socket, deadline: float) -> None:
+    """Fill the buffer, in large steps: waking a thread for each packet costs more than copying it.
+
+    The mark at which the socket wakes us rises with what has come, so that a slow link still
+    makes progress. It stays below what is left, since some of that may be buffered here already.
+    """
+    before, mark = transfer.received, 1
+    while left := len(transfer.buffer) - transfer.received:
+        if time.monotonic() > deadline:
+            raise TimeoutError("the read is too slow")
+        if (wanted := max(1, min(transfer.received - before, _LOW_WATER, left - 2**16))) != mark:
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, mark := wanted)
+        if not (count := body.readinto1(transfer.buffer[transfer.received :])):
+            raise ConnectionError("the connection was closed")
+        transfer.received += count
+    if mark > 1:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)

@@ -24,7 +24,8 @@ class Reader:
         meter: Meter,
     ) -> None:
         self.ranges = ranges
-        self.filler = Filler(gives_way=partial(_would_slow, meter, Load()))
+        load = Load()
+        self.filler = Filler(partial(_would_slow, meter, load), partial(_is_pressed, meter, load))
         self._tiers = tiers
         self._preloaded = preloaded
         self._meter = meter
@@ -69,3 +70,7 @@ class Reader:
 def _would_slow(meter: Meter, load: Load) -> bool:
     """Whether writing the cache now takes cores that reads need, with no hits to pay for that."""
     return meter.has_just_stalled and not meter.has_hit_cache and load.is_full()
+
+
+def _is_pressed(meter: Meter, load: Load) -> bool:
+    return meter.has_just_stalled or load.is_full()

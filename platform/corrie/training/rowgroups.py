@@ -18,6 +18,9 @@ from corrie.training.scan import ScanFile
 
 _FOOTER_GUESS = 2**16
 
+Parts = dict[int, memoryview]
+"""Ranges of a file, by their starts."""
+
 
 class ParquetFile:
     def __init__(self, store: Store, file: ScanFile, schema: pa.Schema) -> None:
@@ -73,11 +76,16 @@ class ParquetFile:
         found = (chunk.statistics for chunk in self._all_chunks(column))
         return not all(s and s.has_null_count and s.null_count == 0 for s in found)
 
-    def read(
-        self, group: int, columns: Sequence[str], reader: Reader, as_codes: Sequence[str] = ()
+    def read(self, group: int, columns: Sequence[str], reader: Reader) -> pa.Table:
+        return self.decode(group, columns, self.fetch(group, columns, reader))
+
+    def fetch(self, group: int, columns: Sequence[str], reader: Reader) -> Parts:
+        return {e.start: reader.read(e.key, e.start, e.end) for e in self.extents(group, columns)}
+
+    def decode(
+        self, group: int, columns: Sequence[str], parts: Parts, as_codes: Sequence[str] = ()
     ) -> pa.Table:
         """The columns named in `as_codes` come as dictionary arrays."""
-        parts = {e.start: reader.read(e.key, e.start, e.end) for e in self.extents(group, columns)}
         try:
             file = pq.ParquetFile(
                 _Fetched(self.file.size, parts),
@@ -114,7 +122,7 @@ class ParquetFile:
 class _Fetched(io.RawIOBase):
     """A file of which only some ranges are at hand."""
 
-    def __init__(self, size: int, parts: dict[int, memoryview]) -> None:
+    def __init__(self, size: int, parts: Parts) -> None:
         self._size, self._parts, self._starts, self._at = size, parts, sorted(parts), 0
 
     def readable(self) -> bool:

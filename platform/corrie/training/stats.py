@@ -18,6 +18,7 @@ Bottleneck = Literal["storage", "decode", "model"]
 
 meters: "weakref.WeakSet[Meter]" = weakref.WeakSet()
 """Those of every loader in this process."""
+_STALL_SECONDS = 0.001
 _numbers = itertools.count()
 
 
@@ -78,10 +79,12 @@ class LoaderStats:
             "decode": "Decode is the bottleneck (try more threads or cores, or smaller images)",
             "model": "The model is the bottleneck",
         }
+        waited = self.io_wait_seconds + self.decode_wait_seconds
+        when = " (mostly before the first batch)" if self.startup_seconds > waited / 2 else ""
         return (
             f"{advice[self.bottleneck]}: waited {self.io_wait_seconds / self.seconds:.0%} of the "
-            f"time for storage and {self.decode_wait_seconds / self.seconds:.0%} for decode, at "
-            f"{self.samples_per_second:,.0f} samples/s, {format_bytes(self.bytes_per_second)}/s."
+            f"time for storage and {self.decode_wait_seconds / self.seconds:.0%} for decode{when}, "
+            f"at {self.samples_per_second:,.0f} samples/s, {format_bytes(self.bytes_per_second)}/s."
         )
 
     def __str__(self) -> str:
@@ -171,6 +174,8 @@ class Meter:
             self._consumer_waits = False
             waited = time.monotonic() - began
             storage = min(self._storage_clock() - before, waited) if decodes else waited
+            if storage > _STALL_SECONDS:
+                self._stalled_at = time.monotonic()
             self.count("io_wait_seconds", storage)
             self.count("decode_wait_seconds", waited - storage)
             self.count("startup_seconds", waited * first)

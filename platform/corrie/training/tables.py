@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ from corrie.training.options import LoaderOptions, Options
 from corrie.training.order import Order, Piece, Share, lanes_for
 from corrie.training.prefetch import Read
 from corrie.training.reader import Reader
-from corrie.training.rowgroups import ParquetFile, as_array
+from corrie.training.rowgroups import ParquetFile, Parts, as_array
 from corrie.training.scan import RowFilter, TableScan
 from corrie.training.stats import Meter
 
@@ -34,6 +34,7 @@ _CHUNK_BYTES = 8 * 2**20
 _CATEGORY_BYTES = 3
 """Text stored in fewer bytes a row than this must be codes into a short dictionary."""
 
+T = TypeVar("T")
 _Arrays = dict[str, pa.Array]
 Scan = Callable[[Checkout], TableScan]
 
@@ -113,15 +114,15 @@ class TableFeed:
             yield from group.file.extents(group.number, self._columns)
 
     def bursts(self, order: Order, share: Share, reader: Reader, ahead: Ahead) -> Iterator[Burst]:
-        prefetcher, loom = ahead(self._reads(order, share, reader)), Loom()
+        prefetcher, loom = ahead(self._reads(order, share, reader)), Loom(self._columns)
         steps = order.steps_of(share)
         whole = steps[: bisect_left(steps, order.samples // order.global_batch)]
         at_once = self._steps_per_chunk(order.global_batch // share.world_size)
         chunks = [whole[first : first + at_once] for first in range(0, len(whole), at_once)]
         last = steps[len(whole) :]  # It has a lane of its own.
         for chunk in [*chunks, last] if last else chunks:
-            for slots, columns in prefetcher.due(chunk[-1]):
-                loom.add(slots, columns)
+            for part in prefetcher.due(chunk[-1]):
+                loom.add(*part)
             yield loom.weave(len(chunk))
 
     def _steps_per_chunk(self, batch_size: int) -> int:
@@ -134,16 +135,19 @@ class TableFeed:
         shared: dict[int, tuple[Callable[[], _Arrays], int]] = {}
         for piece in order.pieces(share):
             group = self._groups[piece.block]
-            load, left = shared.pop(
-                piece.block, (_once(partial(self._load, group, reader)), group.rows)
-            )
+            fetch = None
+            if piece.block in shared:
+                load, left = shared.pop(piece.block)
+            else:
+                fetch = _once(partial(group.file.fetch, group.number, self._columns, reader))
+                load, left = _once(partial(self._decode, group, fetch)), group.rows
             left -= len(piece.rows)
             if left > 0 and len(shared) <= order.lanes:
                 shared[piece.block] = load, left
-            yield Read(piece.step, self._bytes[piece.block], partial(_pick, load, piece))
+            yield Read(piece.step, self._bytes[piece.block], partial(_pick, load, piece), fetch)
 
-    def _load(self, group: _Group, reader: Reader) -> _Arrays:
-        rows = group.file.read(group.number, self._columns, reader, self._categories)
+    def _decode(self, group: _Group, fetch: Callable[[], Parts]) -> _Arrays:
+        rows = group.file.decode(group.number, self._columns, fetch(), self._categories)
         if group.kept is not None:
             rows = rows.filter(np.unpackbits(group.kept, count=len(rows)).view(bool))
         arrays = {name: as_array(rows[name]) for name in self._columns}
@@ -162,18 +166,19 @@ def _count(file: ParquetFile, number: int, row_filter: RowFilter | None, reader:
     return group if kept.all() else replace(group, rows=int(kept.sum()), kept=np.packbits(kept))
 
 
-def _once(load: Callable[[], _Arrays]) -> Callable[[], _Arrays]:
-    lock = threading.Lock()
-    loaded: list[_Arrays] = []
+def _once(work: Callable[[], T]) -> Callable[[], T]:
+    """Do `work` on the first thread that asks, then let go of what it needed."""
+    lock, todo, done = threading.Lock(), [work], []
 
-    def get() -> _Arrays:
+    def result() -> T:
         with lock:
-            if not loaded:
-                loaded.append(load())
-            return loaded[0]
+            if todo:
+                done.append(todo[0]())
+                todo.clear()
+            return done[0]
 
-    return get
+    return result
 
 
-def _pick(load: Callable[[], _Arrays], piece: Piece) -> tuple[range, Columns]:
-    return piece.slots, {name: pick(array, piece.rows) for name, array in load().items()}
+def _pick(load: Callable[[], _Arrays], piece: Piece) -> tuple[range, Columns, int]:
+    return piece.slots, pick(load(), piece.rows), len(piece.rows)

@@ -72,7 +72,7 @@ class PartWriter:
 
     def _send(self) -> None:
         content, self._pending = bytes(self._pending), bytearray()
-        self.parts.append((f"{self._name}.{len(self.parts):05d}", xxh3_64_hexdigest(content)))
+        self.parts.append((f"{self._name}.{len(self.parts):06d}", xxh3_64_hexdigest(content)))
         self._queue.put((self.parts[-1][0], content))
 
     def _upload(self) -> None:
