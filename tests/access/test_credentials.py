@@ -13,6 +13,7 @@ import corrie
 from corrie import AccessDeniedError
 from corrie.catalog.model import Change
 from corrie.storage.store import Store
+from corrie.training.manifest import read_manifest
 
 
 @pytest.fixture
@@ -155,3 +156,19 @@ def test_any_commit_moves_an_engine_off_the_prefix_that_it_held(server, tables):
     assert data_path() == held
     server.lake.branch().import_table("trips", pa.table({"n": [3]}), mode="append")
     assert data_path() != held
+
+
+def test_a_shard_committed_under_another_writes_manifest_is_closed_too(server):
+    server.lake.branch().pack("notes", pa.table({"text": ["a"]}))
+    connection = server.connect("bob", "writer")._connection
+    entry = connection.catalog.state("main").require("dataset", "notes")
+    shards, other = (connection.storage.writer("dataset", "notes", entry.id) for _ in range(2))
+    manifest = read_manifest(other, entry)
+    [shard] = manifest.shards
+    shards.put(key := f"{shards.prefix}shard.tar", other.get(shard.key))
+    moved = replace(manifest, shards=(replace(shard, key=key),))
+    other.put(key := f"{other.prefix}manifest.json", moved.encode())
+    change = Change(entry, replace(entry, location=other.uri(key)))
+    connection.catalog.commit("main", [change], "Move a shard", "0" * 32)
+    with pytest.raises(AccessDeniedError, match="committed"):
+        connection.storage.vendor.renew(shards.prefix)

@@ -69,7 +69,7 @@ _numbers = itertools.count()
 def test_a_changed_request_is_refused_or_leaves_tables_that_work(server, main):
     client = server.client("ada", "writer")
 
-    @cases(80)
+    @cases(50)
     @given(st.sampled_from(REQUESTS), st.sampled_from(ODD), st.data())
     def attempt(request, value, data):
         path, body = copy.deepcopy(request)

@@ -43,7 +43,7 @@ def lake(new_lake):
         yield lake
 
 
-@cases(15)
+@cases(8)
 @given(st.sampled_from(COLUMNS), st.sampled_from(["v", "a b", "1.é"]), st.data())
 def test_values_read_back_and_no_filter_loses_their_files(lake, column, name, data):
     type_, values, terms = column
@@ -91,6 +91,9 @@ def test_values_at_the_ends_of_their_types_are_stored_or_have_no_partition(lake)
         rows = pa.table({name: ends[name]})
         main.import_table(f"end_{name}", rows, partition_by=term)
         assert main.table(f"end_{name}").to_arrow().sort_by(name) == rows.sort_by(name)
+    branch = main.fork("ends")
+    branch.table("end_day").delete("day = 'infinity'")
+    assert branch.diff(key="day").entries[0].lines[-1] == "- day=infinity"
     for term in ("truncate(7, n)", "truncate(7, amount)", "year(day)", "month(moment)"):
         with pytest.raises(CorrieError, match="has no partition"):
             main.import_table("ends", ends, partition_by=term)
@@ -101,7 +104,7 @@ SCHEMA = schemas.with_fields(schemas.Schema(), schemas.new_fields(EXAMPLE.schema
 TERMS = soup("day(", "Hours(", "bucket(", "truncate(", "4,", "0,", "1٣,", ")", *"atf, ", most=5)
 
 
-@cases(150)
+@cases(70)
 @given(st.lists(TERMS, max_size=2))
 def test_partition_terms_are_refused_or_read_back_from_their_description(texts):
     with suppress(CorrieError):

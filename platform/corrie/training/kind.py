@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, StoredObject
 from corrie.catalog.model import Change, Entry
+from corrie.catalog.vendor import close_writes
 from corrie.connection import Connection
 from corrie.errors import AccessDeniedError, CorruptDataError, InvalidInputError
 from corrie.storage import layout
@@ -16,7 +17,7 @@ class DatasetKind(Kind):
     folder = layout.FOLDERS[KIND]
 
     def __init__(self, connection: Connection) -> None:
-        self._storage = connection.storage
+        self._connection, self._storage = connection, connection.storage
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
         if before and after:
@@ -55,6 +56,8 @@ class DatasetKind(Kind):
             raise InvalidInputError(f"Dataset {entry.name} has no readable manifest.") from error
         if entry.meta != {"samples": manifest.samples, "bytes": manifest.bytes}:
             raise InvalidInputError(f"The counts of dataset {entry.name} are not its manifest's.")
+        keys = [manifest.index.key, *(shard.key for shard in manifest.shards)]
+        close_writes(self._connection.database, entry, keys)
 
     def _samples(self, entry: Entry) -> dict[str, tuple[int, float]]:
         store = self._storage.reader(entry)

@@ -1,11 +1,13 @@
 """How two versions of a table differ: in columns, in counts of rows, and row by row."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
+import duckdb
 from pyiceberg.table import FileScanTask
 from pyiceberg.types import NestedField
 
@@ -213,12 +215,20 @@ def _by_key(
         ON {same([*key, "corrie_turn"], "a", "b")}""")
     first = engine.db.sql(f"SELECT before, after FROM changes ORDER BY place LIMIT {limit:d}")
     changes = []
-    for row in first.to_arrow_table().to_pylist():
+    for row in _as_python(first):
         old, new = (side and {n: _plain(v) for n, v in side.items()} for side in row.values())
         change = "changed" if old and new else "added" if new else "removed"
         keyed = {name: (new or old)[name] for name in key}
         changes.append({"change": change, "key": keyed, "before": old, "after": new})
     return changes, len(changes) if len(changes) < limit else count(engine, "changes")
+
+
+def _as_python(changes: duckdb.DuckDBPyRelation) -> list[dict[str, Any]]:
+    try:
+        return changes.to_arrow_table().to_pylist()
+    except OverflowError:  # A date such as `infinity`, which only DuckDB can spell.
+        texts = changes.project("to_json({'before': before, 'after': after})").fetchall()
+        return [json.loads(text) for (text,) in texts]
 
 
 def _plain(value: Any) -> Any:

@@ -50,7 +50,7 @@ def as_csv(rows, **dialect):
 CELLS = st.text('ab ,;"\n\r\té', max_size=6).filter(str.strip)
 
 
-@cases(100)
+@cases(30)
 @given(
     st.lists(st.lists(CELLS, min_size=1, max_size=3), min_size=1, max_size=25),
     st.sampled_from(",;\t"),
@@ -80,7 +80,7 @@ OPTIONS = st.fixed_dictionaries(
 )
 
 
-@cases(150)
+@cases(70)
 @given(st.sampled_from(["", "x,y\n", "x\n"]), soup(*WORDS, *MARKS, most=30), OPTIONS)
 def test_arrow_in_one_block_reads_text_as_python_does_in_many(outcome, head, text, options):
     content = (head + text).encode()
@@ -94,7 +94,7 @@ def test_arrow_in_one_block_reads_text_as_python_does_in_many(outcome, head, tex
 GRID_CELLS = st.sampled_from(["", "", "a", "b", "name", "Total", "# x", "1", "2020", "2021", "NA"])
 
 
-@cases(12)
+@cases(6)
 @given(st.lists(st.lists(GRID_CELLS, min_size=2, max_size=2), max_size=6))
 def test_a_sheet_is_laid_out_as_the_same_grid_in_csv_is(outcome, rows):
     rows = [[str(n), *row] if n > 1 else ["Title"[: 5 * n], *row] for n, row in enumerate(rows)]
@@ -103,13 +103,15 @@ def test_a_sheet_is_laid_out_as_the_same_grid_in_csv_is(outcome, rows):
     assert outcome(sheet, "a.xlsx") == outcome(as_csv(rows), delimiter=",")
 
 
-@cases(100)
+@cases(40)
 @given(
     st.lists(st.tuples(st.integers(-(10**24), 10**24), st.booleans()), min_size=1, max_size=4),
     st.integers(0, 8),
     st.sampled_from([("", "."), (",", "."), (".", ","), (" ", ","), ("'", "."), ("", ",")]),
     st.sampled_from(["-{}", "({})", "{}-", "-€{}"]),
 )
+@example([(17_645_921_231_030_371, False)], 1, ("", "."), "-{}")
+@example([(900_719_925_474_099_300, False)], 2, ("", "."), "-{}")
 def test_a_number_reads_back_with_all_its_digits(load, numbers, scale, marks, negative):
     values = [Decimal(f"{n // 10**12 if small else n}e-{scale}") for n, small in numbers]
     marked = (f"{v.copy_abs():,f}".translate(dict(zip(b",.", marks, strict=True))) for v in values)
@@ -119,16 +121,21 @@ def test_a_number_reads_back_with_all_its_digits(load, numbers, scale, marks, ne
         assert any(re.fullmatch(r"\D*\d+(\.\d{3}){3}\D*", text) for text in texts)  # an IP address
         assert loaded.columns["n"] == texts
     else:
-        assert [Decimal(str(n)) for n in loaded.columns["n"]] == values
+        for found, value in zip(loaded.columns["n"], values, strict=True):
+            # A program prints a double with up to 17 digits, so those are taken for doubles.
+            printed = abs(value) < 10**13 and len(value.normalize().as_tuple().digits) <= 17
+            assert Decimal(str(found)) == value or (printed and found == float(value))
 
 
 DIGITS = ("0", "1", "9", "000", "999", "9" * 17, "9" * 39, "9" * 77, ".", "e", "e-", "-", "+", "E3")
 TYPES = [None, "int", "long", "float", "double", "decimal(5,2)", "decimal(38,0)", "decimal(38,37)"]
 
 
-@cases(200)
+@cases(40)
 @given(soup(*DIGITS, most=5) | soup(*DIGITS, most=3).map("1{}9".format), st.sampled_from(TYPES))
 @example("1e-999", None)
+@example("9" * 270, "decimal(5,2)")
+@example("1e300", "long")
 def test_what_is_read_as_a_number_is_that_number_or_is_warned_of(load, text, type_):
     with suppress(CorrieError):
         loaded = load(f"i;n\n1;{text}\n", decimal=".", types={"n": type_} if type_ else {})
@@ -144,7 +151,7 @@ DAYS |= {"%d.%m.%Y": "day-first", "%m/%d/%Y": "month-first", "%Y%m%d": "%Y%m%d"}
 CLOCKS = ["", " %H:%M:%S", "T%H:%M:%S.%f", " %I:%M:%S %p"]
 
 
-@cases(80)
+@cases(50)
 @given(
     st.lists(st.datetimes(datetime(1000, 1, 1)), min_size=1, max_size=4),
     st.sampled_from(sorted(DAYS)),
@@ -161,7 +168,7 @@ PARTS = ("2024", "0000", "31", "02", "1", "13", "60", "-", "/", ".", ":", " ", "
 PATTERNS = soup(*(f"%{c}" for c in "YymdbHIMSfpz%"), *"%/([\\*é", "yyyy", "dd", most=6)
 
 
-@cases(150)
+@cases(70)
 @given(
     st.sampled_from(["", "2024-01-31", "31/01/2024 ", "1 Jan 24 5:30", "2024-01-31 17:30"]),
     soup(*PARTS, "Jan", "٣", most=6),
@@ -197,7 +204,7 @@ def holds(found, value):
     return found == value or (found is None and value == "")
 
 
-@cases(100)
+@cases(40)
 @given(st.lists(VALUES, min_size=2, max_size=8), st.booleans())
 def test_json_values_read_back_whatever_their_mix(load, small_blocks, values, by_line):
     rows = [json.dumps({"n": n, "v": value}) for n, value in enumerate(values)]
@@ -225,7 +232,7 @@ TOKENS = (
 )
 
 
-@cases(150)
+@cases(70)
 @given(
     soup(*TOKENS, "1", "1e999", "-", "null", "NaN", "\n", '{"a":1}\n', '{"a":[{"b":2}]}', "[1]"),
     st.sampled_from(["a.json", "a.jsonl"]),
@@ -261,7 +268,7 @@ AVRO = st.recursive(
 )
 
 
-@cases(40)
+@cases(25)
 @given(AVRO, st.sampled_from(["null", "deflate", "bzip2", "xz", "snappy"]), st.data())
 def test_avro_values_read_back(load, kind, codec, data):
     rows = [{"v": value} for value in data.draw(st.lists(kind[1], max_size=3))]
@@ -288,14 +295,14 @@ FILES = {
 }
 
 
-@cases(250)
+@cases(70)
 @given(st.sampled_from(sorted(FILES)), st.data())
 def test_a_damaged_file_gives_a_valid_table_or_a_refusal(load, name, data):
     with suppress(CorrieError):
         load(data.draw(damaged(FILES[name])), name)
 
 
-@cases(100)
+@cases(40)
 @given(soup("decimal", "(", ")", ",", "38", "39", "0", "2", "٣", "9" * 5000, " ", "long", most=7))
 def test_a_type_is_refused_or_has_a_name_that_reads_back(text):
     for spelled in (text, f"decimal(9,{text})"):

@@ -239,3 +239,9 @@ def test_a_bad_option_is_refused(options):
 
 def test_a_type_for_an_unknown_column_is_refused(refusal):
     assert "'w', but the columns are n, v" in refusal(column(1), types={"w": "int"})
+
+
+def test_exponents_and_padding_that_change_no_digit_fit_an_exact_type(load):
+    text = f"a,b\n1.5e2,1e2\n,\n2.5{'0' * 90},7\n3,8\n,9\n"
+    loaded = load(text, types={"a": "decimal(5,2)", "b": "long"})
+    assert loaded.columns == {"a": [150, Decimal("2.5"), 3, None], "b": [100, 7, 8, 9]}

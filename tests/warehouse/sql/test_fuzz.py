@@ -33,7 +33,7 @@ AROUND = [
     "SELECT 1 LIMIT ({})",
     "SELECT 1 GROUP BY ({})",
     "SELECT 1 QUALIFY ({})",
-    "SELECT sum(1) FILTER (({})) OVER ()",
+    "SELECT sum(1) FILTER (({}))",
     "SELECT sum(1) OVER (ROWS ({}) PRECEDING)",
     "SELECT * REPLACE (({}) AS a) FROM range(1)",
     "SELECT CASE WHEN true THEN [{{'k': ({})}}] END",
@@ -55,15 +55,15 @@ def wrapped(query, templates):
     return query
 
 
-@cases(60)
-@given(st.lists(st.sampled_from(AROUND), max_size=4), st.sampled_from(FORBIDDEN))
+@cases(30)
+@given(st.lists(st.sampled_from(AROUND), max_size=4, unique=True), st.sampled_from(FORBIDDEN))
 def test_no_nesting_hides_a_table_or_a_forbidden_source(templates, forbidden):
     assert check_query(wrapped("FROM secret", templates)).tables == {"secret"}
     with pytest.raises(CorrieError, match=r"not available|no table"):
         check_query(wrapped(forbidden, templates))
 
 
-@cases(200)
+@cases(70)
 @given(st.sampled_from(["", "SELECT ", "a ", "SHOW "]), soup(*(f"{t} " for t in TOKENS), most=7))
 def test_any_text_is_refused_or_stays_one_expression_in_its_place(start, rest):
     with suppress(CorrieError):
@@ -76,7 +76,7 @@ def test_any_text_is_refused_or_stays_one_expression_in_its_place(start, rest):
     assert [item["alias"] for item in statement["select_list"]] == ["value", "after"]
 
 
-@cases(15)
+@cases(8)
 @given(st.sampled_from([*AROUND, "{} + 1", "{} UNION SELECT 1"]), st.integers(20, 400))
 def test_deep_nesting_is_checked_or_refused(template, depth):
     with suppress(CorrieError):

@@ -27,7 +27,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _number(text: str) -> float | Decimal:
     number = float(text)
-    out_of_range = math.isinf(number) or (not number and Decimal(text))
+    out_of_range = len(text) > 100 or math.isinf(number) or (not number and Decimal(text))
     return (
         Decimal(text) if out_of_range or (len(text) > 16 and _TOO_PRECISE.match(text)) else number
     )

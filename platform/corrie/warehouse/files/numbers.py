@@ -1,6 +1,7 @@
 """Numbers as people write them: 1,234.50 and 1.234,50 and (12.00) and $3."""
 
 from dataclasses import dataclass, field, replace
+from decimal import Context, Decimal, Inexact, InvalidOperation
 from typing import Self
 
 import pyarrow as pa
@@ -16,7 +17,10 @@ _CURRENCY = "[$€£¥₹]"
 _GAP = "[ \u00a0\u202f\u2009'’]"
 _WIDE = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 # Digits that a double would change: over 17 of them, or over 15 in a very large amount.
-TOO_PRECISE = r"^-?(?:[0.]*[1-9](?:\.?\d){16,}\.?[1-9]\d*|\d{14}\.\d+[1-9]\d*|\d{15}\.\d*[1-9]\d*)$"
+TOO_PRECISE = (
+    r"^-?(?:[0.]*[1-9](?:\.?\d){16,}\.?[1-9]\d*|\d{14}\.\d+[1-9]\d*|\d{15,}\.\d*[1-9]\d*"
+    r"|(?:9\d{15}|\d{17,})\.0*)$"
+)
 # A leading zero, or a plus before many digits, marks a postcode, an account or a telephone.
 CODE = r"^(?:[+-]?0\d|\+\d{7,}$)"
 RESEMBLES = (
@@ -61,14 +65,28 @@ def plain(values: pa.Array, mark: str, *, codes: bool = False) -> pa.Array:
 def parse(numbers: pa.Array, type_: pa.DataType) -> pa.Array:
     """Turn plainly spelled numbers into a numeric type, never by rounding to fit."""
     if pa.types.is_integer(type_) and contains(numbers, "[.eE]"):
-        numbers = numbers.cast(pa.decimal256(76, 0))
+        numbers = _decimals(numbers, 0)
     elif pa.types.is_decimal(type_):
-        numbers = numbers.cast(pa.decimal256(76, type_.scale))
+        numbers = _decimals(numbers, type_.scale)
     result = numbers.cast(type_)
     overflow = pa.types.is_floating(type_) and pc.is_inf(result).true_count
     if overflow and overflow > len(matching(numbers, "(?i)inf")):
         raise Misfit
     return result
+
+
+def _decimals(numbers: pa.Array, scale: int) -> pa.Array:
+    """Arrow wraps around at too many digits or a large exponent, so Python spells those out."""
+    if (pc.max(pc.binary_length(numbers)).as_py() or 0) > 38 or contains(numbers, "[eE]"):
+        risky = pc.match_substring_regex(numbers, "[eE]|.{39}")
+        unit, exactly = Decimal(f"1e-{scale}"), Context(76, traps=[Inexact, InvalidOperation])
+        try:
+            values = (exactly.quantize(Decimal(t), unit) for t in numbers.filter(risky).to_pylist())
+            spelled = pa.array([f"{value:f}" for value in values], numbers.type)
+        except ArithmeticError as error:
+            raise Misfit from error
+        numbers = pc.replace_with_mask(numbers, risky, spelled)
+    return numbers.cast(pa.decimal256(76, scale))
 
 
 @dataclass(frozen=True)
