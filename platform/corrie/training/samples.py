@@ -23,7 +23,7 @@ from corrie.training.reader import Reader
 _BLOCK_BYTES = 8 * 2**20
 _BLOCK_SAMPLES = 512
 
-_Placed = tuple[int, int, list[Bytes | None]]
+_Placed = tuple[int, int, *tuple[Bytes | None, ...]]
 """A sample's place in the epoch, its row in the index, and its fields."""
 
 
@@ -77,11 +77,11 @@ class SampleFeed:
                 for sample in samples:
                     waiting[sample[0] // size].append(sample)
                 samples.clear()  # Each buffer is then free as soon as its last batch is.
-            _, rows, fields = zip(*sorted(waiting.pop(step)), strict=True)
+            _, rows, *fields = zip(*sorted(waiting.pop(step)), strict=True)
             chosen = np.array(rows)
             batch = {
                 "key": self._keys.take(chosen).to_pylist(),
-                **dict(zip(self._spans, map(list, zip(*fields, strict=True)), strict=True)),
+                **dict(zip(self._spans, map(list, fields), strict=True)),
                 "label": self._label[chosen],
             }
             yield [batch]
@@ -124,17 +124,18 @@ class SampleFeed:
 
     def _read_part(self, reader: Reader, rows: Ints, places: Ints) -> list[_Placed]:
         extent = self._extent(rows)
-        content = reader.read(extent.key, extent.start, extent.end, extent.check).toreadonly()
-        records = self._offset[rows] - extent.start
         # Bytes is a view like memoryview, but it pickles, and PyTorch does not take it for a list.
+        content = Bytes(
+            reader.read(extent.key, extent.start, extent.end, extent.check).toreadonly()
+        )
+        records = self._offset[rows] - extent.start
         fields = [
             [
-                None if size < 0 else Bytes(content[start : start + size])
+                None if size < 0 else content[start : start + size]
                 for start, size in zip(
                     (records + starts[rows]).tolist(), sizes[rows].tolist(), strict=True
                 )
             ]
             for starts, sizes in self._spans.values()
         ]
-        by_sample = map(list, zip(*fields, strict=True))
-        return list(zip(places.tolist(), rows.tolist(), by_sample, strict=True))
+        return list(zip(places.tolist(), rows.tolist(), *fields, strict=True))
