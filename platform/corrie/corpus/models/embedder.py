@@ -1,7 +1,7 @@
 """Turns passages and queries into vectors, and measures text in the model's own tokens."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,7 @@ class Embedder:
         return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
 
 
-_embedder: Callable[[cache.Network], Embedder] = functools.cache(Embedder)
+_embedder = functools.cache(Embedder)
 
 
 def load_embedder(model: str, directory: Path, store: Store | None = None) -> Embedder:
