@@ -26,6 +26,7 @@ from corrie_pipelines import rebuild, sync
 from corrie_pipelines.documents.staging import Stager
 from support import capped, commands, ray_nodes
 from support.ray_nodes import CLIENT, HEAD
+from warehouse.test_outside_writes import delete_outside
 
 ray_nodes.bring_up_loopback()
 OPEN = {"allow": ["everyone"], "approve": True}
@@ -238,13 +239,16 @@ def test_a_failing_function_commits_nothing(nodes, lake, monkeypatch):
 
 def test_table_opens_as_a_ray_dataset_that_stays_at_its_commit(sent, lake):
     main = lake.branch()
-    main.import_table("t", pa.table({"n": range(50), "s": [{"a": n} for n in range(50)]}))
-    main.table("t").rename_column("n", "id")
-    main.import_table("t", pa.table({"id": [50], "more": ["x"]}), mode="append", add_columns=True)
-    table = (work := main.fork("work")).table("t")
-    table.delete("id = 7")
+    main.import_table("trips", pa.table({"n": range(50), "s": [{"a": n} for n in range(50)]}))
+    delete_outside(main, 0, 10)
+    main.table("trips").rename_column("n", "id")
+    main.import_table(
+        "trips", pa.table({"id": [50], "more": ["x"]}), mode="append", add_columns=True
+    )
+    table = (work := main.fork("work")).table("trips")
     choices = [{}, {"columns": ["more", "s"], "filter": "id % 5 = 0"}, {"filter": "id < 0"}]
     expected = [table.to_arrow(**choice) for choice in choices]
+    assert list(map(len, expected)) == [50, 10, 0]
     datasets = [table.to_ray(**choice) for choice in choices]
     table.delete("true")
     work.delete()
