@@ -10,6 +10,7 @@ from .corpus.hits import SearchResults as SearchResults
 from .errors import AccessDeniedError as AccessDeniedError
 from .errors import AlreadyExistsError as AlreadyExistsError
 from .errors import AuthenticationError as AuthenticationError
+from .errors import BusyError as BusyError
 from .errors import ConflictError as ConflictError
 from .errors import CorrieError as CorrieError
 from .errors import CorruptDataError as CorruptDataError

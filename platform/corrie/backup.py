@@ -20,6 +20,7 @@ from typing import Any
 import sqlalchemy as sa
 from filelock import FileLock
 
+from corrie import fsck
 from corrie.access import policy
 from corrie.catalog import retention, schema, setup
 from corrie.catalog.database import Database
@@ -28,7 +29,7 @@ from corrie.catalog.schema.history import commits, lake
 from corrie.catalog.schema.models import stored_models
 from corrie.connection import Connection
 from corrie.errors import ConflictError, CorruptDataError, InvalidInputError, NotFoundError
-from corrie.progress import progress
+from corrie.progress import notice, progress
 from corrie.storage import layout
 from corrie.storage.store import ObjectInfo, Store, is_readable
 
@@ -44,14 +45,14 @@ _listing = sa.Table(
 
 
 @dataclass(frozen=True)
-class Copied:
+class Backup:
     """What a backup holds."""
 
     objects: int
     bytes: int
 
 
-def back_up(connection: Connection, folder: Path) -> Copied:
+def back_up(connection: Connection, folder: Path) -> Backup:
     """Safe beside writers. Into an earlier backup's folder, it fetches only what is new."""
     policy.require(connection.principal, "maintain the lake")
     root, live, files = connection.storage.root, connection.database, folder / "objects"
@@ -60,7 +61,7 @@ def back_up(connection: Connection, folder: Path) -> Copied:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(folder / "backup.lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
         files.mkdir(exist_ok=True)
-        earlier = _earlier_objects(folder)
+        earlier = _earlier_objects(folder, live)
         with closing(Database(f"sqlite:///{scratch}/{_CATALOG}")) as copy:
             # The catalog first: all that it names is in the store by then.
             with live.snapshot() as source, copy.write() as sql:
@@ -70,6 +71,7 @@ def back_up(connection: Connection, folder: Path) -> Copied:
             found = [o for top in folders for o in root.list(top) if is_readable(o.key)]
             saved = _each("Backing up", found, lambda o: _save(root, o, earlier, files, scratch))
             rows = [row for row in saved if row]
+            _require_whole(connection, folder)
             with live.read() as source, copy.write() as sql:
                 _require_nothing_deleted(sql, source)
                 _listing.create(sql)
@@ -78,10 +80,10 @@ def back_up(connection: Connection, folder: Path) -> Copied:
         Path(scratch, _CATALOG).replace(folder / _CATALOG)
         for name in {file.name for file in files.iterdir()} - {row["sha256"] for row in rows}:
             (files / name).unlink()
-    return Copied(len(rows), sum(row["size"] for row in rows))
+    return Backup(len(rows), sum(row["size"] for row in rows))
 
 
-def restore(connection: Connection, folder: Path) -> Copied:
+def restore(connection: Connection, folder: Path) -> Backup:
     """Into an empty lake. The catalog comes last, so an interrupted restore can be run again."""
     policy.require(connection.principal, "maintain the lake")
     root = connection.storage.root
@@ -101,7 +103,7 @@ def restore(connection: Connection, folder: Path) -> Copied:
                 _require_empty(sql)
                 _copy_rows(source, sql)
                 sql.execute(lake.update().values(copied_at=time.time()))
-    return Copied(len(rows), sum(row.size for row in rows))
+    return Backup(len(rows), sum(row.size for row in rows))
 
 
 @contextmanager
@@ -118,10 +120,16 @@ def _opened(folder: Path) -> Iterator[Database]:
             raise CorruptDataError(f"{folder / _CATALOG} is damaged: {error.orig}") from error
 
 
-def _earlier_objects(folder: Path) -> dict[tuple[str, int, str], str]:
+def _earlier_objects(folder: Path, live: Database) -> dict[tuple[str, int, str], str]:
     if not (folder / _CATALOG).exists():
         return {}
-    with _opened(folder) as earlier, earlier.read() as sql:
+    first = sa.select(commits.c.id).where(commits.c.generation == 0)  # a restore keeps it
+    with _opened(folder) as earlier, earlier.read() as sql, live.read() as now:
+        if sql.scalar(first) != now.scalar(first):
+            raise ConflictError(
+                f"{folder} is the backup of another lake, and was left as it is. "
+                "Restore it, or choose another folder."
+            )
         return {(r.key, r.size, r.etag): r.sha256 for r in sql.execute(_listing.select())}
 
 
@@ -158,6 +166,15 @@ def _upload(root: Store, row: Any, files: Path) -> None:
     if not file.is_file() or _digest(file) != row.sha256:
         raise CorruptDataError(f"The backup's copy of {row.key} is missing or damaged: {file}")
     root.put(row.key, file)
+
+
+def _require_whole(connection: Connection, folder: Path) -> None:
+    """The earlier backup may hold the only good copy of what the store has lost."""
+    if problems := fsck.check(connection).problems:
+        damage = f"The lake is damaged: {problems[0]}. `corrie fsck` lists all that is."
+        if (folder / _CATALOG).exists():
+            raise CorruptDataError(f"{damage} The earlier backup in {folder} was left as it is.")
+        notice(f"Warning: {damage} This backup has the same damage.")
 
 
 def _require_nothing_deleted(then: sa.Connection, now: sa.Connection) -> None:

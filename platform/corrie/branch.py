@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from corrie.catalog.merge import Side
 from corrie.catalog.model import MAIN
 from corrie.changes import Merged
-from corrie.checkout import Checkout
+from corrie.checkout import Checkout, Transaction
 from corrie.errors import InvalidInputError
 from corrie.ref import Ref, name_of
 
@@ -135,7 +135,7 @@ class Branch(Ref):
         self._checkout.state().require("dataset", name)
         return self._checkout.update("dataset", name, lambda _: None, f"Drop dataset {name}")
 
-    def transaction(self, message: str | None = None) -> AbstractContextManager[None]:
+    def transaction(self, message: str | None = None) -> AbstractContextManager[Transaction]:
         """`with branch.transaction():` makes the writes inside it one commit, or none.
 
         Reads through this object see them at once. If another writer changes one of the same

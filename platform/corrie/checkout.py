@@ -38,6 +38,13 @@ class _WatchedState(State):
         return entry
 
 
+@dataclass
+class Transaction:
+    """`commit` is None until the block has ended. Writes inside it report the commit before."""
+
+    commit: str | None = None
+
+
 class Checkout:
     def __init__(self, connection: Connection, ref: str, state: State | None = None) -> None:
         """With `state`, reads see exactly that, wherever the ref moves."""
@@ -131,19 +138,19 @@ class Checkout:
         return patiently(self.connection.catalog.commit, self.ref, changes, message, nonce).id
 
     @contextmanager
-    def transaction(self, message: str | None = None) -> Iterator[None]:
+    def transaction(self, message: str | None = None) -> Iterator[Transaction]:
         if self.in_transaction:
             raise InvalidInputError("Transactions do not nest.")
         self.require_writable()
         staged: dict[Key, Change] = {}
-        self._fixed, self._staged = self.state(), staged
+        start, transaction = self.state(), Transaction()
+        self._fixed, self._staged = start, staged
         try:
-            yield
+            yield transaction
         finally:
             self._fixed = self._staged = None
-        if staged:
-            names = ", ".join(name for _, name in sorted(staged))
-            self.commit(list(staged.values()), message or f"Change {names}")
+        message = message or f"Change {', '.join(name for _, name in sorted(staged))}"
+        transaction.commit = self.commit([*staged.values()], message) if staged else start.commit
 
 
 def retry_races(attempt: Callable[[], T]) -> T:

@@ -19,7 +19,7 @@ from corrie.storage.store import ObjectInfo, Store
 
 
 @dataclass(frozen=True)
-class Checked:
+class FsckResult:
     """`ok` when every object that a kept commit needs is there, and unchanged since."""
 
     ok: bool
@@ -27,7 +27,7 @@ class Checked:
     problems: tuple[str, ...]
 
 
-def check(connection: Connection) -> Checked:
+def check(connection: Connection) -> FsckResult:
     from corrie.corpus.models.stored import objects as objects_of_models
 
     with connection.database.snapshot() as sql:
@@ -59,7 +59,7 @@ def check(connection: Connection) -> Checked:
         seen.add(needed.key)
         if fault := _fault(needed, stored, None):
             problems.add(f"model {name}: {needed.key} {fault}")
-    return Checked(not problems, len(seen), tuple(sorted(problems)))
+    return FsckResult(not problems, len(seen), tuple(sorted(problems)))
 
 
 def _fault(needed: StoredObject, stored: dict[str, ObjectInfo], final: float | None) -> str | None:

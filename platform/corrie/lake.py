@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corrie.backup import Copied, back_up, restore
+from corrie.backup import Backup, back_up, restore
 from corrie.branch import Branch
 from corrie.catalog.directory import Directory
 from corrie.catalog.model import MAIN, RefInfo
 from corrie.checkout import Checkout
 from corrie.connection import Connection
-from corrie.errors import InvalidInputError
-from corrie.fsck import Checked
+from corrie.errors import AuthenticationError, InvalidInputError
+from corrie.fsck import FsckResult
 from corrie.ref import Ref, name_of
 from corrie.settings import Settings
-from corrie.upkeep import DEFAULT_GRACE, Collected, DirectUpkeep, Upkeep
+from corrie.upkeep import DEFAULT_GRACE, DirectUpkeep, ExpireResult, GcResult, Upkeep
 
 if TYPE_CHECKING:
     from corrie.lineage.records import StoredModel
@@ -30,6 +30,8 @@ def connect(url: str | None = None, *, token: str | None = None) -> Lake:
     With neither, open the lake of this machine (or of CORRIE_S3_* and CORRIE_CATALOG_URL)
     directly, as its owner.
     """
+    if token == "":
+        raise AuthenticationError("The token is empty. Leave it out to use CORRIE_TOKEN.")
     settings = Settings.load()
     url, token = url or settings.url, token or settings.token
     if token and not url:
@@ -129,29 +131,29 @@ class Lake:
 
         models.service(self._connection).delete(name)
 
-    def expire(self, older_than: float, *, dry_run: bool = False) -> int:
-        """Give up the data of commits older than so many seconds, and count them.
+    def expire(self, *, days: float, dry_run: bool = False) -> ExpireResult:
+        """Give up the data of commits that were superseded more than so many days ago.
 
         Heads, tags, merge bases and pinned commits stay. `gc` then frees the space.
         """
-        return self._upkeep().expire(older_than, dry_run)
+        return self._upkeep().expire(days * 86400, dry_run)
 
-    def gc(self, grace: float = DEFAULT_GRACE, *, dry_run: bool = False) -> Collected:
+    def gc(self, grace: float = DEFAULT_GRACE, *, dry_run: bool = False) -> GcResult:
         """Delete what no kept commit reaches. `grace` seconds must outlast any write in flight."""
         return self._upkeep().gc(grace, dry_run)
 
-    def fsck(self, *, copied: bool = False) -> Checked:
+    def fsck(self, *, copied: bool = False) -> FsckResult:
         """Check that every object that a kept commit needs is there, and unchanged since.
 
         Pass `copied` once after another tool copied the bucket, which renews objects' times.
         """
         return self._upkeep().fsck(copied)
 
-    def backup(self, folder: str | Path) -> Copied:
+    def backup(self, folder: str | Path) -> Backup:
         """Copy the catalog and every object to a folder. It needs direct access."""
         return back_up(self._connection, Path(folder))
 
-    def restore(self, folder: str | Path) -> Copied:
+    def restore(self, folder: str | Path) -> Backup:
         """Fill this lake, which must be empty, from a backup. It needs direct access."""
         return restore(self._connection, Path(folder))
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from corrie.access import policy
-from corrie.catalog import retention
+from corrie.catalog import retention, rights
 from corrie.catalog.database import moment
 from corrie.catalog.kind import Reclaimed
 from corrie.catalog.schema.access import open_writes
 from corrie.catalog.schema.history import lake
 from corrie.connection import DirectConnection
 from corrie.errors import InvalidInputError
-from corrie.fsck import Checked, check
+from corrie.fsck import FsckResult, check
 from corrie.kinds import STORED, kind_of
 from corrie.storage import layout
 
@@ -22,7 +22,15 @@ DEFAULT_GRACE = _DAY
 
 
 @dataclass(frozen=True)
-class Collected:
+class ExpireResult:
+    """How many commits expired, or in a dry run would."""
+
+    commits: int
+    dry_run: bool
+
+
+@dataclass(frozen=True)
+class GcResult:
     """What garbage collection removed, or in a dry run would remove."""
 
     commits: int
@@ -34,13 +42,13 @@ class Collected:
 class Upkeep(Protocol):
     """Work on the whole lake, for admins."""
 
-    def expire(self, older_than: float, dry_run: bool = False) -> int:
-        """Expire commits older than so many seconds, and count them."""
+    def expire(self, older_than: float, dry_run: bool = False) -> ExpireResult:
+        """Expire commits older than so many seconds."""
 
-    def gc(self, grace: float = DEFAULT_GRACE, dry_run: bool = False) -> Collected:
+    def gc(self, grace: float = DEFAULT_GRACE, dry_run: bool = False) -> GcResult:
         """Delete objects that no kept commit reaches, if they are older than `grace` seconds."""
 
-    def fsck(self, copied: bool = False) -> Checked:
+    def fsck(self, copied: bool = False) -> FsckResult:
         """Check every object that a kept commit needs. `copied`: trust their times up to now."""
 
 
@@ -50,14 +58,14 @@ class DirectUpkeep:
         self._connection = connection
         self._database = connection.database
 
-    def expire(self, older_than: float, dry_run: bool = False) -> int:
+    def expire(self, older_than: float, dry_run: bool = False) -> ExpireResult:
         with self._database.write() as sql:
             doomed = retention.old(sql, _ago(older_than))
             if not dry_run:
                 retention.expire(sql, doomed)
-        return len(doomed)
+        return ExpireResult(len(doomed), dry_run)
 
-    def gc(self, grace: float = DEFAULT_GRACE, dry_run: bool = False) -> Collected:
+    def gc(self, grace: float = DEFAULT_GRACE, dry_run: bool = False) -> GcResult:
         from corrie.corpus.models import stored
 
         cutoff = _ago(grace)
@@ -87,12 +95,15 @@ class DirectUpkeep:
         ]
         if not dry_run:
             root.delete(found.key for found in abandoned)
+            # Last, since what was written under a closed name stays closed while it is stored.
+            with self._database.write() as sql:
+                rights.forget_names(sql, [*kept, *retention.entries(sql, retention.kept(sql))])
         freed.append(Reclaimed(len(abandoned), sum(found.size for found in abandoned)))
-        return Collected(
+        return GcResult(
             len(doomed), sum(f.objects for f in freed), sum(f.bytes for f in freed), dry_run
         )
 
-    def fsck(self, copied: bool = False) -> Checked:
+    def fsck(self, copied: bool = False) -> FsckResult:
         if copied:
             with self._database.write() as sql:
                 sql.execute(lake.update().values(copied_at=time.time()))
@@ -101,5 +112,5 @@ class DirectUpkeep:
 
 def _ago(seconds: float) -> float:
     if not 0 <= seconds < math.inf:
-        raise InvalidInputError("An age is a number of seconds, 0 or more.")
+        raise InvalidInputError("An age is a number, 0 or more.")
     return max(time.time() - seconds, 0)

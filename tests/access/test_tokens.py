@@ -45,3 +45,10 @@ def test_changes_of_rights_are_audited_for_admins_alone(server, cli):
     assert [e["action"] for e in events] == ["branch.protect", "grant.revoke", "grant.add"]
     assert events[2]["detail"]["principal"] == "group:finance"
     assert server.client("ada", "writer").get("/v1/audit").status_code == 403
+
+
+def test_empty_token_does_not_open_the_lake_as_its_owner(lake, monkeypatch):
+    for variable, value in lake.env.items():
+        monkeypatch.setenv(variable, value)
+    with pytest.raises(corrie.AuthenticationError, match="empty"):
+        corrie.connect(token="")

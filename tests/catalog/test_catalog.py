@@ -112,8 +112,9 @@ def test_transaction_commits_all_or_nothing(any_lake):
     with pytest.raises(ZeroDivisionError), checkout.transaction():
         write_both()
         raise ZeroDivisionError
-    with checkout.transaction("Both"):
+    with checkout.transaction("Both") as both:
         write_both()
+    assert both.commit == any_lake.ref().commit
     assert held(any_lake, "main") == {"a": 0, "b": 0}
     assert [c.message for c in any_lake.ref().log()] == ["Both", "Create the lake"]
 
@@ -205,7 +206,7 @@ def test_expiry_spares_heads_tags_merge_bases_and_pins(any_lake):
     any_lake._catalog.pin(commits[3], 600)
     any_lake._catalog.unpin(any_lake._catalog.pin(commits[4], None))
 
-    assert any_lake.expire(0) == 3
+    assert any_lake.expire(days=0).commits == 3
     assert [held(any_lake, commits[n]) for n in (1, 2, 3, 5)] == [{"a": n} for n in (1, 2, 3, 5)]
     with pytest.raises(corrie.NotFoundError, match="expired"):
         held(any_lake, commits[4])

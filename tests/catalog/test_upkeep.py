@@ -1,4 +1,5 @@
 import time
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 import corrie
 from corrie.catalog import setup
 from corrie.connection import Connection
+from corrie.kinds import kind_of
 from corrie.settings import Settings
 
 
@@ -76,6 +78,8 @@ def test_newer_catalog_format_is_refused(lake):
         sql.execute(sa.text("update lake set format = format + 1"))
     with pytest.raises(corrie.FormatVersionError, match="Upgrade Corrie"):
         Connection.open(Settings.load(lake.env))
+    with pytest.raises(corrie.FormatVersionError):
+        lake.create_branch("by-a-server-that-still-runs")
 
 
 def test_empty_catalog_does_not_adopt_another_lakes_bucket(lake, tmp_path):
@@ -113,3 +117,48 @@ def test_migrations_run_once_in_order_or_not_at_all(any_lake, monkeypatch):
     assert reopen(*steps) == reopen(*steps) == [1]
     assert reopen(*steps, "insert into added values (2)") == [1, 2]
     assert [ref.name for ref in any_lake.refs()] == ["kept", "main"]
+
+
+def test_gc_spares_the_first_objects_of_a_write_that_outlasts_its_grace(lake):
+    slow, dead = (lake._connection.storage.writer("dataset", "d", "id") for _ in range(2))
+    for store in (slow, dead):
+        store.put(f"{store.prefix}first", b"")
+    time.sleep(0.1)
+    between = datetime.now(UTC)
+    time.sleep(0.1)
+    slow.put(f"{slow.prefix}second", b"")
+    kind_of(lake._connection, "dataset").collect([], slow, between, dry_run=False)
+    assert keys(lake) == {f"{slow.prefix}first", f"{slow.prefix}second"}
+
+
+def test_table_opens_again_once_its_closed_name_is_collected(server):
+    lake, reader = server.lake, server.connect("bob").ref()
+    lake.branch().import_table("trips", rows(1))
+    lake.access.grant("namespace", "hr", "group:people")
+    scratch = lake.create_branch("scratch")
+    scratch.rename_table("trips", "hr.trips")
+    lake.gc(0)
+    with pytest.raises(corrie.AccessDeniedError, match="was renamed"):
+        reader.table("trips").to_arrow()
+    scratch.delete()
+    lake.gc(0)
+    assert reader.table("trips").to_arrow() == rows(1)
+
+
+def test_backup_is_not_replaced_by_another_lake_or_by_a_damaged_one(lake, new_lake, tmp_path):
+    lake.branch().import_table("t", rows(1))
+    lake.backup(tmp_path / "backup")
+    with new_lake() as empty, pytest.raises(corrie.ConflictError, match="another lake"):
+        empty.backup(tmp_path / "backup")
+    lake._connection.storage.root.delete(key for key in keys(lake) if key.endswith(".parquet"))
+    with pytest.raises(corrie.CorruptDataError, match="parquet is missing"):
+        lake.backup(tmp_path / "backup")
+    assert lake.backup(tmp_path / "what-is-left").objects == len(keys(lake))
+
+    lake._connection.storage.root.delete(keys(lake))
+    with corrie.Lake(
+        Connection.open(Settings.load(lake.env | {"CORRIE_HOME": str(tmp_path)}))
+    ) as new:
+        new.restore(tmp_path / "backup")
+        assert new.ref().sql("from t") == rows(1)
+        new.backup(tmp_path / "backup")

@@ -252,7 +252,7 @@ def test_table_opens_as_a_ray_dataset_that_stays_at_its_commit(sent, lake):
     datasets = [table.to_ray(**choice) for choice in choices]
     table.delete("true")
     work.delete()
-    lake.expire(0)
+    lake.expire(days=0)
     lake.gc(grace=0)
     for dataset, rows in zip(datasets, expected, strict=True):
         sent(dataset._logical_plan)

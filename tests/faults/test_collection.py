@@ -33,7 +33,7 @@ def test_collection_beside_writers_readers_and_a_training_run_takes_nothing_they
     def collect(_):
         # The tightest settings that the docs allow: just longer than the work in flight.
         age = time.monotonic() - min(started.values()) + 1
-        lake.expire(age)
+        lake.expire(days=age / 86400)
         freed.append(lake.gc(age).objects)
 
     def repeat(work):
@@ -52,11 +52,11 @@ def test_collection_beside_writers_readers_and_a_training_run_takes_nothing_they
         for job in running:
             job.result()
 
-    lake.expire(0)
+    lake.expire(days=0)
     lake.gc(0)
     assert lake.fsck().ok
     loader.set_epoch(1)
     assert sorted(bytes(data) for batch in loader for data in batch["data"]) == sorted(first_epoch)
     loader.close()
-    lake.expire(0)
+    lake.expire(days=0)
     assert lake.gc(0).bytes > 40_000

@@ -72,7 +72,7 @@ def write(lake, kind, number, folder):
     elif kind == "pack":
         main.pack("samples", add_files(folder, kind, number))
     else:
-        lake.expire(GRACE)
+        lake.expire(days=GRACE / 86400)
         lake.gc(GRACE)
 
 

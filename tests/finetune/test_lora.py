@@ -118,7 +118,7 @@ def test_killed_run_goes_on_at_its_commit_and_reaches_an_unbroken_runs_weights(
         -signal.SIGKILL
     )
     write(lake, {"later.md": "main moves on"})
-    lake.expire(0)
+    lake.expire(days=0)
     lake.gc(0)
 
     steps, ada = [], server.connect("ada", "writer")

@@ -104,7 +104,7 @@ def test_no_other_record_and_no_unpin_takes_a_models_lineage_away(lake, server, 
     other = eve.record("run", "main")
     eve.add(other.id, models=(Model("tuned", "1"), Model("tuned", "99")))
     lake._connection.catalog.unpin(model.record.id)
-    lake.expire(0)
+    lake.expire(days=0)
     assert [lake.lineage.of(name) for name in ("tuned", "tuned/1")] == [model.record] * 2
     assert lake.lineage.of("models:/tuned").id == other.id
 
@@ -121,7 +121,7 @@ def test_download_never_mixes_with_other_files(lake, store, tmp_path):
 
 def test_gc_fsck_and_backup_cover_models(lake, store, weights, tmp_path):
     *_, last = (store(lake, text) for text in ("one", "one", "two"))
-    lake.expire(0)
+    lake.expire(days=0)
     lake.gc(0)
     lake.backup(tmp_path / "backup")
     lake.delete_model("tuned/1")

@@ -35,7 +35,7 @@ def test_record_answers_both_ways_and_keeps_its_commit_until_forgotten(any_lake)
     fill(any_lake, 3)
     second = trained(any_lake, version="10")
     fill(any_lake, 4)
-    any_lake.expire(0)
+    any_lake.expire(days=0)
     any_lake.gc(0)
 
     lineage = any_lake.lineage
@@ -46,7 +46,7 @@ def test_record_answers_both_ways_and_keeps_its_commit_until_forgotten(any_lake)
     assert rows["fare"].to_pylist() == [1, 2]
 
     lineage.forget(first.id)
-    assert any_lake.expire(0) == 1
+    assert any_lake.expire(days=0).commits == 1
     with pytest.raises(corrie.NotFoundError, match="No tracked run made 'fares/9'"):
         lineage.of("fares/9")
 

@@ -95,7 +95,7 @@ def test_models_name_alone_gives_back_its_rows_and_the_same_model(lake, env, emb
         moved_on = branch.commit
         branch.delete()
     main.import_table("taxis", pa.table({"other": [1]}), mode="replace")
-    assert lake.expire(0) > 0
+    assert lake.expire(days=0).commits > 0
     assert lake.gc(0).objects > 0
     with pytest.raises(corrie.NotFoundError, match="expired"):
         lake.ref(moved_on).tables()

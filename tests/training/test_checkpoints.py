@@ -91,11 +91,11 @@ def test_a_checkpoint_keeps_its_data_from_expiry_until_it_is_pruned(lake, tmp_pa
     with main.dataset("pets").loader(2) as loader, checkpoints:
         checkpoints.save(1, loader=loader)
     main.drop_dataset("pets")
-    lake.expire(0)
+    lake.expire(days=0)
     assert lake.ref(loader.commit).datasets() == ["pets"]
     with checkpoints:
         checkpoints.save(2, note="no loader")
-    assert lake.expire(0) == 1
+    assert lake.expire(days=0).commits == 1
 
 
 def test_deleting_a_run_frees_its_objects_and_its_data(server, tmp_path, samples):
@@ -111,7 +111,7 @@ def test_deleting_a_run_frees_its_objects_and_its_data(server, tmp_path, samples
         server.connect("bob", "writer").checkpoints("run").delete()
     checkpoints.delete()
     assert (checkpoints.steps(), stored(lake)) == ([], [])
-    lake.expire(0)
+    lake.expire(days=0)
     with pytest.raises(corrie.NotFoundError):
         lake.ref(loader.commit).datasets()
 

@@ -126,7 +126,7 @@ def test_a_state_resumes_at_its_commit_after_a_repack_and_gc(lake, tmp_path, sam
     next(iter(loader))
     samples(tmp_path, 90)
     main.pack("pets", tmp_path, rewrite=True)
-    lake.expire(0)
+    lake.expire(days=0)
     lake.gc(grace=0)
 
     resumed = main.dataset("pets").split(a=0.8, b=0.2)["a"].loader(8, cache=False)
@@ -135,7 +135,7 @@ def test_a_state_resumes_at_its_commit_after_a_repack_and_gc(lake, tmp_path, sam
 
     loader.close()
     resumed.close()
-    lake.expire(0)
+    lake.expire(days=0)
     with pytest.raises(corrie.NotFoundError, match="cannot be resumed"):
         main.dataset("pets").loader(8).load_state_dict(loader.state_dict())
 

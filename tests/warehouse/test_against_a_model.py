@@ -253,7 +253,7 @@ class Run:
 
     def collect(self, name, branch):
         self.tags[branch.tag(f"v{next(self.ids)}").name] = self.models[name]
-        self.lake.expire(0)
+        self.lake.expire(days=0)
         self.lake.gc(grace=0)
         self.check_everything()
 

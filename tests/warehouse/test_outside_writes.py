@@ -66,7 +66,7 @@ def test_a_delete_file_is_merged_counted_loaded_and_compacted_away(lake, main):
     assert rows_of(main, "id") == [(1,), (4,)]
     assert table.info().rows == 2
     assert sorted(n for batch in table.loader(8, columns=["id"]) for n in batch["id"]) == [1, 4]
-    lake.expire(0)
+    lake.expire(days=0)
     lake.gc(grace=0)
     table.compact()
     assert not find(main._checkout, "trips").delete_files()

@@ -247,7 +247,7 @@ def test_metadata_stays_small_however_many_appends_there_were(lake, main):
 def test_gc_frees_rewritten_files_once_their_history_has_expired(lake, main):
     [old] = files_of(main)
     main.table("trips").delete("id = 1")
-    lake.expire(0)
+    lake.expire(days=0)
     lake.gc(grace=0)
     root = lake._connection.storage.root
     assert root.key(old) not in {found.key for found in root.list("tables/")}

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -38,6 +38,7 @@ class Database:
             )
         else:
             raise InvalidInputError("CORRIE_CATALOG_URL must start with sqlite: or postgresql:.")
+        self.before_writing: Callable[[sa.Connection], object] = lambda _: None
         _open.add(self)
 
     @contextmanager
@@ -62,6 +63,7 @@ class Database:
                 sql.exec_driver_sql("BEGIN IMMEDIATE")
             elif serial:
                 sql.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
+            self.before_writing(sql)
             yield sql
 
     def close(self) -> None:

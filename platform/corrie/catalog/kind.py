@@ -8,6 +8,7 @@ from typing import Any
 
 from corrie.catalog.model import Change, Entry
 from corrie.errors import ConflictError
+from corrie.storage.layout import write_of
 from corrie.storage.store import Store
 
 
@@ -72,13 +73,12 @@ class Kind(ABC):
     def collect(
         self, kept: Sequence[Entry], store: Store, older_than: datetime, *, dry_run: bool
     ) -> Reclaimed:
-        """Delete this kind's old objects that no kept version needs."""
+        """Delete the objects that no kept version needs, of writes that have gone quiet."""
         needed = {stored.key for entry in kept for stored in self.objects(entry)}
-        garbage = [
-            found
-            for found in store.list(self.folder)
-            if found.key not in needed and found.modified < older_than
-        ]
+        unused = [found for found in store.list(self.folder) if found.key not in needed]
+        # A write that outlasts the grace period keeps its first objects while it adds more.
+        active = {write_of(found.key) for found in unused if found.modified >= older_than}
+        garbage = [found for found in unused if write_of(found.key) not in active]
         if not dry_run:
             store.delete(found.key for found in garbage)
         return Reclaimed(len(garbage), sum(found.size for found in garbage))

@@ -28,6 +28,7 @@ def prepare(database: Database, root: Store) -> None:
     if not exists:
         _create(database, root)
     migrate(database)
+    database.before_writing = _format  # a newer release may migrate it while this one runs
     if (own := bucket_of(database)) != root.bucket:
         raise InvalidInputError(
             f"This catalog belongs with the bucket {own}, not {root.bucket}. "

@@ -100,7 +100,7 @@ def close_writes(database: Database, entry: Entry, keys: Iterable[str]) -> None:
 
     The entry's own prefix is left to its commit, since a writer that loses a race goes on there.
     """
-    prefixes = {"/".join(key.split("/")[:3]) + "/" for key in keys}
+    prefixes = set(map(layout.write_of, keys))
     if others := [prefix for prefix in prefixes if prefix not in entry.location]:
         with database.write() as sql:
             held = sa.select(open_writes.c.prefix).where(open_writes.c.id == entry.id)

@@ -37,10 +37,14 @@ class Turns:
                     "This one was out of date, and changed nothing."
                 )
 
-    def claim_readers(self, turn: int) -> bool:
-        """False if a later sync has set the readers. Those are the same on every branch."""
+    def claim_readers(self, turn: int) -> None:
+        """Keep earlier syncs from setting readers. Those are the same on every branch."""
         with self.database.write() as sql:
-            return self._advance(sql, self._taken(sql, turn), "readers")
+            self._advance(sql, self._taken(sql, turn), "readers")
+
+    def may_set_readers(self, sql: sa.Connection, turn: int) -> bool:
+        """Ask in the transaction that sets them."""
+        return turn >= self._latest(sql, "readers")
 
     def _taken(self, sql: sa.Connection, turn: int) -> int:
         """A client sends its turn back, and a made-up one must not shut out all later syncs."""

@@ -193,13 +193,13 @@ class CorpusWriter:
 
         def change(entry: Entry | None) -> Entry | None:
             nonlocal plan
-            sets_readers = policy.may(self._connection.principal, "change readers")
             if turn is not None:
                 self._turns.claim_documents(turn, self._checkout.ref)
-                sets_readers = sets_readers and self._turns.claim_readers(turn)
+                if policy.may(self._connection.principal, "change readers"):
+                    self._turns.claim_readers(turn)
             head = self._load(entry)
             plan = self._plan(head)
-            version = self._publish(head, plan, sets_readers)
+            version = self._publish(head, plan, turn)
             if version and self._staging:
                 self._staging.require_files()
             return Entry(KIND, self._name, self._id, version.id) if version else entry
@@ -228,11 +228,14 @@ class CorpusWriter:
         new = [edits.digest(self._id, p) for p in puts if p.path not in editor.manifest.paths]
         return editor.plan(puts, self._removals, ledger.aliases(self._connection.database, new))
 
-    def _publish(self, head: Version | None, plan: Plan, sets_readers: bool) -> Version | None:
+    def _publish(self, head: Version | None, plan: Plan, turn: int | None) -> Version | None:
         # Rights come first: no document is ever committed without its readers.
         if plan.changes_rights:
             with ledger.amending(self._connection, self._id) as amendment:
                 self._require_no_erasure(amendment.corpus.erasures)
+                sets_readers = policy.may(self._connection.principal, "change readers") and (
+                    turn is None or self._turns.may_set_readers(amendment.sql, turn)
+                )
                 amendment.mirror(plan.readers, replace=sets_readers)
                 amendment.approve(plan.approved)
                 amendment.approve(plan.approved_by_rule, by_rule=True)

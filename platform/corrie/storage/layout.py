@@ -44,3 +44,8 @@ def prefix(kind: str, id: str) -> str:
 def fresh_prefix(kind: str, id: str) -> str:
     """A prefix for one write, which no other write has used."""
     return f"{prefix(kind, id)}{uuid.uuid4().hex}/"
+
+
+def write_of(key: str) -> str:
+    """The fresh prefix under which an object of a table or a dataset was written."""
+    return "/".join(key.split("/")[:3]) + "/"

@@ -14,11 +14,9 @@ _AGE = click.FloatRange(min=0)
 @json_option
 def expire(days: float, dry_run: bool, as_json: bool) -> None:
     """Give up old history. Heads, tags, merge bases and pins stay."""
-    count = open_lake().expire(days * 86400, dry_run=dry_run)
-    text = (
-        f"{'Would expire' if dry_run else 'Expired'} {count:,} commit(s). `corrie gc` frees space."
-    )
-    show(as_json, {"commits": count, "dry_run": dry_run}, text)
+    expired = open_lake().expire(days=days, dry_run=dry_run)
+    verb = "Would expire" if dry_run else "Expired"
+    show(as_json, expired, f"{verb} {expired.commits:,} commit(s). `corrie gc` frees space.")
 
 
 @click.command()
