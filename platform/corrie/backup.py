@@ -7,6 +7,7 @@ interrupted one leaves the one before it whole.
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,7 @@ from corrie.storage import layout
 from corrie.storage.store import ObjectInfo, Store, is_readable
 
 _CATALOG = "catalog.db"
+_RUN = re.compile(rf"{layout.FOLDERS['run']}[^/]+/")
 _listing = sa.Table(
     "backup_objects",
     sa.MetaData(),
@@ -69,8 +72,8 @@ def back_up(connection: Connection, folder: Path) -> Backup:
                 _copy_rows(source, sql)
             folders = *layout.FOLDERS.values(), layout.UPLOADS
             found = [o for top in folders for o in root.list(top) if is_readable(o.key)]
-            saved = _each("Backing up", found, lambda o: _save(root, o, earlier, files, scratch))
-            rows = [row for row in saved if row]
+            save = partial(_save, root, earlier, files, scratch)
+            rows = _with_whole_runs(root, save, found)
             _require_whole(connection, folder)
             with live.read() as source, copy.write() as sql:
                 _require_nothing_deleted(sql, source)
@@ -144,8 +147,24 @@ def _copy_rows(source: sa.Connection, target: sa.Connection) -> None:
             target.execute(sa.select(sa.func.setval(sequence, sa.func.max(id))))
 
 
+def _with_whole_runs(
+    root: Store, save: Callable[[ObjectInfo], dict[str, Any] | None], found: list[ObjectInfo]
+) -> list[dict[str, Any]]:
+    """Save `found`. A training run that replaces its checkpoints meanwhile is copied again."""
+    rows: list[dict[str, Any]] = []
+    for _ in range(5):
+        saved = _each("Backing up", found, save)
+        gone = (o.key for o, row in zip(found, saved, strict=True) if not row)
+        runs = tuple({run[0] for key in gone if (run := _RUN.match(key))})
+        rows += (row for row in saved if row and not row["key"].startswith(runs))
+        found = [o for run in runs for o in root.list(run) if is_readable(o.key)]
+        if not found:
+            return rows
+    raise ConflictError(f"{runs[0]} changes faster than it can be copied. Back up after that run.")
+
+
 def _save(
-    root: Store, found: ObjectInfo, earlier: dict[Any, str], files: Path, scratch: str
+    root: Store, earlier: dict[Any, str], files: Path, scratch: str, found: ObjectInfo
 ) -> dict[str, Any] | None:
     digest = earlier.get((found.key, found.size, found.etag))
     if not (digest and (files / digest).is_file() and _digest(files / digest) == digest):

@@ -47,6 +47,17 @@ class Diff:
         return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>" if self else "No changes."
 
 
+@dataclass(frozen=True, order=True)
+class EntryName:
+    """A table, corpus, dataset or namespace."""
+
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
 @dataclass(frozen=True)
 class Merged:
     """The branch's head after a merge or a revert, and the entries that changed.
@@ -55,5 +66,5 @@ class Merged:
     """
 
     commit: str
-    entries: tuple[str, ...]
+    entries: tuple[EntryName, ...]
     dry_run: bool = False

@@ -11,7 +11,7 @@ from typing import TypeVar
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from corrie.access import policy
-from corrie.catalog.model import Change, Entry, Key, State
+from corrie.catalog.model import Change, Entry, Key, State, require_unprotected
 from corrie.connection import Connection
 from corrie.errors import (
     InvalidInputError,
@@ -98,7 +98,7 @@ class Checkout:
             raise InvalidInputError(
                 f"{self.ref} is not a branch, so it cannot change. Create a branch from it."
             )
-        ref.require_unprotected()
+        require_unprotected(ref)
 
     def update(
         self, kind: str, name: str, change: Callable[[Entry | None], Entry | None], message: str

@@ -95,15 +95,6 @@ class CorruptDataError(CorrieError):
 class FormatVersionError(CorrieError):
     """A newer release of Corrie wrote this data."""
 
-    @classmethod
-    def check(cls, what: str, found: int, known: int) -> None:
-        """Refuse a stored layout whose version is past the one this code reads."""
-        if found > known:
-            raise cls(
-                f"{what} has format version {found}, but this release reads up to {known}. "
-                "Upgrade Corrie."
-            )
-
 
 class MissingExtraError(CorrieError):
     """An optional dependency is not installed."""
@@ -115,6 +106,15 @@ def named(name: str | None) -> type[CorrieError]:
     """The class of an error that arrived by name, from a server or a job."""
     found = globals().get(name or "")
     return found if isinstance(found, type) and issubclass(found, CorrieError) else CorrieError
+
+
+def check_format(what: str, found: int, known: int) -> None:
+    """Refuse a stored layout whose version is past the one this code reads."""
+    if found > known:
+        raise FormatVersionError(
+            f"{what} has format version {found}, but this release reads up to {known}. "
+            "Upgrade Corrie."
+        )
 
 
 def require(module: str, extra: str) -> ModuleType:

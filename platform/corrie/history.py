@@ -8,7 +8,7 @@ from corrie.catalog import graph, merge, rights
 from corrie.catalog.kind import Details, DiffOptions, EntryConflictError
 from corrie.catalog.merge import BothChanged, Plan, Side
 from corrie.catalog.model import MAIN, SHORT_ID, Change, Entry, State
-from corrie.changes import Diff, EntryDiff, Merged
+from corrie.changes import Diff, EntryDiff, EntryName, Merged
 from corrie.checkout import Checkout, retry_races
 from corrie.connection import DirectConnection
 from corrie.errors import (
@@ -165,5 +165,5 @@ class DirectHistory:
         return kind.merge(both.base, both.source, both.target, dry_run=dry_run)
 
 
-def _names(changes: list[Change]) -> tuple[str, ...]:
-    return tuple(sorted(" ".join(change.key) for change in changes))
+def _names(changes: list[Change]) -> tuple[EntryName, ...]:
+    return tuple(sorted(EntryName(*change.key) for change in changes))

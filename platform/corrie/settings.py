@@ -10,7 +10,7 @@ from typing import Any
 
 import platformdirs
 
-from corrie.errors import FormatVersionError, InvalidInputError
+from corrie.errors import InvalidInputError, check_format
 
 SAVED_FORMAT = 1
 
@@ -89,7 +89,7 @@ class Settings:
             return {}
         except (OSError, ValueError) as error:
             raise InvalidInputError(f"Cannot read {self.saved_file}: {error}") from error
-        FormatVersionError.check(str(self.saved_file), saved["format"], SAVED_FORMAT)
+        check_format(str(self.saved_file), saved["format"], SAVED_FORMAT)
         return saved
 
 

@@ -125,7 +125,7 @@ def test_merge_goes_both_ways_and_more_than_once(any_lake):
     put(any_lake, "side", "a")
     put(any_lake, "main", "b")
     assert [(e.name, e.change) for e in side.diff().entries] == [("a", "added")]
-    assert side.merge(dry_run=True).entries == ("namespace a",)
+    assert [*map(str, side.merge(dry_run=True).entries)] == ["namespace a"]
     assert held(any_lake, "main") == {"b": 0}
 
     side.merge()

@@ -10,6 +10,7 @@ from corrie.catalog import setup
 from corrie.connection import Connection
 from corrie.kinds import kind_of
 from corrie.settings import Settings
+from corrie.storage.store import Store
 
 
 def rows(*values):
@@ -162,3 +163,17 @@ def test_backup_is_not_replaced_by_another_lake_or_by_a_damaged_one(lake, new_la
         new.restore(tmp_path / "backup")
         assert new.ref().sql("from t") == rows(1)
         new.backup(tmp_path / "backup")
+
+
+def test_backup_has_the_checkpoint_that_replaced_one_while_it_ran(lake, tmp_path, monkeypatch):
+    root, download = lake._connection.storage.root, Store.download
+    root.put("runs/a/old/state", b"old")
+
+    def replace_first(store, key, file):
+        root.put("runs/a/new/state", b"new")
+        root.delete(["runs/a/old/state"])
+        download(store, key, file)
+
+    monkeypatch.setattr(Store, "download", replace_first)
+    lake.backup(tmp_path / "backup")
+    assert [file.read_bytes() for file in (tmp_path / "backup/objects").iterdir()] == [b"new"]

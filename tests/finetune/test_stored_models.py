@@ -54,7 +54,7 @@ def test_model_is_for_those_of_its_audience_who_may_still_read_all_it_learnt(
         with pytest.raises(corrie.AccessDeniedError, match="every document that it learnt"):
             weights(caller)
     assert weights(server.connect("di", groups=potter)) == "secret"
-    corpus(lake).remove("leave.md", erase=True)
+    assert "flagged: tuned/1" in str(corpus(lake).remove("leave.md", erase=True).beyond_reach)
     with pytest.raises(corrie.AccessDeniedError):
         weights(server.connect("di", groups=potter))
     assert weights(lake) == "secret"

@@ -85,7 +85,8 @@ def python_page():
 
     yield "# Python\n"
     yield "The public names: those that `corrie` and `corrie_pipelines` export, then the classes"
-    yield "of their results. Any other module path is private. In a notebook, `?` shows more."
+    yield "of their results, whose fields and methods are public too. Any other module path is"
+    yield "private. In a notebook, `?` shows more."
     for name, thing in python_names():
         is_called = not inspect.isclass(thing) or is_made_by_users(name, thing)
         yield f"\n## {name}\n"

@@ -13,19 +13,16 @@ import click
 import corrie
 import corrie_pipelines
 from corrie.settings import Settings
+from corrie.warehouse.files import ReadOptions
 from corrie_services.api.app import create_app
 from corrie_services.cli import main
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 
 
-# Corrie's own modules call these on public classes. They are no part of the promise.
-INTERNAL = {
-    *("Answer.declined", "Cache.tiers", "Citation.of", "FormatVersionError.check", "Images.decode"),
-    *("Images.fields_in", "Images.shape", "Principal.identities", "Principal.is_admin"),
-    *("Recipe.fingerprint", "RefInfo.require_unprotected"),
-}
 RESULTS = ("Diff", "Result", "Record", "Run")
+# Functions whose `**options` are another's keywords.
+PASSED_ON = {"import_table": ReadOptions, "watch": corrie_pipelines.sync}
 
 
 def commands(group=main, path="corrie"):
@@ -81,7 +78,6 @@ def members(cls):
             name[0] != "_"
             and inspect.isfunction(function)
             and function.__module__.startswith("corrie")
-            and function.__qualname__ not in INTERNAL
         ):
             yield (
                 name,
@@ -143,6 +139,9 @@ def parameters(function):
             found += (
                 p.replace(name=n, kind=p.KEYWORD_ONLY, default=...) for n in options.__annotations__
             )
+        elif hint and function.__name__ in PASSED_ON:
+            named = parameters(PASSED_ON[function.__name__])
+            found += (p.replace(default=...) for p in named if p.kind == p.KEYWORD_ONLY)
         elif p.name not in ("self", "cls"):
             found.append(p)
     return found

@@ -170,7 +170,8 @@ def test_a_dry_run_stores_nothing(shared_lake, sides):
     append(5)(sides[1])
     root = shared_lake._connection.storage.root
     before = len([*root.list("tables/")])
-    assert sides[0].merge(into=sides[1], dry_run=True).entries == ("table trips",)
+    [merged] = sides[0].merge(into=sides[1], dry_run=True).entries
+    assert (merged.kind, merged.name) == ("table", "trips")
     assert len([*root.list("tables/")]) == before
 
 

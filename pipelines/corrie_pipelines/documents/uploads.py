@@ -17,7 +17,7 @@ from corrie.connection import Connection, DirectConnection
 from corrie.corpus.documents import content_hash
 from corrie.corpus.turns import Turns
 from corrie.corpus.writer import CorpusWriter
-from corrie.errors import FormatVersionError, InvalidInputError, NotFoundError
+from corrie.errors import InvalidInputError, NotFoundError, check_format
 from corrie.storage.layout import UPLOADS, check_id, new_id
 from corrie_pipelines.documents import rebuilding
 from corrie_pipelines.documents.extraction import Limits
@@ -157,7 +157,7 @@ def encode(value: object) -> dict[str, Any]:
 
 
 def _sync(connection: Connection, payload: dict[str, Any]) -> tuple[Sync, SyncResult]:
-    FormatVersionError.check("This job", payload["format"], _FORMAT)
+    check_format("This job", payload["format"], _FORMAT)
     order = TypeAdapter(Order).validate_python(payload)
     checkout, source = Checkout(connection, order.ref), _Uploaded(connection, order)
     try:
@@ -179,7 +179,7 @@ def _run_upload(connection: Connection, payload: dict[str, Any]) -> dict[str, An
 
 
 def _run_rebuild(connection: Connection, payload: dict[str, Any]) -> dict[str, Any]:
-    FormatVersionError.check("This job", payload["format"], _FORMAT)
+    check_format("This job", payload["format"], _FORMAT)
     order = TypeAdapter(RebuildOrder).validate_python(payload)
     checkout = Checkout(connection, order.ref)
     return encode(

@@ -14,7 +14,7 @@ import dagster
 
 from corrie import Lake, connect
 from corrie.access import policy
-from corrie.errors import CorrieError, FormatVersionError, InvalidInputError
+from corrie.errors import CorrieError, InvalidInputError, check_format
 from corrie.progress import notice
 from corrie.settings import Settings
 from corrie_pipelines.flows import fingerprints, needs
@@ -220,7 +220,7 @@ def _memos(instance: dagster.DagsterInstance, flow: Plan) -> dict[str, Memo]:
     if not (event and event.asset_materialization):
         return {}
     stored = json.loads(str(event.asset_materialization.metadata["memos"].value))
-    FormatVersionError.check(f"The last run of flow {flow.name}", stored["format"], _MEMO_FORMAT)
+    check_format(f"The last run of flow {flow.name}", stored["format"], _MEMO_FORMAT)
     return stored["steps"]
 
 

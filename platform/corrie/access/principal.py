@@ -21,6 +21,7 @@ class Principal:
 
     @property
     def is_admin(self) -> bool:
+        """Whether the role is admin."""
         return self.role == "admin"
 
     @property

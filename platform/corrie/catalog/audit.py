@@ -14,6 +14,8 @@ from corrie.catalog.schema.access import audit
 
 @dataclass(frozen=True)
 class AuditEvent:
+    """Who did what, and when. `detail` names documents by id."""
+
     id: int
     time: datetime
     subject: str

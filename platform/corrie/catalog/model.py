@@ -76,11 +76,12 @@ class RefInfo:
     protected: bool = False
     checks: tuple[str, ...] = ()
 
-    def require_unprotected(self) -> None:
-        if self.protected:
-            raise AccessDeniedError(
-                f"{self.name} is protected and changes only by merge. Work on a branch of it."
-            )
+
+def require_unprotected(branch: RefInfo) -> None:
+    if branch.protected:
+        raise AccessDeniedError(
+            f"{branch.name} is protected and changes only by merge. Work on a branch of it."
+        )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from corrie.catalog import graph, schema
 from corrie.catalog.database import Database
 from corrie.catalog.model import MAIN
 from corrie.catalog.schema.history import lake, refs
-from corrie.errors import ConflictError, FormatVersionError, InvalidInputError
+from corrie.errors import ConflictError, InvalidInputError, check_format
 from corrie.storage import layout
 from corrie.storage.store import Store
 
@@ -54,7 +54,7 @@ def bucket_of(database: Database) -> str:
 
 def _format(sql: sa.Connection) -> int:
     found = sql.execute(sa.select(lake.c.format)).scalar_one()
-    FormatVersionError.check("The catalog", found, current_format())
+    check_format("The catalog", found, current_format())
     return found
 
 

@@ -22,6 +22,7 @@ from corrie.catalog.model import (
     State,
     check_name,
     check_ref_name,
+    require_unprotected,
 )
 from corrie.catalog.schema.access import open_writes
 from corrie.catalog.schema.engines import engine_writes
@@ -124,7 +125,7 @@ class SqlCatalog:
             if earlier := graph.find(sql, id):
                 return earlier.public()
             ref = _ref(sql, branch, "branch")
-            ref.require_unprotected()
+            require_unprotected(ref)
             for entry in filter(None, (change.after for change in changes)):
                 rights.claim(sql, self._principal, entry.kind, entry.id, entry.name)
                 _close_prefixes(sql, entry)

@@ -14,6 +14,8 @@ import sqlalchemy as sa
 from corrie.access import policy
 from corrie.catalog import retention
 from corrie.catalog.schema.documents import corpora, corpus_versions
+from corrie.catalog.schema.lineage import lineage_documents
+from corrie.catalog.schema.models import stored_models
 from corrie.checkout import Checkout
 from corrie.connection import Connection
 from corrie.corpus import building, edits, ledger, mentions, versions, view
@@ -87,6 +89,8 @@ def erase(checkout: Checkout, name: str, glob: str) -> Removal:
         if revision.hash in hashes
     }
     notes = [f"other documents with the same content: {edits.some(twins)}"] if twins else []
+    if models := _models_of(connection, ids):
+        notes.append(f"models that learnt it, which are now flagged: {edits.some(models)}")
     if not connection.database.is_sqlite:
         notes.append("PostgreSQL's dead rows and log, until it vacuums and recycles them")
     paths = tuple(sorted({record.path for record in doomed}))
@@ -155,6 +159,15 @@ def _remap(
                 amendment.sql.execute(row.values(continued=True, **copies[key].columns()))
             amendment.forget(ids)
         return listed, [copies[key] for key in plan]
+
+
+def _models_of(connection: Connection, ids: Set[str]) -> set[str]:
+    used = lineage_documents.c
+    erased = sa.select(stored_models.c.name, stored_models.c.version, used.document).where(
+        used.record == stored_models.c.record, used.hash == ""
+    )
+    with connection.database.read() as sql:
+        return {f"{name}/{version}" for name, version, id in sql.execute(erased) if id in ids}
 
 
 def _text(store: Store, hash: str) -> str:

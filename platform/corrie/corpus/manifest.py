@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corrie.corpus.documents import Metadata
-from corrie.errors import FormatVersionError, InvalidInputError
+from corrie.errors import InvalidInputError, check_format
 
 FORMAT_VERSION = 1
 LONGEST_GLOB = 4096
@@ -133,7 +133,7 @@ class Manifest:
         file = pq.ParquetFile(pa.BufferReader(data))
         notes = file.metadata.metadata
         found = int(notes[b"corrie.format"])
-        FormatVersionError.check("The corpus's list of documents", found, FORMAT_VERSION)
+        check_format("The corpus's list of documents", found, FORMAT_VERSION)
         rows = (row for batch in file.iter_batches(4096) for row in batch.to_pylist())
         index_files = json.loads(notes.get(b"corrie.index_files", "{}"))
         return cls({row["id"]: _record(row) for row in rows}, index_files)

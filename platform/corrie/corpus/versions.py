@@ -18,7 +18,12 @@ from corrie.corpus.documents import content_hash
 from corrie.corpus.manifest import Manifest
 from corrie.corpus.recipe import Recipe
 from corrie.corpus.table import Chunks, Snapshot, Tables, Wear
-from corrie.errors import CorruptDataError, FormatVersionError, NotFoundError, StaleError
+from corrie.errors import (
+    CorruptDataError,
+    NotFoundError,
+    StaleError,
+    check_format,
+)
 from corrie.storage import layout
 from corrie.storage.credentials import Credentials
 from corrie.storage.store import Store
@@ -139,9 +144,9 @@ def load(connection: Connection, entry: Entry) -> Version:
 
 
 def from_row(connection: Connection, row: Any) -> Version:
-    FormatVersionError.check("This corpus", row.format, FORMAT_VERSION)
-    FormatVersionError.check("This corpus's analyser", row.recipe["analyser"], Recipe.analyser)
-    FormatVersionError.check("This corpus's chunker", row.recipe["chunker"], Recipe.chunker)
+    check_format("This corpus", row.format, FORMAT_VERSION)
+    check_format("This corpus's analyser", row.recipe["analyser"], Recipe.analyser)
+    check_format("This corpus's chunker", row.recipe["chunker"], Recipe.chunker)
     lance = row.lance and Snapshot(**row.lance | {"wear": Wear(**row.lance["wear"])})
     store = store_of(connection, row.corpus)
     return Version(row.id, store, Recipe(**row.recipe), row.manifest, lance)

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -246,7 +246,7 @@ def is_readable(key: str) -> bool:
 def _size(content: bytes | Path | IO[bytes]) -> int:
     if isinstance(content, Path):
         return content.stat().st_size
-    if not hasattr(content, "seek"):
+    if isinstance(content, Sized):
         return len(content)
     start, end = content.tell(), content.seek(0, os.SEEK_END)
     content.seek(start)

@@ -24,9 +24,9 @@ from corrie.connection import Connection
 from corrie.errors import (
     CorrieError,
     CorruptDataError,
-    FormatVersionError,
     InvalidInputError,
     NotFoundError,
+    check_format,
 )
 from corrie.progress import notice
 from corrie.storage.store import ObjectInfo
@@ -193,7 +193,7 @@ class Checkpoints:
 
     def _manifest(self, saved: _Saved) -> dict[str, Any]:
         manifest = json.loads(self._store.get(saved.key))
-        FormatVersionError.check(f"The checkpoint {saved.key}", manifest["format"], FORMAT)
+        check_format(f"The checkpoint {saved.key}", manifest["format"], FORMAT)
         return manifest
 
     def _part(self, saved: _Saved, name: str, checksum: str) -> bytes:

@@ -11,7 +11,12 @@ from typing import Any, NoReturn, Self, Unpack
 
 from corrie.catalog.model import SHORT_ID
 from corrie.connection import Connection
-from corrie.errors import FormatVersionError, InvalidInputError, NotFoundError, UnavailableError
+from corrie.errors import (
+    InvalidInputError,
+    NotFoundError,
+    UnavailableError,
+    check_format,
+)
 from corrie.training.cache import await_filling
 from corrie.training.epoch import Supply, run_epoch
 from corrie.training.feed import Batch, Feed
@@ -137,7 +142,7 @@ class Loader:
         The number of ranks may differ. Within an epoch the global batch size may not.
         """
         try:
-            FormatVersionError.check("This loader state", state["format"], ORDER_VERSION)
+            check_format("This loader state", state["format"], ORDER_VERSION)
             seed, epoch, step, steps = (
                 whole_number(name, state[name], 0) for name in ("seed", "epoch", "step", "steps")
             )

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from xxhash import xxh3_64_hexdigest
 
 from corrie.catalog.model import Entry
-from corrie.errors import CorruptDataError, FormatVersionError, NotFoundError
+from corrie.errors import CorruptDataError, NotFoundError, check_format
 from corrie.storage.store import Store
 
 KIND = "dataset"
@@ -60,7 +60,7 @@ def read_manifest(store: Store, entry: Entry) -> Manifest:
     what = f"The manifest of dataset {entry.name}"
     try:
         stored = json.loads(_get(store, store.key(entry.location), what))
-        FormatVersionError.check(what, stored["format"], FORMAT)
+        check_format(what, stored["format"], FORMAT)
         return Manifest(
             samples=int(stored["samples"]),
             bytes=int(stored["bytes"]),

@@ -12,7 +12,7 @@ from typing import Literal, Self
 
 from pydantic import TypeAdapter
 
-from corrie.errors import CorruptDataError, FormatVersionError, InvalidInputError
+from corrie.errors import CorruptDataError, InvalidInputError, check_format
 
 PROPERTY = "corrie.lineage"
 FORMAT_VERSION = 1
@@ -61,7 +61,7 @@ class Lineage:
             return cls()
         try:
             stored = json.loads(properties[PROPERTY])
-            FormatVersionError.check(f"Table {table}", stored["format"], FORMAT_VERSION)
+            check_format(f"Table {table}", stored["format"], FORMAT_VERSION)
             return _ADAPTER.validate_python(stored)
         except (ValueError, TypeError, KeyError) as error:
             raise CorruptDataError(

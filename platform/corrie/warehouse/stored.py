@@ -24,7 +24,7 @@ from pyiceberg.table.snapshots import Snapshot
 from corrie.catalog.model import Entry
 from corrie.checkout import Checkout
 from corrie.connection import Connection
-from corrie.errors import CorrieError, CorruptDataError, FormatVersionError
+from corrie.errors import CorrieError, CorruptDataError, check_format
 from corrie.storage.store import Store
 from corrie.warehouse import schemas
 from corrie.warehouse.fileio import TableIO
@@ -143,7 +143,7 @@ def _metadata(stored: _Object) -> TableMetadataV2:
         return stored.parsed(lambda: TableMetadataV2.model_validate_json(content))
     except CorruptDataError:
         version = stored.parsed(lambda: int(json.loads(content)["format-version"]))
-        FormatVersionError.check(stored.location, version, FORMAT_VERSION)
+        check_format(stored.location, version, FORMAT_VERSION)
         raise
 
 

@@ -13,7 +13,7 @@ ref_option = click.option(
     default="main",
     metavar="REF",
     show_default=True,
-    help="A branch, a tag, a commit, or REF@TIME.",
+    help="A branch or, to read, also a tag, a commit or REF@TIME.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 dry_run_option = click.option(

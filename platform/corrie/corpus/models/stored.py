@@ -16,7 +16,12 @@ from corrie.catalog.schema.lineage import lineage_records
 from corrie.catalog.schema.models import stored_models
 from corrie.connection import Connection
 from corrie.corpus.models import folders
-from corrie.errors import CorruptDataError, FormatVersionError, InvalidInputError, NotFoundError
+from corrie.errors import (
+    CorruptDataError,
+    InvalidInputError,
+    NotFoundError,
+    check_format,
+)
 from corrie.storage import layout
 from corrie.storage.store import ObjectInfo, Store
 
@@ -34,7 +39,7 @@ def find(sql: sa.Connection, model: str) -> sa.Row[Any]:
         named = stored_models.select().where(stored_models.c.name == name)
         for row in sql.execute(named.order_by(stored_models.c.version.desc())).all():
             if int(version or row.version) == row.version and hash in (None, row.hash):
-                FormatVersionError.check(f"The model {model}", row.format, FORMAT_VERSION)
+                check_format(f"The model {model}", row.format, FORMAT_VERSION)
                 return row
     raise NotFoundError(f"The lake has no model {model!r}. See `corrie model list`.")
 

@@ -170,7 +170,8 @@ def revert(commit: str, ref: str, keep: Any, as_json: bool) -> None:
 
 
 def _report(result: "Merged", verb: str, branch: str, as_json: bool) -> None:
-    text = f"{verb} {', '.join(result.entries)}." if result.entries else "Nothing to change."
+    names = ", ".join(map(str, result.entries))
+    text = f"{verb} {names}." if names else "Nothing to change."
     show(as_json, result, f"{text} {branch} is at {short(result.commit)}.")
 
 

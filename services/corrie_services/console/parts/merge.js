@@ -27,6 +27,6 @@ export async function openMerge(source, into) {
   openForm({ title: `Merge ${source} into ${into}`, verb: "Merge", submit },
     conflicts
       ? [h("p", "Both sides changed these. The side that you keep replaces the other’s changes."), conflicts.map(conflict)]
-      : [h("p", "No conflicts. One commit brings in:"), h("ul", entries.map((entry) => h("li", entry)))],
+      : [h("p", "No conflicts. One commit brings in:"), h("ul", entries.map(({ kind, name }) => h("li", `${kind} ${name}`)))],
   );
 }
