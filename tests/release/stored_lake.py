@@ -20,6 +20,9 @@ import pyarrow as pa
 
 import corrie
 import corrie_pipelines
+from corrie.lineage import models
+from corrie.lineage.recorder import recorder
+from corrie.lineage.records import UsedDocument
 from corrie_services.local import minio
 
 LAKES = Path(__file__).with_name("lakes")
@@ -56,6 +59,14 @@ def sync(branch, **options):
     )
 
 
+def store_model(lake):
+    """A few bytes in place of weights, which would be megabytes."""
+    connection, leave = lake._connection, lake.ref("v1").corpus("handbook").document("leave.md")
+    record = models.service(connection).begin("tuned", "v1", ("everyone",), {})
+    recorder(connection).add(record.id, documents=(UsedDocument("handbook", leave.id, leave.hash),))
+    models.store(connection, record.id, Path("words/odd"), models.Outcome("lora", "base@1", {}))
+
+
 def fill(lake):
     """Returns what a user would keep outside the lake."""
     main = lake.branch()
@@ -79,6 +90,7 @@ def fill(lake):
     checkpoints = lake.checkpoints("run")
     checkpoints.save(7, weights={"w": np.arange(3.0)}, loader=loader)
     checkpoints.wait()
+    store_model(lake)
     token = lake.access.create_token("eve", "writer", ("finance",), days=3650).token
     return {"token": token, "loader": loader.state_dict()}
 
@@ -107,7 +119,11 @@ def results(lake):
             "split": ref.dataset("words").split(a=0.5, b=0.5)["a"].index()["key"].to_pylist(),
         }
 
+    with tempfile.TemporaryDirectory() as folder:
+        weights = (lake.download_model("tuned", Path(folder, "model")) / "1.txt").read_text()
+    made = lake.lineage.of("tuned")
     found = {
+        "model": [weights, made.commit, [used.path for used in lake.lineage.documents(made.id)]],
         "refs": {r.name: [r.kind, r.commit, r.protected, r.checks] for r in lake.refs()},
         "grants": [[g.scope, g.name, g.principal, g.level] for g in lake.access.grants()],
         "checkpoint": lake.checkpoints("run").load()["weights"]["w"].tolist(),
