@@ -131,7 +131,7 @@ class SampleFeed:
         records = self._offset[rows] - extent.start
         fields = [
             [
-                None if size < 0 else content[start : start + size]
+                None if size < 0 else content[start : start + size : 1]
                 for start, size in zip(
                     (records + starts[rows]).tolist(), sizes[rows].tolist(), strict=True
                 )
