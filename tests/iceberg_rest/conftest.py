@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
-from support import lacking, program
+from support import lacking, uv
 
 
 @pytest.fixture(scope="session")
@@ -14,8 +14,10 @@ def install(tmp_path_factory):
 
     def install(*wheels):
         folder = tmp_path_factory.mktemp("client")
-        uv = [program("uv"), "pip", "install", "--no-deps", "--python", sys.executable]
-        done = subprocess.run([*uv, "--target", folder, *wheels], capture_output=True, cwd=folder)
+        command = [uv(), "pip", "install", "--no-deps", "--python", sys.executable]
+        done = subprocess.run(
+            [*command, "--target", folder, *wheels], capture_output=True, cwd=folder
+        )
         return (
             lacking(f"cannot install {wheels}: {done.stderr}") if done.returncode else str(folder)
         )

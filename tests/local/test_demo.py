@@ -11,7 +11,7 @@ from corrie import programs
 from corrie.corpus import models
 from corrie.settings import Settings
 from corrie_services.local import minio
-from support import isolated, program
+from support import isolated, program, uv
 from support.commands import ROOT, corrie
 
 
@@ -19,10 +19,10 @@ from support.commands import ROOT, corrie
 def installed(tmp_path_factory):
     """The wheel in an environment of its own, with no extra and nothing that only tests need."""
     folder = tmp_path_factory.mktemp("installed")
-    uv, bin = os.environ.get("UV") or program("uv"), folder / "venv" / "bin"
+    bin = folder / "venv" / "bin"
 
     def run(*arguments, **options):
-        return subprocess.check_output([uv, "--quiet", *arguments], cwd=ROOT, **options)
+        return subprocess.check_output([uv(), "--quiet", *arguments], cwd=ROOT, **options)
 
     run("build", "--wheel", "--out-dir", folder)
     run("venv", "--python", sys.executable, bin.parent)

@@ -18,6 +18,11 @@ def program(name):
     return shutil.which(name) or lacking(f"{name} is not on PATH")
 
 
+def uv():
+    """`make test` runs under a uv that need not be on PATH."""
+    return os.environ.get("UV") or program("uv")
+
+
 def isolated():
     """The start of a command that runs with no network, and whose processes end with it."""
     own = ["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]

@@ -13,8 +13,9 @@ from typing import Any
 from corrie_pipelines.documents.extraction import html
 from corrie_pipelines.documents.extraction.blocks import Block, Extracted, fold, table
 
+# An atomic group, since `*+` fails to match in Debian 12's Python 3.11.2.
 _PAGE = re.compile(
-    r"\s*(<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(!doctype\s+html|html|head|body|meta|title)\b",
+    r"\s*(?>(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*)<(!doctype\s+html|html|head|body|meta|title)\b",
     re.IGNORECASE | re.DOTALL,
 )
 _FRAGMENT = re.compile(r"\s*<(p|div|h[1-6]|table|ul|section|article|main)\b[^>]*>", re.IGNORECASE)
