@@ -155,3 +155,11 @@ def test_models_work_on_postgresql(new_lake, new_postgres_url, tmp_path):
         assert (service.unfinished("tuned"), lake.models()[0].bytes) == (None, 3)
         lake.delete_model("tuned/1")
         assert lake.gc(0).bytes >= 3 and lake.models() == []
+
+
+def test_rebuild_warns_of_a_flagged_model(lake, store, capsys):
+    store(lake, "one")
+    corpus(lake).allow("leave.md", ["group:hr"])
+    with pytest.raises(corrie.InvalidInputError, match="embeds nothing"):
+        rebuild(lake.branch(), "docs", model="lake:tuned")
+    assert "lake:tuned is flagged" in capsys.readouterr().err

@@ -9,8 +9,10 @@ from corrie.access.principal import check_identities
 from corrie.branch import Branch
 from corrie.checkout import Checkout
 from corrie.corpus.documents import Metadata
+from corrie.corpus.models import stored
 from corrie.errors import InvalidInputError
 from corrie.executors import Cluster
+from corrie.lineage import models
 from corrie.progress import notice
 from corrie_pipelines.documents import pipeline, rebuilding, remote, watching
 from corrie_pipelines.documents.extraction import Limits
@@ -112,10 +114,11 @@ def rebuild(
     The options are `sync`'s.
     """
     checkout = _checkout(branch)
-    wishes, cluster = (
-        Wishes(model, language, chunk_tokens, overlap_tokens),
-        _cluster(checkout, ray, limits),
-    )
+    wishes = Wishes(model, language, chunk_tokens, overlap_tokens)
+    cluster = _cluster(checkout, ray, limits)
+    if model and model.startswith(stored.SCHEME):
+        for flag in models.service(checkout.connection).get(model).record.flags:
+            notice(f"Warning: {model} is flagged: {flag}.")
     if checkout.connection.is_remote:
         return remote.rebuild(checkout, corpus, wishes, ocr_language)
     return rebuilding.run(checkout, corpus, wishes, ocr_language, limits or Limits(), cluster)
