@@ -12,7 +12,6 @@ from corrie.corpus.documents import Metadata
 from corrie.corpus.models import stored
 from corrie.errors import InvalidInputError
 from corrie.executors import Cluster
-from corrie.lineage import models
 from corrie.progress import notice
 from corrie_pipelines.documents import pipeline, rebuilding, remote, watching
 from corrie_pipelines.documents.extraction import Limits
@@ -117,6 +116,8 @@ def rebuild(
     wishes = Wishes(model, language, chunk_tokens, overlap_tokens)
     cluster = _cluster(checkout, ray, limits)
     if model and model.startswith(stored.SCHEME):
+        from corrie.lineage import models
+
         for flag in models.service(checkout.connection).get(model).record.flags:
             notice(f"Warning: {model} is flagged: {flag}.")
     if checkout.connection.is_remote:
