@@ -11,8 +11,9 @@ demo: install
 install: $(UV)
 	$(UV) run --frozen --no-dev $(addprefix --extra=,$(EXTRAS)) corrie --version
 
+# Without reordering, which would leave the files of few, long tests to one worker at the end.
 test: $(UV)
-	$(UV) run --frozen --all-extras pytest -n 2 --dist loadfile $(ARGS)
+	$(UV) run --frozen --all-extras pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(UV)
 	$(UV) run --frozen --all-extras ruff check

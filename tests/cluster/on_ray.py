@@ -131,7 +131,14 @@ def test_a_wrong_token_or_a_second_cluster_is_refused(nodes, lake):
 
 def test_pack_command_works_through_ray_client_but_ray_data_is_refused(nodes, lake, tmp_path):
     script = f"""
+        from ray.util.client.worker import Worker
         from corrie_services.cli import main
+
+        def fail_once(*_, real=Worker._server_init):
+            Worker._server_init = real
+            raise ConnectionAbortedError("Starting Ray client server failed.")
+
+        Worker._server_init = fail_once
         main(["dataset", "pack", "d", ".", "--ray", "{CLIENT}"], standalone_mode=False)
         refused(corrie.connect().ref().dataset("d").to_ray)
     """

@@ -18,6 +18,8 @@ from importlib import metadata
 from typing import Any
 from urllib.parse import urlsplit
 
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
+
 from corrie.errors import InvalidInputError, UnavailableError, require
 from corrie.executors.local import Executor, R, Submit, T
 from corrie.progress import notice
@@ -134,13 +136,25 @@ def _join(ray: Any, address: str) -> None:
     if address != "auto":
         _require_answer(address)
     try:
-        # What workers print would land on stdout, which is a program's to parse.
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        _init(ray, address)
     except Exception as error:
-        ray.shutdown()
-        cause = str(error).strip().partition("\n")[0]
+        lines = str(error).strip().splitlines() or [""]
+        cause = lines[-1] if isinstance(error, ConnectionAbortedError) else lines[0]
         raise UnavailableError(f"Cannot join Ray at {address}: {cause}") from error
     _joined[address] = ray.get_runtime_context().gcs_address
+
+
+# The head starts a process for each Ray Client, and now and then that fails.
+@retry(
+    retry=retry_if_exception_type(ConnectionAbortedError), stop=stop_after_attempt(3), reraise=True
+)
+def _init(ray: Any, address: str) -> None:
+    try:
+        # What workers print would land on stdout, which is a program's to parse.
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except Exception:
+        ray.shutdown()
+        raise
 
 
 def _require_answer(address: str) -> None:
