@@ -91,9 +91,10 @@ class DirectHistory:
                 # Catching up with main publishes nothing, so it needs no right to its tables.
                 catching_up=source == MAIN and not keep and not branch.protected,
             )
-            state = State(ours.id, tuple(target.values()))
-            merged = state.with_changes({change.key: change for change in changes})
-            checks.require_passing(self._connection, branch, merged)
+            if branch.checks:
+                state = State(ours.id, tuple(target.values()))
+                merged = state.with_changes({change.key: change for change in changes})
+                checks.require_passing(self._connection, branch, merged)
             if dry_run:
                 return Merged(ours.id, _names(changes), dry_run)
             text = message or f"Merge {source} into {into}"
