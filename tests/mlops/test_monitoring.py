@@ -96,16 +96,24 @@ def test_every_panel_has_data_and_every_rule_names_metrics_that_exist(lake, serv
             found = ask("query", query=query.replace("$__rate_interval", "1m"))["result"]
             return [series["value"][1] for series in found if series["value"][1] != "NaN"]
 
-        def without_data():
+        # A scrape that takes over 200 ms leaves a gap, so the panels need not have data together.
+        without_data = {query for query in panels if "DCGM_" not in query}
+
+        def all_had_data():
             list(loader)
             client.get("/v1/refs")
-            return [query for query in panels if "DCGM_" not in query and not values(query)]
+            without_data.difference_update(list(filter(values, without_data)))
+            return not without_data
 
         with suppress(TimeoutError):
-            wait_for(lambda: not without_data(), seconds=90)
-        assert without_data() == []
+            wait_for(all_had_data, seconds=90)
+        assert without_data == set()
 
-        rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
+        def evaluated_rules():
+            rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
+            return all(rule["health"] != "unknown" for rule in rules) and rules
+
+        rules = wait_for(evaluated_rules, 60)
         assert {rule["health"] for rule in rules} == {"ok"}
         queries = " ".join([*panels, *(rule["query"] for rule in rules)])
         named = set(re.findall(r"\b(?:corrie|minio)_\w+", queries))
