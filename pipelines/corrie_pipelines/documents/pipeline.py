@@ -214,7 +214,7 @@ class Sync:
             written = writer.commit(
                 f"Sync {self._corpus}: {counts['add']} added, {updated} updated, "
                 f"{counts['remove']} removed",
-                self._turn,
+                None if options.partial else self._turn,
             )
         return SyncResult(
             added=counts["add"],

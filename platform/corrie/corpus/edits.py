@@ -76,6 +76,14 @@ class Editor:
     def owns(self, record: Record) -> bool:
         return record.source in (self.source, self.formerly)
 
+    def own(self) -> dict[str, Record]:
+        """The source's documents that the caller may read, by path."""
+        return {
+            record.path: record
+            for record in self.manifest
+            if self.owns(record) and self.rights.may_read(self.principal, record)
+        }
+
     def check(self, path: str) -> None:
         """Refuse a path that is another source's, or holds what the caller may not read."""
         record = self.manifest.paths.get(path)
@@ -159,6 +167,12 @@ class Editor:
 def digest(corpus: str, put: Put) -> str:
     """The id of a new document: the same on every branch, and for two writers at once."""
     return hashlib.sha256(f"{corpus}/{put.revision.hash}/{put.path}".encode()).hexdigest()[:32]
+
+
+def summary(puts: Collection[Put]) -> str:
+    """The same for two writes of which neither can undo the other."""
+    facts = {put.path: (put.revision.hash, put.readers, put.metadata) for put in puts}
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
 def some(paths: Collection[str]) -> str:

@@ -25,37 +25,41 @@ class Turns:
         """A number above all earlier ones. Take it before listing the source."""
         with self.database.write() as sql:
             turn = self._latest(sql, "taken") + 1
-            self._advance(sql, turn, "taken")
+            self._record(sql, turn, "taken")
         return turn
 
-    def claim_documents(self, turn: int, branch: str) -> None:
-        """Raise if a later sync has reached this branch. Call it before each try to commit."""
-        with self.database.write() as sql:
-            if not self._advance(sql, self._taken(sql, turn), "documents", branch):
-                raise ConflictError(
-                    f"A later sync of this source has reached {self.corpus} on {branch}. "
-                    "This one was out of date, and changed nothing."
-                )
+    def claim(self, turn: int, branch: str, found: str, *, readers: bool) -> int:
+        """Raise if a later sync has reached this branch. Call it before each try to commit.
 
-    def claim_readers(self, turn: int) -> None:
-        """Keep earlier syncs from setting readers. Those are the same on every branch."""
+        `found` is a digest of what the sync would write. A later one that found the same cannot
+        be undone by it, so both go on under the later turn, which is returned. With `readers`,
+        earlier syncs no longer set readers on any branch.
+        """
         with self.database.write() as sql:
-            self._advance(sql, self._taken(sql, turn), "readers")
+            # A client sends its turn back, and a made-up one must not shut out all later syncs.
+            turn = min(turn, self._latest(sql, "taken"))
+            key = sync_turns.c.digest == self._digest("documents", branch)
+            last = sql.execute(sync_turns.select().where(key)).first()
+            if last and last.turn > turn:
+                if last.found != found:
+                    raise ConflictError(
+                        f"A later sync of this source has reached {self.corpus} on {branch}. "
+                        "This one was out of date, and changed nothing."
+                    )
+                turn = last.turn
+            self._record(sql, turn, "documents", branch, found=found)
+            if readers and self.may_set_readers(sql, turn):
+                self._record(sql, turn, "readers")
+        return turn
 
     def may_set_readers(self, sql: sa.Connection, turn: int) -> bool:
         """Ask in the transaction that sets them."""
         return turn >= self._latest(sql, "readers")
 
-    def _taken(self, sql: sa.Connection, turn: int) -> int:
-        """A client sends its turn back, and a made-up one must not shut out all later syncs."""
-        return min(turn, self._latest(sql, "taken"))
-
-    def _advance(self, sql: sa.Connection, turn: int, *what: str) -> bool:
-        if turn < self._latest(sql, *what):
-            return False
-        row = insert(sql, sync_turns).values(digest=self._digest(*what), turn=turn)
-        sql.execute(row.on_conflict_do_update(index_elements=["digest"], set_={"turn": turn}))
-        return True
+    def _record(self, sql: sa.Connection, turn: int, *what: str, found: str | None = None) -> None:
+        values = {"turn": turn, "found": found}
+        row = insert(sql, sync_turns).values(digest=self._digest(*what), **values)
+        sql.execute(row.on_conflict_do_update(index_elements=["digest"], set_=values))
 
     def _latest(self, sql: sa.Connection, *what: str) -> int:
         found = sa.select(sync_turns.c.turn).where(sync_turns.c.digest == self._digest(*what))

@@ -98,12 +98,11 @@ class CorpusWriter:
     @cached_property
     def known(self) -> dict[str, Known]:
         """The source's documents that the caller may read, by path."""
-        start, known = self._start, {}
-        for record in start.manifest:
-            if start.owns(record) and start.rights.may_read(start.principal, record):
-                readers = start.rights.readers[record.id]
-                given = readers.reason, readers.mirrored, readers.manual is not None
-                known[record.path] = Known(record.newest.hash, record.stamp, *given)
+        known = {}
+        for path, record in self._start.own().items():
+            readers = self._start.rights.readers[record.id]
+            given = readers.reason, readers.mirrored, readers.manual is not None
+            known[path] = Known(record.newest.hash, record.stamp, *given)
         return known
 
     def check(self, path: str) -> None:
@@ -192,13 +191,13 @@ class CorpusWriter:
         plan = Plan({})
 
         def change(entry: Entry | None) -> Entry | None:
-            nonlocal plan
+            nonlocal plan, turn
             if turn is not None:
-                self._turns.claim_documents(turn, self._checkout.ref)
-                if policy.may(self._connection.principal, "change readers"):
-                    self._turns.claim_readers(turn)
+                readers = policy.may(self._connection.principal, "change readers")
+                found = edits.summary(self._puts.values())
+                turn = self._turns.claim(turn, self._checkout.ref, found, readers=readers)
             head = self._load(entry)
-            plan = self._plan(head)
+            plan = self._plan(head, whole=turn is not None)
             version = self._publish(head, plan, turn)
             if version and self._staging:
                 self._staging.require_files()
@@ -220,13 +219,16 @@ class CorpusWriter:
         counts = self._staging.embedded, self._staging.reused
         return Written(commit, *counts, pending, plan.warnings())
 
-    def _plan(self, head: Version | None) -> Plan:
+    def _plan(self, head: Version | None, *, whole: bool) -> Plan:
+        """With `whole` the source has nothing but the puts, whatever a sync has added meanwhile."""
         editor = self._editor(head, self._start.source)
         if head and self.recipe and not self._rebuilding:
             self._require_same(head.recipe, self.recipe)
         puts = self._puts.values()
         new = [edits.digest(self._id, p) for p in puts if p.path not in editor.manifest.paths]
-        return editor.plan(puts, self._removals, ledger.aliases(self._connection.database, new))
+        strays = editor.own().keys() - self.known.keys() - self._puts.keys() if whole else set()
+        aliases = ledger.aliases(self._connection.database, new)
+        return editor.plan(puts, self._removals | strays, aliases)
 
     def _publish(self, head: Version | None, plan: Plan, turn: int | None) -> Version | None:
         # Rights come first: no document is ever committed without its readers.

@@ -68,4 +68,5 @@ sync_turns = Table(
     metadata,
     Column("digest", Text, primary_key=True),
     Column("turn", BigInteger, nullable=False),
+    Column("found", Text),
 )
