@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import sqlalchemy as sa
 
@@ -17,6 +18,8 @@ from corrie.kinds import STORED, kind_of
 from corrie.storage import layout
 from corrie.storage.store import ObjectInfo, Store
 
+_MOST_PASSES = 3
+
 
 @dataclass(frozen=True)
 class FsckResult:
@@ -27,23 +30,48 @@ class FsckResult:
     problems: tuple[str, ...]
 
 
-def check(connection: Connection) -> FsckResult:
-    from corrie.corpus.models.stored import objects as objects_of_models
+@dataclass(frozen=True)
+class _Kept:
+    versions: list[tuple[float, Entry]]
+    models: list[tuple[str, StoredObject]]
+    copied_at: float
 
-    with connection.database.snapshot() as sql:
-        models = list(objects_of_models(sql))
-        versions = [(at, e) for at, e in retention.first_committed(sql) if e.kind in STORED]
-        copied_at = sql.execute(sa.select(lake.c.copied_at)).scalar_one()
+    @classmethod
+    def read(cls, connection: Connection) -> Self:
+        from corrie.corpus.models.stored import objects as objects_of_models
+
+        with connection.database.snapshot() as sql:
+            return cls(
+                [(at, e) for at, e in retention.first_committed(sql) if e.kind in STORED],
+                list(objects_of_models(sql)),
+                sql.execute(sa.select(lake.c.copied_at)).scalar_one(),
+            )
+
+    def names(self) -> set[str]:
+        return {repr(thing) for _, thing in (*self.versions, *self.models)}
+
+
+def check(connection: Connection) -> FsckResult:
+    """What `gc` takes during a pass looks lost, so a pass that it disturbed is made again."""
+    kept = _Kept.read(connection)
+    for _ in range(_MOST_PASSES):
+        result, before = _check(connection, kept), kept
+        if result.ok or before.names() <= (kept := _Kept.read(connection)).names():
+            break
+    return result
+
+
+def _check(connection: Connection, kept: _Kept) -> FsckResult:
     # Listed after the commits were read: whatever they need was there before.
     root = connection.storage.root
     folders = (layout.FOLDERS[kind] for kind in (*STORED, "model"))
     stored = {found.key: found for folder in folders for found in root.list(folder)}
-    lead = _clock_lead(root)
+    lead = min(_clock_lead(root) for _ in range(3))  # a slow request overstates it
     seen: set[str] = set()
 
     def faults(entry: Entry, committed: float) -> Iterator[str]:
         # A corpus stores files by hash, and may write the same bytes again.
-        final = None if entry.kind == "corpus" else max(committed, copied_at) + lead
+        final = None if entry.kind == "corpus" else max(committed, kept.copied_at) + lead
         try:
             for needed in kind_of(connection, entry.kind).objects(entry):
                 if needed.key not in seen and (fault := _fault(needed, stored, final)):
@@ -54,8 +82,8 @@ def check(connection: Connection) -> FsckResult:
         except (CorrieError, OSError, ValueError, EOFError) as error:
             yield f"cannot be read: {error}"
 
-    problems = {f"{e.kind} {e.name}: {fault}" for at, e in versions for fault in faults(e, at)}
-    for name, needed in models:
+    problems = {f"{e.kind} {e.name}: {fault}" for at, e in kept.versions for fault in faults(e, at)}
+    for name, needed in kept.models:
         seen.add(needed.key)
         if fault := _fault(needed, stored, None):
             problems.add(f"model {name}: {needed.key} {fault}")

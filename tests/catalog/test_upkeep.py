@@ -58,6 +58,22 @@ def test_fsck_names_missing_and_changed_objects(lake, cli):
     assert problems[1:] == [f"table gone: {gone} is missing"]
 
 
+def test_fsck_does_not_blame_what_gc_takes_meanwhile(lake, monkeypatch):
+    side = lake.branch().fork("side")
+    side.import_table("t", rows(1))
+    listing = Store.list
+
+    def after_gc(*arguments):
+        monkeypatch.undo()
+        side.delete()
+        assert lake.gc(grace=0).objects
+        return listing(*arguments)
+
+    monkeypatch.setattr(Store, "list", after_gc)
+    assert lake.fsck().problems == ()
+    assert [ref.name for ref in lake.refs()] == ["main"]
+
+
 def test_merge_into_a_protected_branch_must_pass_its_checks(any_lake):
     main = any_lake.branch()
     main.import_table("t", rows(1))
