@@ -13,7 +13,7 @@ from corrie import Lake
 from corrie.connection import DirectConnection
 from corrie.settings import Settings
 from corrie_services.local import minio
-from support import lacking, postgres
+from support import fuzz, lacking, postgres
 from support.service import serving
 
 DATA = Path(os.environ.get("CORRIE_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
@@ -24,6 +24,7 @@ for _name in list(os.environ):
     if _name.startswith(("CORRIE_", "AWS_")) and not _name.startswith(_KEPT):
         del os.environ[_name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+fuzz.make_repeatable()
 
 
 @pytest.fixture(scope="session", autouse=True)

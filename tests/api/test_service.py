@@ -69,8 +69,9 @@ def test_unreachable_store_or_server_gives_one_line_and_no_commit(lake, cli, tmp
 def test_job_of_a_dead_server_is_run_by_another_with_its_callers_rights(lake, monkeypatch):
     ada = lake._connection.acting_as(Principal("ada", "writer"))
     job = ada.jobs.submit("echo", {"n": 1})
-    monkeypatch.setattr(jobs, "LEASE_SECONDS", 0.2)
-    abandoned = jobs.claim(lake._connection.database)
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "LEASE_SECONDS", 0.2)
+        abandoned = jobs.claim(lake._connection.database)
 
     handlers = {"echo": lambda caller, payload: payload | {"by": caller.principal.subject}}
     with worker.running(lake._connection, handlers):

@@ -37,7 +37,7 @@ def nodes(tmp_path_factory):
     hidden = [tmp_path_factory.getbasetemp(), Settings.load().model_dir]
     with ray_nodes.Nodes(hidden) as nodes:
         nodes.start(client=True)
-        nodes.kill_second = nodes.start()
+        nodes.second = nodes.start()
         Cluster(HEAD)
         import ray
 
@@ -372,18 +372,20 @@ def test_loader_takes_its_rank_from_ray_train(nodes, lake, server):
 def test_sync_outlives_a_node_that_is_killed_while_it_parses(nodes, lake, tmp_path):
     """Last, since it leaves one node."""
     long = "".join(f"\n\n## Part {n}\n\nThis is part {n} of the rule." for n in range(20))
-    folder = write(tmp_path, {path: text + long for path, text in handbook(24).items()})
-    stage, counts = Stager._keep, []
+    folder = write(tmp_path, {path: text + long for path, text in handbook(32).items()})
+    stage, alive = Stager._keep, []
 
     def kill_midway(self, *arguments):
-        counts.append(1)
-        if len(counts) == 8:
-            assert any("parser_process" in line for line in nodes.kill_second())
+        # Its worker may have to start first.
+        if len(alive) >= 7 and nodes.second.runs("parser_process"):
+            nodes.second.kill()
+        alive.append(nodes.second.poll() is None)
         return stage(self, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Stager, "_keep", kill_midway)
         result = sync(lake.branch(), "spread", folder, language="en", ray=HEAD, **OPEN)
-    assert (result.added, result.failed, len(lake.ref().log())) == (24, (), 2)
+    assert alive.count(False) > 2
+    assert (result.added, result.failed, len(lake.ref().log())) == (32, (), 2)
     sync(lake.branch(), "local", folder, **OPEN)
     assert index(lake, "spread") == index(lake, "local")

@@ -14,6 +14,7 @@ from support import isolated, program, ray_nodes
 from support.commands import ROOT
 
 
+@pytest.mark.timeout(900)  # each test inside has the usual limit
 def test_everything_on_two_ray_nodes(tmp_path):
     """Runs `on_ray.py`, after fetching what it cannot fetch from inside its namespace."""
     for name in ("ip", "mount"):

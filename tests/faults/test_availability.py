@@ -25,14 +25,7 @@ def test_replica_serves_and_finishes_the_job_of_one_that_was_killed(tmp_path):
         http = cluster.enter_context(httpx.Client(headers=headers, timeout=120))
         ports = {name: minio.free_port() for name in "ab"}
         urls = {name: cluster.start_service(name, port) for name, port in ports.items()}
-
-        # Held still while the job is taken, so that it is certain which replica has it.
-        os.kill(cluster.children["b"].pid, signal.SIGSTOP)
         upload = f"{urls['a']}/v1/corpora/docs/documents/leave.txt?approve=true&wait=0"
-        job = http.put(upload, content=b"Parental leave is 18 weeks.").json()["job"]
-        wait_for(lambda: lake._connection.jobs.get(job).state == "running")
-        os.kill(cluster.children["b"].pid, signal.SIGCONT)
-
         finished, served = threading.Event(), []
 
         def load(name):
@@ -45,7 +38,14 @@ def test_replica_serves_and_finishes_the_job_of_one_that_was_killed(tmp_path):
             callers = [pool.submit(load, name) for name in "aabb"]
             try:
                 wait_for(lambda: ("a", 200) in served)
-                cluster.kill("a")
+                # Held still while the job is taken, so that it is certain which replica has it.
+                os.kill(cluster.children["b"].pid, signal.SIGSTOP)
+                try:
+                    job = http.put(upload, content=b"Parental leave is 18 weeks.").json()["job"]
+                    wait_for(lambda: lake._connection.jobs.get(job).state == "running")
+                    cluster.kill("a")
+                finally:
+                    os.kill(cluster.children["b"].pid, signal.SIGCONT)
                 assert lake._connection.jobs.get(job).state == "running"
                 assert jobs.wait(lake._connection.jobs, job, 200).state == "done"
             finally:

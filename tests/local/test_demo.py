@@ -42,6 +42,7 @@ def installed(tmp_path_factory):
     return bin
 
 
+@pytest.mark.timeout(900)  # with the build and the installation
 def test_demo_runs_twice_from_the_wheel_and_its_curl_line_works(installed, tmp_path, monkeypatch):
     program("curl")
     monkeypatch.chdir(tmp_path)

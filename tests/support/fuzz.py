@@ -4,8 +4,16 @@ import os
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
 
 EFFORT = int(os.environ.get("CORRIE_TEST_EFFORT", "1"))
+
+
+def make_repeatable():
+    """Hypothesis also draws the literals of whatever modules earlier tests happened to import."""
+    if EFFORT == 1:
+        assert providers._get_local_constants
+        providers._get_local_constants = lambda: providers._local_constants
 
 
 def cases(count):

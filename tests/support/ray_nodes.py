@@ -37,6 +37,27 @@ def bring_up_loopback():
         subprocess.run(["ip", *command.split()], check=True)
 
 
+class Node(subprocess.Popen):
+    def runs(self, program):
+        for process in self._family():
+            with suppress(psutil.Error):
+                if program in " ".join(process.cmdline()):
+                    return True
+        return False
+
+    def kill(self):
+        for process in self._family():
+            with suppress(psutil.Error):
+                process.kill()
+        self.wait()
+
+    def _family(self):
+        if self.poll() is not None:
+            return []
+        root = psutil.Process(self.pid)
+        return [root, *root.children(recursive=True)]
+
+
 class Nodes(ExitStack):
     """A cluster whose nodes have none of Corrie's settings, and see `hidden` folders as empty."""
 
@@ -50,7 +71,7 @@ class Nodes(ExitStack):
         (self.home / "ray_bootstrap_config.yaml").write_text("{}")
 
     def start(self, cpus=1, core=None, client=False):
-        """Start a node, the head first, and return a call that kills it and lists what died."""
+        """Start a node, the head first."""
         command = [Path(sys.executable).with_name("ray"), "start", "--block"]
         command += [f"--node-ip-address={HOST}"]
         command += [f"--num-cpus={cpus}", f"--object-store-memory={400 * 2**20}"]
@@ -69,24 +90,10 @@ class Nodes(ExitStack):
         env |= {"RAY_health_check_period_ms": "500"}
         log = self.home / f"node{self._started}.log"
         with log.open("w") as out:
-            node = subprocess.Popen(
-                ["unshare", "--mount", "sh", "-c", script], env=env, stdout=out, stderr=out
-            )
+            node = Node(["unshare", "--mount", "sh", "-c", script], env=env, stdout=out, stderr=out)
         self._started += 1
-
-        def kill():
-            killed = []
-            if node.poll() is None:
-                root = psutil.Process(node.pid)
-                for process in (root, *root.children(recursive=True)):
-                    with suppress(psutil.Error):
-                        killed.append(" ".join(process.cmdline()))
-                        process.kill()
-                node.wait()
-            return killed
-
-        self.callback(kill)
+        self.callback(node.kill)
         while "Ray runtime started" not in log.read_text():
             assert node.poll() is None, log.read_text()
             time.sleep(0.1)
-        return kill
+        return node

@@ -45,6 +45,7 @@ def test_a_cache_smaller_than_the_dataset_keeps_its_budget_and_still_hits(pets, 
         for number in range(3):
             loader.set_epoch(number)
             assert len(list(loader)) == 500
+            await_filling(None)
             assert used(tmp_path) <= 4 * 10**6
     assert loader.stats().bytes["disk"] > 2 * 3 * 10**6
 

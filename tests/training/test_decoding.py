@@ -132,9 +132,9 @@ def test_the_verdict_names_what_is_slow(pets, new_proxy):
             time.sleep(step)
         return str(loader.stats())
 
-    slow_store = {"endpoints": [new_proxy(delay=0.05).url], "connections": 1}
-    assert verdict(step=0.1).startswith("The model is")
-    assert verdict(transform=lambda sample: time.sleep(0.005) or sample, threads=1).startswith(
+    slow_store = {"endpoints": [new_proxy(delay=0.1).url], "connections": 1}
+    assert verdict(step=0.3).startswith("The model is")
+    assert verdict(transform=lambda sample: time.sleep(0.015) or sample, threads=1).startswith(
         "Decode is"
     )
     assert verdict(transform=dict, **slow_store).startswith("Storage is")
