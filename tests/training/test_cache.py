@@ -153,5 +153,5 @@ def test_filling_waits_while_it_would_slow_the_reader_and_keeps_the_newest(tmp_p
     assert cached(tmp_path) == []
     free.set()
     await_filling(None)
-    assert tier.seams("shard", 700, 1000) == [800, 900]
+    assert tier.ends("shard", 700, 1000) == [800, 900, 1000]
     assert used(tmp_path) == 300

@@ -91,9 +91,9 @@ class Tier:
         self._opened = time.time()
         self._rescan_at = 0.0
 
-    def seams(self, key: str, start: int, end: int) -> list[int]:
-        """Where a range that is here in several files passes from one to the next."""
-        return [last for _, _, last in self._cover(key, start, end)[:-1]]
+    def ends(self, key: str, start: int, end: int) -> list[int]:
+        """Where each file that holds a part of the range ends. Empty unless all of it is here."""
+        return [last for _, _, last in self._cover(key, start, end)]
 
     def get(self, key: str, start: int, end: int, *, verify: bool) -> memoryview | None:
         """The range, if one file holds it. `verify` checks the file's own checksum."""

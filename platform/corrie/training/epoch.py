@@ -1,7 +1,7 @@
 """One pass of a loader: the threads that fetch, decode and copy, and how they all end."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,7 +19,7 @@ from corrie.training.feed import Batch, Extent, Feed
 from corrie.training.options import Options
 from corrie.training.order import Order, Share
 from corrie.training.pipeline import Pipeline, Teardown
-from corrie.training.prefetch import Prefetcher
+from corrie.training.prefetch import Pools, Prefetcher
 from corrie.training.ranges import RangeReader
 from corrie.training.reader import Reader
 from corrie.training.sizing import format_bytes
@@ -52,19 +52,22 @@ class Supply:
         return vars(self) | {"preloaded": {}}  # Another process reads through the cache instead.
 
     @contextmanager
-    def reading(self, feed: Feed, meter: Meter) -> Iterator[tuple[Reader, ThreadPoolExecutor]]:
+    def reading(self, feed: Feed, meter: Meter) -> Iterator[tuple[Reader, Executor, Executor]]:
+        """A reader, with threads for the store and threads for the cache."""
         await_filling(0.5)
         endpoints = self.endpoints or [feed.store.credentials.endpoint]
         ranges = RangeReader(feed.store, endpoints, meter, self.options.patience)
         reader = Reader(ranges, self.tiers, self.preloaded, meter)
         pool = ThreadPoolExecutor(self.options.connections, "corrie-read")
+        hits = ThreadPoolExecutor(min(max(decode_threads(), 2), 4), "corrie-hit")
         finished = False
         try:
-            yield reader, pool
+            yield reader, pool, hits
             finished = True
         finally:
             ranges.close()
             pool.shutdown(cancel_futures=True)
+            hits.shutdown(cancel_futures=True)
             if not finished:
                 reader.filler.abandon()
             ranges.buffers.clear()
@@ -84,7 +87,7 @@ class Supply:
             key: (found[0].start, np.empty(found[-1].end - found[0].start, np.uint8).data)
             for key, found in objects.items()
         }
-        with self.reading(feed, meter) as (reader, pool):
+        with self.reading(feed, meter) as (reader, pool, _):
 
             def load(extent: Extent) -> None:
                 first, whole = loaded[extent.key]
@@ -109,12 +112,11 @@ def run_epoch(
         teardown.callback(meter.gauge, prefetch_bytes=0)
         decoders = teardown.enter_context(ThreadPoolExecutor(threads, "corrie-decode"))
         teardown.callback(pipeline.join)  # Only once the reads that it waits for are cut off.
-        reader, readers = teardown.enter_context(supply.reading(feed, meter))
+        reader, readers, hits = teardown.enter_context(supply.reading(feed, meter))
         teardown.callback(pipeline.stop)
 
-        ahead = partial(
-            Prefetcher, readers=readers, decoders=decoders, budget=supply.budget, meter=meter
-        )
+        pools = Pools(readers, hits, decoders)
+        ahead = partial(Prefetcher, pools=pools, budget=supply.budget, meter=meter)
         bursts = pipeline.stage("fetch", feed.bursts(order, share, reader, ahead))
         if decodes or options.device is not None:
             batches: Iterator[Batch] = chain.from_iterable(bursts)

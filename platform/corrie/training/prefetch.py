@@ -23,6 +23,25 @@ class Read(Generic[T]):
     run: Callable[[], T]
     fetch: Callable[[], object] | None = None
     """If given, this waits for the store, and `run` follows on one of the few decoding threads."""
+    is_cached: bool = False
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Many threads wait for the store. As many on the cache would fight over the interpreter."""
+
+    store: Executor
+    cache: Executor
+    decode: Executor
+
+    def start(self, read: Read[T]) -> Future[T]:
+        return (self.cache if read.is_cached else self.store).submit(self._run, read)
+
+    def _run(self, read: Read[T]) -> T:
+        if not read.fetch:
+            return read.run()
+        read.fetch()
+        return self.decode.submit(read.run).result()
 
 
 def next_depth(depth: float, *, stalled: bool, rate: float, latency: float, budget: int) -> float:
@@ -38,22 +57,14 @@ def next_depth(depth: float, *, stalled: bool, rate: float, latency: float, budg
 class Prefetcher(Generic[T]):
     """Starts reads in order, ahead of their step. Reads that are due may exceed the budget."""
 
-    def __init__(
-        self,
-        reads: Iterable[Read[T]],
-        readers: Executor,
-        decoders: Executor,
-        budget: int,
-        meter: Meter,
-    ) -> None:
+    def __init__(self, reads: Iterable[Read[T]], pools: Pools, budget: int, meter: Meter) -> None:
         self._reads = iter(reads)
         self._next = next(self._reads, None)
         self._started: deque[tuple[Read[T], Future[T]]] = deque()
         self._ahead = 0
         self._depth = float(min(_LEAST_DEPTH, budget))
         self._recent: deque[tuple[float, int]] = deque(maxlen=64)
-        self._readers, self._decoders = readers, decoders
-        self._budget, self._meter = budget, meter
+        self._pools, self._budget, self._meter = pools, budget, meter
         self._is_first = True
         self._load = Load()
 
@@ -85,7 +96,7 @@ class Prefetcher(Generic[T]):
         self._meter.gauge(prefetch_bytes=self._ahead, prefetch_depth=int(self._depth))
 
     def _start(self, read: Read[T]) -> None:
-        self._started.append((read, self._readers.submit(_run, read, self._decoders)))
+        self._started.append((read, self._pools.start(read)))
         self._ahead += read.size
         self._next = next(self._reads, None)
 
@@ -100,10 +111,3 @@ class Prefetcher(Generic[T]):
         self._depth = next_depth(
             self._depth, stalled=stalled, rate=rate, latency=latency, budget=self._budget
         )
-
-
-def _run(read: Read[T], decoders: Executor) -> T:
-    if not read.fetch:
-        return read.run()
-    read.fetch()
-    return decoders.submit(read.run).result()

@@ -30,9 +30,11 @@ class Reader:
         self._preloaded = preloaded
         self._meter = meter
 
-    def seams(self, key: str, start: int, end: int) -> list[int]:
-        """Where to cut a range so that each part is one cached file, and nothing is copied."""
-        return next(filter(None, (tier.seams(key, start, end) for tier in self._tiers)), [])
+    def cached(self, key: str, start: int, end: int) -> list[int]:
+        """The ends of the parts in which this node holds a range, to be read without a copy."""
+        if key in self._preloaded:
+            return [end]
+        return next(filter(None, (tier.ends(key, start, end) for tier in self._tiers)), [])
 
     def read(self, key: str, start: int, end: int, check: Check | None = None) -> memoryview:
         if key in self._preloaded:

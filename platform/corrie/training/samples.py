@@ -98,8 +98,10 @@ class SampleFeed:
             places = piece.places(size, share.stride)[stored]
             for group in coalesce(self._offset[rows], self._offset[rows] + self._length[rows]):
                 extent = self._extent(rows[group])
-                run = partial(self._read, reader, extent, rows[group], places[group])
-                read = Read(int(places[group].min()) // size, extent.end - extent.start, run)
+                ends = reader.cached(extent.key, extent.start, extent.end)
+                run = partial(self._read, reader, ends[:-1], rows[group], places[group])
+                step = int(places[group].min()) // size
+                read = Read(step, extent.end - extent.start, run, is_cached=bool(ends))
                 heapq.heappush(held, (read.step, next(tiebreak), read))
         while held:
             yield heapq.heappop(held)[2]
@@ -117,8 +119,10 @@ class SampleFeed:
                 return self._keys[row].as_py()
         return None
 
-    def _read(self, reader: Reader, extent: Extent, rows: Ints, places: Ints) -> list[_Placed]:
-        cuts = self._offset[rows].searchsorted(reader.seams(extent.key, extent.start, extent.end))
+    def _read(self, reader: Reader, seams: list[int], rows: Ints, places: Ints) -> list[_Placed]:
+        if not seams:
+            return self._read_part(reader, rows, places)
+        cuts = self._offset[rows].searchsorted(seams)
         parts = zip(np.split(rows, cuts), np.split(places, cuts), strict=True)
         return [s for part in parts if len(part[0]) for s in self._read_part(reader, *part)]
 

@@ -70,7 +70,7 @@ class TableFeed:
         self.store = connection.storage.reader(scan.entry)
         self._columns = scan.columns
         # Ranks take equal numbers of batches, so each must know every group's rows beforehand.
-        with supply.reading(self, Meter(scan.entry.name, None)) as (reader, pool):
+        with supply.reading(self, Meter(scan.entry.name, None)) as (reader, pool, _):
             files = list(pool.map(lambda f: ParquetFile(self.store, f, scan.schema), scan.files))
             groups = [(file, n) for file in files for n in range(file.metadata.num_row_groups)]
             with ThreadPoolExecutor(4) as few:
