@@ -15,6 +15,7 @@ from corrie.settings import Settings
 from corrie_services.local import minio
 from support import fuzz, lacking, postgres
 from support.service import serving
+from support.store import empty_store
 
 DATA = Path(os.environ.get("CORRIE_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
 
@@ -42,13 +43,8 @@ def data():
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """The variables that name a running MinIO."""
-    port, keys = minio.free_port(), (secrets.token_hex(8), secrets.token_hex(16))
-    with minio.running(tmp_path_factory.mktemp("minio"), port, *keys):
-        yield {
-            "CORRIE_S3_ENDPOINT": f"http://127.0.0.1:{port}",
-            "CORRIE_S3_ACCESS_KEY": keys[0],
-            "CORRIE_S3_SECRET_KEY": keys[1],
-        }
+    with empty_store(tmp_path_factory.mktemp("minio")) as variables:
+        yield variables
 
 
 @pytest.fixture(scope="session")

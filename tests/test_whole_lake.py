@@ -1,7 +1,6 @@
 """All four jobs on real data, in one lake: pinned by one tag, private, and restorable."""
 
 import json
-import secrets
 import shutil
 
 import httpx
@@ -14,8 +13,8 @@ import corrie_pipelines
 from corrie.catalog.model import Entry
 from corrie.connection import Connection
 from corrie.settings import Settings
-from corrie_services.local import minio
 from support.service import serving
+from support.store import empty_store
 
 DOCUMENTS = [
     "multi_page.pdf",
@@ -180,16 +179,12 @@ def test_backup_restores_on_postgresql_and_another_store(whole, new_postgres_url
     with pytest.raises(corrie.ConflictError, match="has commits"):
         lake.restore(backup)
 
-    port, keys = minio.free_port(), (secrets.token_hex(8), secrets.token_hex(16))
     elsewhere = lake.env | {
         "CORRIE_CATALOG_URL": new_postgres_url(),
         "CORRIE_CACHE_DIR": str(tmp_path / "cache"),
-        "CORRIE_S3_ENDPOINT": f"http://127.0.0.1:{port}",
-        "CORRIE_S3_ACCESS_KEY": keys[0],
-        "CORRIE_S3_SECRET_KEY": keys[1],
     }
-    with minio.running(tmp_path, port, *keys):
-        restored = corrie.Lake(Connection.open(Settings.load(elsewhere)))
+    with empty_store(tmp_path) as store:
+        restored = corrie.Lake(Connection.open(Settings.load(elsewhere | store)))
         file = next((backup / "objects").iterdir())
         content = file.read_bytes()
         file.write_bytes(content + b"!")

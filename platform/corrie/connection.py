@@ -82,8 +82,7 @@ class DirectConnection(Connection):
         self.catalog = SqlCatalog(database, principal)
         self.directory = SqlDirectory(database, principal)
         self.jobs = SqlJobs(database, principal)
-        endpoint = settings.s3_public_endpoint or settings.s3_endpoint
-        vendor = SqlVendor(database, principal, root, endpoint)
+        vendor = SqlVendor(database, principal, root, settings.s3_public_endpoint)
         self.storage = DirectStorage(vendor, root, owner=caller is None)
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Protocol
 from corrie.access import policy
 from corrie.catalog import retention, rights
 from corrie.catalog.database import moment
-from corrie.catalog.kind import Reclaimed
+from corrie.catalog.kind import reclaim
 from corrie.catalog.schema.access import open_writes
 from corrie.catalog.schema.history import lake
 from corrie.connection import DirectConnection
@@ -93,12 +93,11 @@ class DirectUpkeep:
         abandoned = [
             o for o in root.list(layout.UPLOADS) if o.modified < moment(_ago(grace + _DAY))
         ]
+        freed.append(reclaim(root, abandoned, dry_run=dry_run))
         if not dry_run:
-            root.delete(found.key for found in abandoned)
             # Last, since what was written under a closed name stays closed while it is stored.
             with self._database.write() as sql:
                 rights.forget_names(sql, [*kept, *retention.entries(sql, retention.kept(sql))])
-        freed.append(Reclaimed(len(abandoned), sum(found.size for found in abandoned)))
         return GcResult(
             len(doomed), sum(f.objects for f in freed), sum(f.bytes for f in freed), dry_run
         )

@@ -10,6 +10,7 @@ from minio.commonconfig import Tags
 
 from corrie.errors import ConflictError, InvalidInputError, NotFoundError
 from corrie_pipelines import rebuild, sync, watch
+from corrie_pipelines.documents.sources.bucket import Bucket
 
 OPEN = {"allow": ["everyone"], "approve": True}
 NAMES = ["100% + more.md", 'it\'s "quoted" [1].txt', "a%20b/q?x=1#y.txt", "報告/Résumé ü.md"]
@@ -37,7 +38,7 @@ def bucket(lake):
     client, name = lake._connection.storage.root.minio(), f"source-{secrets.token_hex(4)}"
     client.make_bucket(name)
 
-    class Bucket:
+    class Objects:
         url = f"s3://{name}/docs"
 
         def put(self, key, text):
@@ -51,7 +52,7 @@ def bucket(lake):
         def remove(self, key):
             client.remove_object(name, key)
 
-    return Bucket()
+    return Objects()
 
 
 def test_sync_follows_additions_changes_renames_and_deletions(any_lake, folder):
@@ -192,6 +193,26 @@ def test_bucket_gives_exact_names_and_readers_from_tags(main, bucket):
     assert sync(main, "docs", f"{bucket.url}/").commit == result.commit
     with pytest.raises(NotFoundError):
         sync(main, "docs", "s3://no-such-bucket/docs")
+    with pytest.raises(InvalidInputError, match="not a valid name in S3"):
+        sync(main, "docs", "s3://no..bucket")
+
+
+def test_object_deleted_after_the_listing_fails_alone(main, bucket, monkeypatch):
+    bucket.put("docs/stays.txt", "It stays.")
+    bucket.put("docs/goes.txt", "It goes.")
+    list_objects = Bucket.list
+
+    def then_delete(self):
+        listing = list_objects(self)
+        bucket.remove("docs/goes.txt")
+        return listing
+
+    monkeypatch.setattr(Bucket, "list", then_delete)
+    result = sync(main, "docs", bucket.url, **OPEN)
+    assert result.added == 1
+    assert [failure.reason for failure in result.failed] == [
+        f"{bucket.url}/goes.txt does not exist."
+    ]
 
 
 def test_watch_follows_a_folder_and_a_bucket(main, folder, bucket, monkeypatch):

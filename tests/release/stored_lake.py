@@ -1,4 +1,4 @@
-"""A small lake with one of everything. Run this file to store it as the present release writes it.
+"""A small lake with one of everything. Run this module to store it as this release writes it.
 
 Each zip in `lakes/` is a backup, with the results that its release gave. Add one when a stored
 format changes, and never replace one.
@@ -6,7 +6,6 @@ format changes, and never replace one.
 
 import json
 import os
-import secrets
 import shutil
 import sys
 import tempfile
@@ -23,7 +22,7 @@ import corrie_pipelines
 from corrie.lineage import models
 from corrie.lineage.recorder import recorder
 from corrie.lineage.records import UsedDocument
-from corrie_services.local import minio
+from support.store import empty_store
 
 LAKES = Path(__file__).with_name("lakes")
 SOURCES = {
@@ -133,23 +132,16 @@ def results(lake):
 
 
 @contextmanager
-def empty_store(folder):
+def empty_lake(folder):
     """The variables of a lake in `folder`, whose bucket has the default name."""
-    port, keys = minio.free_port(), (secrets.token_hex(8), secrets.token_hex(16))
-    with minio.running(folder, port, *keys):
-        yield {
-            "CORRIE_HOME": str(folder),
-            "CORRIE_CACHE_DIR": str(folder / "cache"),
-            "CORRIE_S3_ENDPOINT": f"http://127.0.0.1:{port}",
-            "CORRIE_S3_ACCESS_KEY": keys[0],
-            "CORRIE_S3_SECRET_KEY": keys[1],
-        }
+    with empty_store(folder) as store:
+        yield store | {"CORRIE_HOME": str(folder), "CORRIE_CACHE_DIR": str(folder / "cache")}
 
 
 def store(name):
     if (LAKES / f"{name}.zip").exists():
         sys.exit(f"The lake {name} is stored already.")
-    with tempfile.TemporaryDirectory() as folder, chdir(folder), empty_store(Path(folder)) as env:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), empty_lake(Path(folder)) as env:
         for variable in [variable for variable in os.environ if variable.startswith("CORRIE_")]:
             del os.environ[variable]
         os.environ.update(env, LOGNAME="owner")

@@ -34,7 +34,7 @@ def in_place(backup, settings):
 def backup(request, tmp_path, monkeypatch):
     shutil.unpack_archive(request.param, tmp_path / "backup")
     monkeypatch.chdir(tmp_path)
-    with stored_lake.empty_store(tmp_path) as env:
+    with stored_lake.empty_lake(tmp_path) as env:
         for variable, value in env.items():
             monkeypatch.setenv(variable, value)
         yield tmp_path / "backup"

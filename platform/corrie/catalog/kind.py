@@ -1,7 +1,7 @@
 """What the catalog needs to know about a kind of entry, so that it knows no file format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from corrie.catalog.model import Change, Entry
 from corrie.errors import ConflictError
 from corrie.storage.layout import write_of
-from corrie.storage.store import Store
+from corrie.storage.store import ObjectInfo, Store
 
 
 class EntryConflictError(ConflictError):
@@ -76,9 +76,18 @@ class Kind(ABC):
         """Delete the objects that no kept version needs, of writes that have gone quiet."""
         needed = {stored.key for entry in kept for stored in self.objects(entry)}
         unused = [found for found in store.list(self.folder) if found.key not in needed]
-        # A write that outlasts the grace period keeps its first objects while it adds more.
-        active = {write_of(found.key) for found in unused if found.modified >= older_than}
-        garbage = [found for found in unused if write_of(found.key) not in active]
-        if not dry_run:
-            store.delete(found.key for found in garbage)
-        return Reclaimed(len(garbage), sum(found.size for found in garbage))
+        return reclaim(store, gone_quiet(unused, write_of, older_than), dry_run=dry_run)
+
+
+def gone_quiet(
+    unused: Sequence[ObjectInfo], write_of: Callable[[str], object], older_than: datetime
+) -> list[ObjectInfo]:
+    """A write that outlasts the grace period keeps its first objects while it adds more."""
+    active = {write_of(found.key) for found in unused if found.modified >= older_than}
+    return [found for found in unused if write_of(found.key) not in active]
+
+
+def reclaim(store: Store, garbage: Sequence[ObjectInfo], *, dry_run: bool) -> Reclaimed:
+    if not dry_run:
+        store.delete(found.key for found in garbage)
+    return Reclaimed(len(garbage), sum(found.size for found in garbage))

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -91,8 +90,8 @@ class SqlVendor:
             raise AccessDeniedError(f"The run {run} is another caller's. Choose another name.")
 
     def _credentials(self, kind: str, id: str, *write: str) -> Credentials:
-        session = narrowed(self._root.credentials, layout.prefix(kind, id), *write)
-        return replace(session, endpoint=self._endpoint)
+        read = layout.prefix(kind, id)
+        return narrowed(self._root.credentials, read, *write, endpoint=self._endpoint)
 
 
 def close_writes(database: Database, entry: Entry, keys: Iterable[str]) -> None:

@@ -1,7 +1,7 @@
 """Fine-tuned models: who may store one under a name, and who may have its files."""
 
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -248,9 +248,8 @@ class DirectModels:
         )
 
     def _credentials(self, read: str, *write: str) -> Credentials:
-        settings = self._connection.settings
-        session = narrowed(self._connection.storage.root.credentials, read, *write)
-        return replace(session, endpoint=settings.s3_public_endpoint or settings.s3_endpoint)
+        root, settings = self._connection.storage.root, self._connection.settings
+        return narrowed(root.credentials, read, *write, endpoint=settings.s3_public_endpoint)
 
 
 def _uploads(record: str) -> str:

@@ -83,8 +83,11 @@ def session_policy(bucket: str, read: str, *write: str) -> dict[str, Any]:
     return {"Version": "2012-10-17", "Statement": statements}
 
 
-def narrowed(root: Credentials, read: str, *write: str) -> Credentials:
-    """Short-lived credentials that can do what `session_policy` says, and nothing else."""
+def narrowed(root: Credentials, read: str, *write: str, endpoint: str = "") -> Credentials:
+    """Short-lived credentials that can do what `session_policy` says, and nothing else.
+
+    `endpoint` is the store's address for whoever gets them, if that is another.
+    """
     from minio.credentials.providers import AssumeRoleProvider
     from urllib3 import PoolManager, Retry
     from urllib3.exceptions import HTTPError
@@ -109,6 +112,7 @@ def narrowed(root: Credentials, read: str, *write: str) -> Credentials:
         raise UnavailableError(f"The store gave no temporary credentials: {error}") from error
     return replace(
         root,
+        endpoint=endpoint or root.endpoint,
         access_key=session.access_key,
         secret_key=session.secret_key,
         session_token=session.session_token,

@@ -222,6 +222,8 @@ class Store:
         code = named[1] if named else ""
         if code == "NoSuchBucket":
             return NotFoundError(f"The bucket {self.bucket} does not exist.")
+        if code == "NoSuchKey":
+            return NotFoundError(f"{self.uri(key)} does not exist.")
         denied = isinstance(error, PermissionDeniedError | UnauthenticatedError | PermissionError)
         if denied or code in _REFUSALS or "403 Forbidden" in str(error).partition("\n")[0]:
             advice = _REFUSALS.get(code, "")

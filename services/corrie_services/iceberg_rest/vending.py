@@ -1,7 +1,6 @@
 """What a reply gives an engine: a table's metadata, where to write, and storage credentials."""
 
 import json
-from dataclasses import replace
 from typing import Any
 
 from pyiceberg.table.metadata import TableMetadata
@@ -55,8 +54,8 @@ def access(checkout: Checkout, table_id: str, prefix: str | None) -> Json:
     connection, folder = checkout.connection, layout.prefix(KIND, table_id)
     if prefix:
         beside_data = f"{folder}*/{layout.STRAY_DELETES}"
-        keys = narrowed(connection.storage.root.credentials, folder, prefix, beside_data)
-        keys = replace(keys, endpoint=connection.settings.s3_public_endpoint or keys.endpoint)
+        root, public = connection.storage.root, connection.settings.s3_public_endpoint
+        keys = narrowed(root.credentials, folder, prefix, beside_data, endpoint=public)
     else:
         keys = connection.storage.vendor.read(KIND, table_id)
     config = keys.iceberg_properties() | {

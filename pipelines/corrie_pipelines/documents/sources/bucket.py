@@ -9,34 +9,26 @@ from threading import Event
 from urllib.parse import unquote_plus
 
 from minio.datatypes import Object
-from minio.error import MinioException, S3Error
-from urllib3.exceptions import HTTPError
+from minio.error import S3Error
 
-from corrie.errors import (
-    AccessDeniedError,
-    InvalidInputError,
-    NotFoundError,
-    UnavailableError,
-)
+from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError
 from corrie.storage.store import Store
 from corrie_pipelines.documents import readers
 from corrie_pipelines.documents.readers import ACL_FILE, TAG, Rule
 from corrie_pipelines.documents.sources.listing import Failure, File, Listing, is_skipped
-
-_REFUSALS = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken")
 
 
 class Bucket:
     """An object's tag names its readers; without one, the nearest `.acl` object does."""
 
     def __init__(self, store: Store) -> None:
-        self._client, self._bucket = store.minio(), store.bucket
+        self._store, self._client, self._bucket = store, store.minio(), store.bucket
         self._prefix = f"{store.prefix.strip('/')}/".lstrip("/")
         self.name = store.uri(self._prefix)
 
     def list(self) -> Listing:
         listing, acls, documents = Listing(), {}, []
-        with self._errors(self.name):
+        with self._errors():
             for item in self._client.list_objects(
                 bucket_name=self._bucket,
                 prefix=self._prefix,
@@ -73,7 +65,7 @@ class Bucket:
 
     def watch(self, changed: Callable[[], None], stop: Event) -> None:
         with (
-            self._errors(self.name),
+            self._errors(),
             self._client.listen_bucket_notification(
                 bucket_name=self._bucket,
                 prefix=self._prefix,
@@ -86,7 +78,7 @@ class Bucket:
                 changed()
 
     def _get(self, path: str, most: int) -> bytes:
-        with self._errors(self.name + path):
+        with self._errors(path):
             key = self._prefix + path
             reply = self._client.get_object(bucket_name=self._bucket, object_name=key)
             try:
@@ -103,7 +95,7 @@ class Bucket:
             return readers.unreadable(path)
 
     def _tags(self, path: str) -> dict[str, str]:
-        with self._errors(self.name + path):
+        with self._errors(path):
             try:
                 key = self._prefix + path
                 return self._client.get_object_tags(bucket_name=self._bucket, object_name=key) or {}
@@ -113,20 +105,14 @@ class Bucket:
         return {}
 
     @contextmanager
-    def _errors(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise InvalidInputError(f"{what} is not a valid name in S3: {error}.") from error
-        except (MinioException, HTTPError) as error:
-            code = getattr(error, "code", None)
-            if code in ("NoSuchBucket", "NoSuchKey"):
-                raise NotFoundError(f"{what} does not exist.") from error
-            if code in _REFUSALS:
-                raise AccessDeniedError(f"The store refused access to {what}.") from error
-            raise UnavailableError(
-                f"{what} cannot be reached. Nothing was changed; check its store."
-            ) from error
+    def _errors(self, path: str = "") -> Iterator[None]:
+        key = self._prefix + path
+        with self._store.errors(key):
+            try:
+                yield
+            except ValueError as error:
+                uri = self._store.uri(key)
+                raise InvalidInputError(f"{uri} is not a valid name in S3: {error}.") from error
 
 
 def _listed_tags(item: Object) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from corrie.catalog.kind import Reclaimed, StoredObject
+from corrie.catalog.kind import Reclaimed, StoredObject, gone_quiet, reclaim
 from corrie.catalog.schema.documents import corpus_versions
 from corrie.catalog.schema.lineage import lineage_records
 from corrie.catalog.schema.models import stored_models
@@ -23,7 +22,7 @@ from corrie.errors import (
     check_format,
 )
 from corrie.storage import layout
-from corrie.storage.store import ObjectInfo, Store
+from corrie.storage.store import Store
 
 FORMAT_VERSION = 1
 SCHEME = "lake:"
@@ -126,16 +125,7 @@ def collect(connection: Connection, older_than: datetime, *, dry_run: bool) -> R
         unfinished = set(sql.scalars(sa.select(lineage_records.c.id))) - {r.record for r in rows}
         hashes = {row.hash for row in rows} | {m.rpartition("@")[2] for m in in_recipes(sql)}
     needed = {*map(prefix, hashes), *(layout.prefix("run", run_of(id)) for id in unfinished)}
-    by_folder: dict[str, list[ObjectInfo]] = defaultdict(list)
-    for each in found:
-        if ours := re.match(rf"{models}[^/]+/|{runs}{_RUN}[0-9a-f]{{32}}/", each.key):
-            by_folder[ours[0]].append(each)
-    garbage = [
-        each
-        for folder, held in by_folder.items()
-        if folder not in needed and max(o.modified for o in held) < older_than
-        for each in held
-    ]
-    if not dry_run:
-        root.delete(each.key for each in garbage)
-    return Reclaimed(len(garbage), sum(each.size for each in garbage))
+    ours = re.compile(rf"{models}[^/]+/|{runs}{_RUN}[0-9a-f]{{32}}/")
+    folder_of = {each.key: match[0] for each in found if (match := ours.match(each.key))}
+    unused = [each for each in found if each.key in folder_of and folder_of[each.key] not in needed]
+    return reclaim(root, gone_quiet(unused, folder_of.get, older_than), dry_run=dry_run)
