@@ -55,8 +55,11 @@ def check(connection: Connection) -> FsckResult:
     """What `gc` takes during a pass looks lost, so a pass that it disturbed is made again."""
     kept = _Kept.read(connection)
     for _ in range(_MOST_PASSES):
-        result, before = _check(connection, kept), kept
-        if result.ok or before.names() <= (kept := _Kept.read(connection)).names():
+        result = _check(connection, kept)
+        if result.ok:
+            break
+        before, kept = kept, _Kept.read(connection)
+        if before.names() <= kept.names():
             break
     return result
 

@@ -73,6 +73,7 @@ class CorpusWriter:
         self._start = self._editor(self._opened, source)
         self.recipe = self._opened.recipe if self._opened else None
         self._turns = Turns(self._connection.database, name, source or "")
+        self._may_allow = policy.may(self._connection.principal, "change readers")
         self._rebuilding = False
         self._staging: Staging | None = None
         self._puts: dict[str, Put] = {}
@@ -188,14 +189,12 @@ class CorpusWriter:
 
     def commit(self, message: str, turn: int | None = None) -> Written:
         """Make one commit, or none if no document changed. Keep paths out of `message`."""
-        plan = Plan({})
+        plan, found = Plan({}), "" if turn is None else edits.summary(self._puts.values())
 
         def change(entry: Entry | None) -> Entry | None:
             nonlocal plan, turn
             if turn is not None:
-                readers = policy.may(self._connection.principal, "change readers")
-                found = edits.summary(self._puts.values())
-                turn = self._turns.claim(turn, self._checkout.ref, found, readers=readers)
+                turn = self._turns.claim(turn, self._checkout.ref, found, readers=self._may_allow)
             head = self._load(entry)
             plan = self._plan(head, whole=turn is not None)
             version = self._publish(head, plan, turn)
@@ -235,7 +234,7 @@ class CorpusWriter:
         if plan.changes_rights:
             with ledger.amending(self._connection, self._id) as amendment:
                 self._require_no_erasure(amendment.corpus.erasures)
-                sets_readers = policy.may(self._connection.principal, "change readers") and (
+                sets_readers = self._may_allow and (
                     turn is None or self._turns.may_set_readers(amendment.sql, turn)
                 )
                 amendment.mirror(plan.readers, replace=sets_readers)

@@ -5,19 +5,14 @@ from datetime import datetime
 from typing import Literal
 
 from corrie.catalog.model import SHORT_ID
+from corrie.changes import EntryName
 
 ModelKind = Literal["embedder", "lora"]
 
 
 @dataclass(frozen=True, order=True)
-class Input:
+class Input(EntryName):
     """A table, dataset or corpus that was read, under its name at the record's commit."""
-
-    kind: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.name}"
 
 
 @dataclass(frozen=True)
