@@ -1,140 +1,138 @@
-"""How often the built-in answerer is right, how often it rightly declines, and how long it takes.
+"""How often `ask` is right on two real handbooks, when it doubts or declines, and its time.
 
-Each set is split by article. The calibration in corrie.corpus.answers.quoting was fitted on the
-questions of one part, and this reports on the other. All figures come from the default settings.
+All figures come from the default settings and the public interface. With `--release FOLDER`, a
+checkout of an earlier release answers the same questions, turn by turn, for the ratio of times.
 """
 
 import argparse
+import json
 import math
+import os
 import statistics
-import tempfile
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-import corrie
-from corrie.corpus import Corpus
-from corrie.corpus.answers import Answer
+import handbooks
 from corrie.progress import progress
-from corrie_pipelines import evaluation
-from corrie_pipelines.evaluation import scoring, sets
-from corrie_pipelines.evaluation.questions import Case, QuestionSet
-from harness import DATA, Figure, report, scratch_lake, seconds
+from handbooks import BOOKS, Asked
+from harness import Figure, report, scratch_lake
 
-SQUAD, XQUAD, PIAF = (DATA / "retrieval" / name for name in ("squad2-half", "xquad-en", "piaf-fr"))
-LONGEST_REPLY = 400
-TARGETS = {
-    "squad2-half, answerable: right": 0.85,
-    "squad2-half, unanswerable: declined": 0.70,
-    "squad2-half, articles left out: declined": 0.97,
-}
-
-Groups = dict[str, tuple[Case, ...]]
-
-
-def article(document: str) -> int:
-    """Documents are named a<article>p<paragraph>."""
-    return int(document[1:].partition("p")[0])
-
-
-def by_article(folder: Path, wanted: Callable[[int], bool]) -> list[Case]:
-    """An unanswerable question names no document, but follows one on the same article."""
-    cases, number = [], 0
-    for case in sets.read(folder).cases:
-        number = article(*case.relevant) if case.relevant else number
-        cases += [case] if wanted(number) else []
-    return cases
+PACKAGES = ("platform", "pipelines", "services")
+# It runs on either side's code, so it knows only what the first release had.
+ASKER = """
+import json, sys, time, corrie, corrie_pipelines
+main = corrie.connect().branch("main")
+for line in sys.stdin:
+    book, folder, question, history = json.loads(line)
+    if book not in main.corpora():
+        corrie_pipelines.sync(main, book, folder, approve=True)
+        main.corpus(book).ask("Who loads the models before the clock starts?")
+    started = time.perf_counter()
+    reply = main.corpus(book).ask(question, history=history)
+    spent, sure = time.perf_counter() - started, getattr(reply, "sure", reply.answered)
+    print(json.dumps([reply.answer, reply.answered, sure, spent]), flush=True)
+"""
 
 
-def sample(cases: Iterable[Case], size: int) -> tuple[Case, ...]:
-    return QuestionSet("", tuple(cases)).sample(size).cases
+@dataclass(frozen=True)
+class Reply:
+    asked: Asked
+    text: str
+    answered: bool
+    sure: bool
+    seconds: float
+
+    @property
+    def right(self) -> bool:
+        return self.answered and self.asked.is_answered_by(self.text)
 
 
-def english(size: int) -> Groups:
-    """Tuned on SQuAD's articles 0, 4, 8... and XQuAD's even ones."""
-    cases = by_article(SQUAD, lambda number: number % 4 == 2)
-    present = {record["title"] for _, _, record in sets.records(SQUAD / "corpus.jsonl")}
-    titles = {
-        article(id): record["title"] for _, id, record in sets.records(XQUAD / "corpus.jsonl")
+@contextmanager
+def asker(code: Path) -> Iterator[Callable[[Asked], Reply]]:
+    """A process that runs the code in a folder, on a lake of its own."""
+
+    def ask(asked: Asked) -> Reply:
+        request = asked.book, str(handbooks.FOLDER / asked.book), asked.question, asked.history
+        print(json.dumps(request), file=process.stdin, flush=True)
+        return Reply(asked, *json.loads(process.stdout.readline()))
+
+    with scratch_lake():
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(str(code / p) for p in PACKAGES)}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(
+            [sys.executable, "-c", ASKER], env=env, text=True, **pipes
+        ) as process:
+            yield ask
+
+
+def share(what: str, outcomes: list[bool], target: float | None = None) -> Figure:
+    mean = statistics.fmean(outcomes)
+    margin = 1.96 * math.sqrt(mean * (1 - mean) / len(outcomes))
+    detail = f"{sum(outcomes)} of {len(outcomes)}, ±{margin:.2f}"
+    return Figure(what, mean, at_least=target, detail=detail)
+
+
+def quality(label: str, replies: list[Reply]) -> Iterator[Figure]:
+    for book in BOOKS:
+        name, own = f"{label}, {book}", [reply for reply in replies if reply.asked.book == book]
+        answerable = [reply for reply in own if reply.asked.phrases]
+        yield share(f"{name}: right", [r.right for r in answerable], 0.70)
+        yield share(f"{name}: right and sure", [r.right and r.sure for r in answerable], 0.50)
+        yield share(f"{name}: right, of the sure", [r.right for r in answerable if r.sure], 0.85)
+        yield share(f"{name}: wrongly declined", [not r.answered for r in answerable])
+        near = [not reply.sure for reply in own if reply.asked.kind == "near-miss"]
+        yield share(f"{name}: near misses not sure", near, 0.70)
+        lengths = [len(reply.text) for reply in answerable if reply.answered]
+        of_sure = statistics.median(len(reply.text) for reply in answerable if reply.sure)
+        detail = f"{of_sure:.0f} where it is sure"
+        yield Figure(f"{name}: median characters", statistics.median(lengths), detail=detail)
+    off = [not reply.answered for reply in replies if reply.asked.kind == "off-topic"]
+    yield share(f"{label}: off-topic declined", off, 0.80)
+    yield share(f"{label}: follow-ups right", [r.right for r in replies if r.asked.history], 0.667)
+
+
+def times(now: list[Reply], release: list[Reply] | None) -> Iterator[Figure]:
+    for book in BOOKS:
+        for name, average in (("median", statistics.median), ("mean", statistics.fmean)):
+            ours, theirs = (
+                side and 1000 * average(r.seconds for r in side if r.asked.book == book)
+                for side in (now, release)
+            )
+            if theirs:
+                detail = f"{ours:.0f} and {theirs:.0f} ms"
+                yield Figure(f"{book}: {name} time ÷ the release's", ours / theirs, 1, None, detail)
+            else:
+                yield Figure(f"{book}: {name} ms", ours)
+
+
+def measure(release: Path | None = None) -> list[Figure]:
+    parts = {
+        "held out": [asked for book in BOOKS for asked in handbooks.held_out(book)],
+        "published": [asked for book in BOOKS for asked in handbooks.published(book)],
     }
-    others = by_article(XQUAD, lambda number: number % 2 == 1 and titles[number] not in present)
-    groups = (
-        sample((case for case in cases if case.answers), size),
-        sample((case for case in cases if not case.answers), size),
-        sample((replace(case, answers=()) for case in others), size // 2),
-    )
-    return dict(zip(TARGETS, groups, strict=True))
-
-
-def french(size: int) -> Groups:
-    """Tuned on PIAF's even articles. The corpus here holds articles 1, 5, 9..."""
-    others = (replace(case, answers=()) for case in by_article(PIAF, lambda n: n % 4 == 3))
-    return {
-        "piaf-fr, answerable: right": sample(by_article(PIAF, lambda n: n % 4 == 1), size),
-        "piaf-fr, articles left out: declined": sample(others, size),
-    }
-
-
-def load(lake: corrie.Lake) -> None:
-    main = lake.branch("main")
-    evaluation.load(main, "english", SQUAD)
-    with tempfile.TemporaryDirectory() as scratch, (PIAF / "corpus.jsonl").open() as lines:
-        records = zip(sets.records(PIAF / "corpus.jsonl"), lines, strict=True)
-        (part := Path(scratch) / "piaf").mkdir()
-        (part / "corpus.jsonl").write_text(
-            "".join(line for (_, id, _), line in records if article(id) % 4 == 1)
-        )
-        evaluation.load(main, "french", part)
-
-
-def quality(groups: Groups, ask: Callable[[str], Answer]) -> list[Figure]:
-    figures = []
-    for name, cases in groups.items():
-        good = 0.0
-        with progress(name, len(cases)) as advance:
-            for case in cases:
-                answer = ask(case.question)
-                scores = scoring.answering(case, answer)
-                short = len(answer.answer) <= LONGEST_REPLY
-                good += scores["correct"] * short if case.answers else scores["declined"]
-                advance(1)
-        share = good / len(cases)
-        detail = (
-            f"{good:.0f} of {len(cases)}, ±{1.96 * math.sqrt(share * (1 - share) / len(cases)):.3f}"
-        )
-        figures.append(Figure(name, share, at_least=TARGETS.get(name), detail=detail))
-    return figures
-
-
-def latency(corpus: Corpus, groups: Groups, size: int = 10) -> list[Figure]:
-    questions = [case.question for case in sample(next(iter(groups.values())), size)]
-    calls: dict[str, Callable[[str], object]] = {
-        "search without the reranker": lambda question: corpus.search(question, rerank=False),
-        "search": corpus.search,
-        "answer": corpus.ask,
-    }
-    figures = []
-    for name, call in calls.items():
-        call(questions[0])
-        times = [1000 * seconds(lambda: call(question)) for question in questions]  # noqa: B023
-        detail = f"slowest of {len(times)}: {max(times):.0f}"
-        figures.append(
-            Figure(f"{corpus.name}, {name}: median ms", statistics.median(times), detail=detail)
-        )
-    return figures
-
-
-def measure(size: int = 150) -> list[Figure]:
-    figures = []
-    with scratch_lake() as lake:
-        load(lake)
-        for name, groups in (("english", english(size)), ("french", french(size // 5))):
-            corpus = lake.ref("main").corpus(name)
-            figures += quality(groups, corpus.ask) + latency(corpus, groups)
-    return figures
+    questions = parts["held out"] + [a for a in parts["published"] if a not in parts["held out"]]
+    code = {"now": Path(__file__).parents[1]} | ({"release": release.resolve()} if release else {})
+    replies: dict[str, list[Reply]] = {side: [] for side in code}
+    with ExitStack() as stack, progress("Asking", len(questions)) as advance:
+        askers = {side: stack.enter_context(asker(folder)) for side, folder in code.items()}
+        for asked in questions:
+            for side, ask in askers.items():
+                replies[side].append(ask(asked))
+            advance(1)
+    figures = [
+        figure
+        for side in code
+        for part, chosen in parts.items()
+        for figure in quality(f"{side}, {part}", [r for r in replies[side] if r.asked in chosen])
+    ]
+    return [*figures, *times(replies["now"], replies.get("release"))]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=150, help="questions of each English kind")
-    report(measure(parser.parse_args().size))
+    parser.add_argument("--release", type=Path, metavar="FOLDER")
+    report(measure(parser.parse_args().release))

@@ -6,6 +6,7 @@ import statistics
 
 from corrie.corpus import models
 from corrie.corpus.models import sources
+from corrie.corpus.recipe import Recipe
 from corrie.settings import Settings
 from harness import DATA, Figure, report, seconds
 
@@ -16,11 +17,11 @@ def compare(preset: str, dataset: str, count: int) -> list[Figure]:
     from sentence_transformers import SentenceTransformer
 
     model, directory = models.PRESETS[preset].embedder, Settings.load().model_dir
-    ours = models.load_embedder(model, directory)
-    peer = SentenceTransformer(str(sources.fetch(model, directory)), device="cpu")
+    ours = models.load_embedder(model, Settings.load())
+    peer = SentenceTransformer(str(sources.fetch(model, directory)), device="cpu").float()
     with (DATA / "retrieval" / dataset / "corpus.jsonl").open() as lines:
         texts = [json.loads(line)["text"] for line in itertools.islice(lines, count)]
-    chunks = [text[: ours.offsets(text)[: ours.window][-1][1]] for text in texts]
+    chunks = [text[: ours.offsets(text)[: Recipe.chunk_tokens][-1][1]] for text in texts]
     tokens = statistics.fmean(map(ours.count, chunks))
 
     # This warms both up, too.
@@ -46,7 +47,7 @@ def headline() -> list[Figure]:
 
 
 def measure() -> list[Figure]:
-    return headline() + compare("multilingual", "piaf-fr", 96)
+    return headline() + compare("fast", "scifact", 96) + compare("multilingual", "piaf-fr", 96)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,9 @@ def scores(lake: corrie.Lake, ref: str, questions: Path, search: str) -> list[fl
 
 def embedder(lake: corrie.Lake, folder: Path) -> Iterator[Figure]:
     main, questions = lake.branch(), split_by_article(folder / "piaf")
-    evaluation.load(main, "piaf", PIAF, allow=["everyone"])
+    evaluation.load(
+        main, "piaf", PIAF, allow=["everyone"], model="paraphrase-multilingual-MiniLM-L12-v2"
+    )
     tuned = stored(lake, "piaf") or finetune_embedder(
         main, "piaf", questions, name="piaf", **RESUMABLE
     )

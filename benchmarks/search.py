@@ -6,26 +6,22 @@ runs; the latencies never use it.
 """
 
 import argparse
-import hashlib
-import sqlite3
 import statistics
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from unittest.mock import patch
 
-import numpy as np
-
 import corrie
-from corrie.corpus import models, ranking
+from corrie.corpus import ranking
 from corrie_pipelines import evaluation
 from corrie_pipelines.evaluation import sets
 from harness import DATA, Figure, report, scratch_lake, seconds
+from memo import remembering
 
-# The preset that a sync picks, the target, and the step between the questions used.
-SETS = {"scifact": ("english", 0.73, 1), "piaf-fr": ("multilingual", 0.87, 12)}
+# The target, and the step between the questions used.
+SETS = {"scifact": (0.76, 1), "piaf-fr": (0.89, 12)}
 METHODS = {
     "keyword": {"mode": "keyword", "rerank": False},
     "vector": {"mode": "vector", "rerank": False},
@@ -35,46 +31,9 @@ METHODS = {
 TIMED = 15
 
 
-@contextmanager
-def remembering(path: str, preset: models.Preset) -> Iterator[None]:
-    """Run each model once on each input."""
-    embed, score = models.Embedder.embed_passages, models.Reranker.score
-
-    def recall(names: list[str], texts: Sequence[str], compute: Callable) -> np.ndarray:
-        keys = [_key(*names, text) for text in texts]
-        select = "select value from memo where key = ?"
-        if new := {
-            k: t
-            for k, t in zip(keys, texts, strict=True)
-            if not memo.execute(select, [k]).fetchone()
-        }:
-            outputs = (output.tobytes() for output in compute(list(new.values())))
-            memo.executemany("replace into memo values (?, ?)", zip(new, outputs, strict=True))
-        return np.array([np.frombuffer(memo.execute(select, [k]).fetchone()[0], "f") for k in keys])
-
-    def embed_once(model, texts):
-        return recall([preset.embedder], texts, partial(embed, model))
-
-    def score_once(model, query, texts):
-        return recall([preset.reranker, query], texts, partial(score, model, query))[:, 0]
-
-    with (
-        closing(sqlite3.connect(path, isolation_level=None, timeout=60)) as memo,
-        patch.object(models.Embedder, "embed_passages", embed_once),
-        patch.object(models.Reranker, "score", score_once),
-    ):
-        memo.execute("pragma synchronous = off")
-        memo.execute("create table if not exists memo (key text primary key, value blob)")
-        yield
-
-
-def _key(*parts: str) -> str:
-    return hashlib.sha256("\n".join(" ".join(part.split()) for part in parts).encode()).hexdigest()
-
-
 def questions(name: str, half: int):
     whole = sets.read(DATA / "retrieval" / name)
-    return replace(whole, cases=whole.cases[half::2][:: SETS[name][2]])
+    return replace(whole, cases=whole.cases[half::2][:: SETS[name][1]])
 
 
 def ndcg(main: corrie.Branch, name: str, half: int, **method) -> list[float]:
@@ -91,13 +50,13 @@ def quality(main: corrie.Branch, name: str) -> Iterator[Figure]:
         yield Figure(
             f"{name} nDCG@10, {label}",
             statistics.mean(scores),
-            at_least=None if method else SETS[name][1],
+            at_least=None if method else SETS[name][0],
             detail=f"±{margin:.3f}, {len(scores)} questions",
         )
 
 
 def grid(main: corrie.Branch, name: str) -> Iterator[Figure]:
-    for keyword, rerank in product((0.5, 0.6, 0.7), (0.3, 0.5, 0.7)):
+    for keyword, rerank in product((0.35, 0.45, 0.55), (0.3, 0.5, 0.7)):
         with patch.multiple(ranking, KEYWORD_WEIGHT=keyword, RERANK_WEIGHT=rerank):
             score = statistics.mean(ndcg(main, name, 0))
         yield Figure(f"{name} nDCG@10, keyword {keyword}, reranker {rerank}", score)
@@ -115,8 +74,8 @@ def measure(cache: str = ":memory:", tune: bool = False) -> list[Figure]:
     figures: list[Figure] = []
     with scratch_lake() as lake:
         main = lake.branch("main")
-        for name, (preset, _, _) in SETS.items():
-            with remembering(cache, models.PRESETS[preset]):
+        for name in SETS:
+            with remembering(cache):
                 evaluation.load(main, name, DATA / "retrieval" / name)
                 figures += (grid if tune else quality)(main, name)
             figures += latency(main, name)

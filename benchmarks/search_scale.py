@@ -29,7 +29,7 @@ DOCUMENTS, CHUNKS_EACH, QUERIES, K = 5000, 40, 50, 10
 SHARES = {"100%": 1, "10%": 10, "1%": 100, "0.1%": 1000}
 EFFORTS = (0.5, 0.75, 0.9, 1.0)
 COLUMNS = ["path", "text", "context", "start", "page", "section"]
-RECIPE = Recipe(models.PRESETS["english"].embedder)
+RECIPE = Recipe(models.PRESETS["fast"].embedder)
 
 os.environ["LANCEDB_LOG"] = "error"  # its own hybrid search warns at every call
 
@@ -41,7 +41,7 @@ def scifact(name: str) -> list[dict[str, str]]:
 def fill(lake: corrie.Lake) -> None:
     chance, papers = np.random.default_rng(0), scifact("corpus.jsonl")
     words = " ".join(paper["text"] for paper in papers).split()
-    embedder = models.load_embedder(RECIPE.embedder, lake._connection.settings.model_dir)
+    embedder = models.load_embedder(RECIPE.embedder, lake._connection.settings)
     real = embedder.embed_passages([paper["title"] for paper in papers[::5]])
 
     def mixtures(texts: list[str]) -> np.ndarray:
@@ -143,7 +143,7 @@ def figures(lake: corrie.Lake) -> list[Figure]:
     """Query vectors are made beforehand, for both sides: they would flatter the ratios."""
     import lancedb
 
-    embedder = models.load_embedder(RECIPE.embedder, lake._connection.settings.model_dir)
+    embedder = models.load_embedder(RECIPE.embedder, lake._connection.settings)
     claims = [query["text"] for query in scifact("queries.jsonl")[:QUERIES]]
     vectors = {claim: embedder.embed_query(claim) for claim in claims}
     at = lake.ref("main").corpus("big").location()

@@ -23,7 +23,7 @@ from corrie_pipelines.documents.chunking import chunk
 from corrie_pipelines.documents.extraction import Reading, extract
 from harness import DATA, Figure, report, scratch_lake
 
-MODEL = models.PRESETS["english"].embedder
+MODEL = models.PRESETS["fast"].embedder
 
 # It is handed Corrie's chunks, so it pays for no extraction or chunking, and stores no originals.
 PLAIN_SCRIPT = """
@@ -79,7 +79,7 @@ def memory(pid: int) -> int:
 
 
 def sync(corpus: str, folder: Path) -> Run:
-    options = ("--allow", "everyone", "--approve", "--json")
+    options = ("--allow", "everyone", "--approve", "--model", "fast", "--json")
     return run("-m", "corrie_services", "docs", "sync", corpus, folder, *options)
 
 
@@ -94,7 +94,7 @@ def write_scifact(folder: Path, count: int | None, characters: int | None = None
 
 def speed(scratch: Path, count: int | None) -> list[Figure]:
     folder = write_scifact(scratch / "papers", count)
-    embedder = models.load_embedder(MODEL, Settings.load().model_dir)
+    embedder = models.load_embedder(MODEL, Settings.load())
     rows = [
         {"path": file.name, "text": piece.passage}
         for file in folder.iterdir()

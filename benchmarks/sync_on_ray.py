@@ -39,7 +39,8 @@ times, keep = [], Stager._keep
 Stager._keep = lambda *arguments: (times.append(time.time()), keep(*arguments))
 corpus, folder, ray = sys.argv[1:]
 result = corrie_pipelines.sync(
-    corrie.connect().branch(), corpus, folder, allow=["everyone"], approve=True, ray=ray or None
+    corrie.connect().branch(), corpus, folder, allow=["everyone"], approve=True, model="fast",
+    ray=ray or None
 )
 assert not result.failed
 print(json.dumps([times[0], times[-1], result.embedded]))

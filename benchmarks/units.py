@@ -29,7 +29,7 @@ main = corrie.connect().branch()
 peak = next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line)
 print(json.dumps([time.process_time() - started, peak * 1024]))
 """
-RECIPE = Recipe(models.PRESETS["english"].embedder)
+RECIPE = Recipe(models.PRESETS["fast"].embedder)
 
 
 def write_documents(main: corrie.Branch, numbers: range) -> None:

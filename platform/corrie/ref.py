@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from corrie.corpus import Corpus
+    from corrie.corpus.answers import Answer
+    from corrie.corpus.hits import Mode, SearchResults
     from corrie.table import Table
     from corrie.training.dataset import Dataset
 
@@ -67,6 +69,41 @@ class Ref:
 
         return Corpus(self._checkout, name)
 
+    def search(
+        self,
+        query: str,
+        k: int = 10,
+        *,
+        corpora: Sequence[str] | None = None,
+        mode: Mode = "hybrid",
+        rerank: bool = True,
+        filter: dict[str, Any] | None = None,
+        explain: bool = False,
+    ) -> SearchResults:
+        """As `Corpus.search`, over several corpora: by default all that you may read."""
+        from corrie.corpus.query import Query
+        from corrie.corpus.search import search
+
+        asked = Query(query, k, mode, rerank, filter, explain)
+        return search(self._checkout, self._noted(corpora), asked)
+
+    def ask(
+        self,
+        question: str,
+        *,
+        corpora: Sequence[str] | None = None,
+        history: Sequence[Mapping[str, str]] = (),
+        filter: dict[str, Any] | None = None,
+        threshold: float | None = None,
+    ) -> Answer:
+        """As `Corpus.ask`, over several corpora: by default all that you may read."""
+        from corrie.corpus import answers
+
+        names = self._noted(corpora)
+        return answers.ask(
+            self._checkout, names, question, history=history, filter=filter, threshold=threshold
+        )
+
     def dataset(self, name: str) -> Dataset:
         """Packed samples to train on."""
         from corrie.training.dataset import Dataset
@@ -92,6 +129,15 @@ class Ref:
         """
         columns = (key,) if isinstance(key, str) else tuple(key)
         return self._history.diff(self.name, name_of(against), columns, limit)
+
+    def _noted(self, corpora: Sequence[str] | None) -> list[str] | None:
+        """Tell a flow or a tracked run which corpora are read."""
+        from corrie.corpus.query import check_corpora
+
+        names = check_corpora(corpora)
+        for name in names or self.corpora():
+            self._checkout.note("corpus", name)
+        return names
 
     def _names(self, kind: str) -> list[str]:
         return [entry.name for entry in self._checkout.state().of(kind)]

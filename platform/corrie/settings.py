@@ -57,6 +57,12 @@ class Settings:
     llm_model: str = ""
     llm_api_key: str = field(default="", repr=False)
     llm_window: int = 4096
+    llm_reply_tokens: int = 512
+    llm_thinking_tokens: int = 8192
+    embedding_url: str = ""
+    embedding_api_key: str = field(default="", repr=False)
+    rerank_url: str = ""
+    rerank_api_key: str = field(default="", repr=False)
 
     oidc_issuer: str = ""
     oidc_audience: str = ""

@@ -17,6 +17,7 @@ LEAST = {
         GET /v1/whoami, GET /v1/jobs, GET /v1/jobs/{id}, GET /v1/lineage/{name}, POST /v1/sql,
         GET /v1/refs, GET /v1/refs/{ref}/entries, GET /v1/refs/{ref}/log, GET /v1/refs/{ref}/diff,
         GET /v1/models, GET /v1/models/{model}, POST /v1/chat/completions, GET /v1/corpora,
+        POST /v1/search, POST /v1/ask,
         POST CORPUS/search, POST CORPUS/ask, GET CORPUS/documents, GET CORPUS/documents/{path},
         GET CORPUS/text/{path}, GET CORPUS/readers/{path},
         GET /iceberg/v1/config, GET ICEBERG/namespaces, GET NAMESPACE, HEAD NAMESPACE,
@@ -43,7 +44,7 @@ LEAST = {
         directory.create_token, directory.revoke_token, directory.tokens, directory.grant,
         directory.grants, directory.reset_grants, directory.revoke, upkeep.expire, upkeep.fsck,
         upkeep.gc, corpora.allow, corpora.approve, corpora.auto_approve, corpora.location,
-        uploads.rebuild
+        corpora.set_threshold, uploads.rebuild
     """,
 }
 SHORT = {

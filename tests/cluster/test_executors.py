@@ -47,9 +47,9 @@ def test_an_abandoned_map_does_not_wait_for_work_that_waits_for_its_caller():
 
 
 def test_a_model_that_runs_unconverted_travels_as_published(lake, monkeypatch):
-    model, directory = models.PRESETS["english"].embedder, Settings.load().model_dir
-    converted = models.load_embedder(model, directory).embed_passages(["Ask first."])[0]
+    model, settings = models.PRESETS["fast"].embedder, Settings.load()
+    converted = models.load_embedder(model, settings).embed_passages(["Ask first."])[0]
     monkeypatch.setattr("corrie.corpus.models.parcel.GRAPH", "as on a machine with a GPU")
-    parcel = pickle.loads(pickle.dumps(Parcel(model, directory, lake._connection.storage.root)))
+    parcel = pickle.loads(pickle.dumps(Parcel(model, settings, lake._connection.storage.root)))
     original = parcel.open().embed_passages(["Ask first."])[0]
     assert original @ converted > 0.97 and not np.array_equal(original, converted)

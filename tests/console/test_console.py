@@ -65,11 +65,21 @@ def test_an_answer_highlights_its_passage_and_is_one_click_from_the_original(vis
     expect(page.get_by_role("dialog")).to_have_count(0)
 
 
+def test_doubt_is_marked_and_a_follow_up_keeps_its_subject(visit):
+    page = visit("ask")
+    ask(page, "Who pays for the nursery during parental leave?")
+    expect(page.locator(".answer.doubt")).to_contain_text("Not sure")
+    with page.expect_request("**/ask") as sent:
+        ask(page, "How long is it?")
+    assert "nursery" in sent.value.post_data_json["history"][0]["content"]
+    expect(page.locator(".exchange").first.locator(".answer")).to_contain_text("18 weeks")
+
+
 def test_a_reader_is_declined_and_sees_no_trace_of_a_closed_document(visit):
     page = visit("ask")
     ask(page, "What is the marketing budget?")
     expect(page.locator(".answer.declined")).to_be_visible()
-    page.get_by_text("The closest passages").click()
+    expect(page.get_by_text("The closest passages")).to_be_visible()
     expect(page.locator(".source").first).to_be_visible()
     assert "420,000" not in page.content()
     page.get_by_role("link", name="Documents").click()

@@ -44,7 +44,7 @@ BLOCKS = st.builds(
 
 @pytest.fixture(scope="module")
 def model():
-    return models.load_embedder(models.pin("english"), Settings.load().model_dir)
+    return models.load_embedder(models.pin("english"), Settings.load())
 
 
 def cut(model, blocks, budget=64, overlap=0, title=""):
@@ -126,3 +126,13 @@ def test_insertion_moves_only_the_cuts_near_it(model):
     }
     assert len(before) > 50
     assert len(after - before) <= 4
+
+
+def test_a_list_stays_with_its_lead_in(model):
+    before, lead = Block("A rule comes first. " * 8), Block("Be fair. Employees will not:")
+    items = [Block(f"- break rule {n}") for n in range(40)]
+    opening, short = cut(model, [before, lead, *items[:5]]).chunks
+    assert (opening.text, short.text[:8]) == (before.text.strip(), "Be fair.")
+    first, *rest = cut(model, [lead, *items]).chunks
+    assert items[0].text in first.text
+    assert {piece.context for piece in rest} == {"Employees will not:"}

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
-from corrie.errors import ConflictError, InvalidInputError
+from corrie.errors import AccessDeniedError, ConflictError, InvalidInputError
 from corrie_pipelines import evaluate, evaluation
+from corrie_pipelines.evaluation.fitting import best_threshold
+from corrie_pipelines.evaluation.scoring import METRICS
 
 DOCUMENTS = {
     "leave": ("Leave", "Parental leave lasts 18 weeks."),
@@ -16,7 +18,7 @@ QUESTIONS = [
     ("When does the ferry leave?", "ferry", ["noon"]),
     ("Who painted Guernica?", None, []),
 ]
-PERFECT = dict.fromkeys(["nDCG@10", "R@10", "MRR@10", "correct", "cited", "declined"], 1.0)
+PERFECT = dict.fromkeys(METRICS, 1.0)
 
 
 @pytest.fixture
@@ -100,3 +102,34 @@ def test_a_set_about_other_documents_is_refused_not_scored_zero(main, tmp_path):
     (tmp_path / "q.csv").write_text("question,document\nWho?,other.pdf\n")
     with pytest.raises(InvalidInputError, match=r"'other\.pdf', are not searchable"):
         evaluate(main, "docs", tmp_path / "q.csv")
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_fit_commits_a_threshold_that_declines_the_teams_near_misses(
+    main, server, cli, tmp_path, remote
+):
+    near_miss, questions = "When does the ferry come back from Skerry?", tmp_path / "q.csv"
+    questions.write_text(
+        f"question,answer\nHow long does parental leave last?,18 weeks\n{near_miss},"
+    )
+    before = main.commit
+    env = server.env(role="admin") if remote else None
+    result = cli("eval", "docs", questions, "--fit", "--json", env=env).json
+    assert result["metrics"]["correct"] == result["metrics"]["declined"] == 1
+    assert main.corpus("docs").info().recipe.threshold == result["threshold"]
+    assert not main.corpus("docs").ask(near_miss).answered
+    assert server.lake.ref(before).corpus("docs").ask(near_miss).answered
+
+
+def test_fit_takes_an_admin_and_both_kinds_of_question(main, beir, server, tmp_path):
+    with pytest.raises(AccessDeniedError):
+        evaluate(server.connect(role="writer").branch(), "docs", beir, fit=True)
+    (tmp_path / "q.csv").write_text("question,answer\nWhen does the ferry leave?,noon")
+    with pytest.raises(InvalidInputError, match="questions to decline"):
+        evaluate(main, "docs", tmp_path / "q.csv", fit=True)
+
+
+def test_the_best_threshold_errs_least_and_then_declines_least():
+    assert best_threshold([0.6, 0.9], [0.1, 0.2]) == 0.4
+    assert best_threshold([0.3, 0.9], [0.1, 0.5]) == 0.2
+    assert best_threshold([0.1, 0.2], [0.9]) == 0

@@ -106,7 +106,7 @@ def test_a_document_ranks_where_its_first_chunk_does_and_no_hit_scores_zero():
 )
 def test_a_reply_is_correct_only_by_its_own_whole_words(reply, right, correct):
     scores = scoring.answering(Case("q", "", {}, (right,)), Answer(reply, True, (), "commit"))
-    assert scores == {"correct": correct}
+    assert scores == {"correct": correct, "sure": 0}
 
 
 def test_the_interval_is_that_of_a_paired_t_test():

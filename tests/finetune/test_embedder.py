@@ -4,6 +4,7 @@ import pytest
 
 import corrie
 from corrie.corpus import models
+from corrie.settings import Settings
 from corrie_pipelines import evaluate, finetune_embedder, rebuild
 from support.corpus import corpus
 from support.service import serving
@@ -85,7 +86,7 @@ def test_model_tuned_with_a_token_is_rebuilt_with_and_evaluated_on_a_server_else
 
     before, after = SentenceTransformer(encoder), SentenceTransformer(str(folder))
     assert margin(after) > margin(before) + 0.1
-    served = models.load_embedder(pinned, elsewhere).embed_query(asked[0])
+    served = models.load_embedder(pinned, Settings(model_dir=elsewhere)).embed_query(asked[0])
     was, now = (
         served @ m.encode_query(asked[0], normalize_embeddings=True) for m in (before, after)
     )

@@ -9,7 +9,7 @@ from corrie.corpus.models import PRESETS
 from corrie.corpus.recipe import Recipe
 from corrie.corpus.writer import CorpusWriter
 
-RECIPE = Recipe(PRESETS["english"].embedder, PRESETS["english"].reranker)
+RECIPE = Recipe(PRESETS["fast"].embedder, PRESETS["fast"].reranker)
 
 
 def checkout(lake, ref="main", caller=None):

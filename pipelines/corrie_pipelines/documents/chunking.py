@@ -3,6 +3,9 @@
 A chunk never crosses a heading or a page. Within those, it ends at a paragraph or a table row if
 it can, else at a sentence, a line, a word, and last at any token. Among equally good places the
 text itself picks one, by hash, so that an edit moves only the cuts near it.
+
+A list stays whole, with its lead-in, if it fits. Otherwise its later chunks have the lead-in in
+their context, as a table's have its header.
 """
 
 import re
@@ -12,14 +15,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from corrie.corpus import structure
 from corrie.corpus.documents import Chunk, Content, passage
-from corrie_pipelines.documents.extraction.blocks import LONGEST_HEADING, Block, Extracted
+from corrie.corpus.recipe import Recipe
+from corrie_pipelines.documents.extraction.blocks import LONGEST_HEADING, Block, Extracted, fold
 
-_SENTENCE = re.compile(r"""[.!?…؟।]["'”’)\]]*\s+(?![a-z])|[。！？]["”」』）]*\s*""")
+_SENTENCE = structure.SENTENCE_END
 _BREAKS = (_SENTENCE, re.compile(r"\n\s*"), re.compile(r"[,;:]\s+|[、，；]"), re.compile(r"\s+"))
 _SPACE = re.compile(r"\s*")
 # Tokenizers read a very long word as one unknown token, so length in characters is bounded too.
 _CHARACTERS_PER_TOKEN = 8
+_LONGEST_LEAD_IN = 300
 
 
 class Tokenizer(Protocol):
@@ -32,33 +38,57 @@ class Tokenizer(Protocol):
 
 @dataclass
 class _Part:
-    """Blocks under the same headings on one page, with their places in the document's text."""
+    """Blocks under the same headings on one page, with their places in the document's text.
+
+    `leads` has what introduces each block: its table's header, or its list's lead-in.
+    """
 
     headings: tuple[str, ...]
     page: int | None
     blocks: list[Block] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)
-    columns: list[str] = field(default_factory=list)
+    leads: list[str] = field(default_factory=list)
 
     @property
     def end(self) -> int:
         return self.starts[-1] + len(self.blocks[-1].text)
 
 
-def chunk(document: Extracted, tokenizer: Tokenizer, budget: int, overlap: int = 0) -> Content:
+def chunk(
+    document: Extracted,
+    tokenizer: Tokenizer,
+    budget: int,
+    overlap: int = 0,
+    rules: int = Recipe.chunker,
+) -> Content:
     """Every chunk, with its context, is at most `budget` tokens; together they hold all text."""
-    text, parts = _assemble(document.blocks)
+    blocks = document.blocks
+    # The first version of the rules knows no lists.
+    text, parts = _assemble(blocks, _lead_ins(blocks) if rules > 1 else [""] * len(blocks))
     cutter = _Cutter(text, document.title, tokenizer, budget, overlap)
     chunks = [piece for part in parts for piece in cutter.cut(part)]
-    return Content(text, chunks, document.type, document.title)
+    return Content(text, chunks, document.type, document.title, document.date, document.metadata)
 
 
-def _assemble(blocks: Sequence[Block]) -> tuple[str, list[_Part]]:
+def _lead_ins(blocks: Sequence[Block]) -> list[str]:
+    """For each block in a list, the last sentence of all that introduces it, on one line."""
+    texts = [block.text if block.kind == "paragraph" else "" for block in blocks]
+    leads: list[str] = []
+    for index in structure.lead_ins(texts):
+        if index is None:
+            leads.append("")
+            continue
+        *_, last = "", *filter(None, _SENTENCE.split(fold(texts[index][-_LONGEST_LEAD_IN:])))
+        leads.append(f"{leads[index]} {last}".strip()[-_LONGEST_LEAD_IN:])
+    return leads
+
+
+def _assemble(blocks: Sequence[Block], lead_ins: list[str]) -> tuple[str, list[_Part]]:
     pieces: list[str] = []
     parts: list[_Part] = []
     above: list[Block] = []
     position, columns, previous = 0, "", None
-    for block in blocks:
+    for block, lead_in in zip(blocks, lead_ins, strict=True):
         in_table = block.kind == "row" and previous and previous.kind in ("columns", "row")
         separator = "" if previous is None else "\n" if in_table else "\n\n"
         opens_section = False
@@ -72,7 +102,7 @@ def _assemble(blocks: Sequence[Block]) -> tuple[str, list[_Part]]:
         part.headings = tuple(heading.text[:LONGEST_HEADING] for heading in above)
         part.blocks.append(block)
         part.starts.append(position + len(separator))
-        part.columns.append(columns)
+        part.leads.append(columns or lead_in)
         pieces += separator, block.text
         columns = block.text if block.kind == "columns" else columns
         position, previous = part.end, block
@@ -106,14 +136,14 @@ class _Cutter:
         return found.end() if found else position
 
     def _context(self, part: _Part, start: int) -> str:
-        """The title, headings and column names that the chunk itself does not show."""
+        """The title, headings, and column names or lead-in that the chunk itself does not show."""
         index = bisect_right(part.starts, start) - 1
         opening = part.blocks[index : index + 6]
         shown = {block.text[:LONGEST_HEADING] for block in opening if block.kind == "heading"}
         names = [name for name in dict.fromkeys((self.title, *part.headings)) if name]
         names = [name[:400] for name in names if name not in shown]
-        columns, room = part.columns[index][:1000], self.budget // 3
-        while context := "\n".join(filter(None, (" > ".join(names), columns))):
+        lead, room = part.leads[index][:1000], self.budget // 3
+        while context := "\n".join(filter(None, (" > ".join(names), lead))):
             offsets = self.tokenizer.offsets(context)
             if len(offsets) <= room:
                 return context
@@ -142,6 +172,13 @@ class _Cutter:
         first, last = bisect_left(part.starts, earliest), bisect_right(part.starts, limit)
         # A heading or a table's header stays with what it introduces.
         between = [i for i in range(first, last) if part.blocks[i - 1].kind in ("paragraph", "row")]
+        # So does a lead-in, and a list is cut only where it would otherwise leave a scrap.
+        listed = {i for i in between if self._is_listed(part, i)}
+        outside = [i for i in between if i not in listed]
+        if outside and part.starts[outside[-1]] >= (start + middle) // 2:
+            between = outside
+        else:
+            between = [i for i in between if i not in listed or self._is_listed(part, i - 1)]
         if late := [part.starts[i] for i in between if part.starts[i] >= middle]:
             return min(late, key=self._rank)
         if between and len(part.blocks[between[-1]].text) < limit - start:
@@ -154,6 +191,9 @@ class _Cutter:
                 tail = part.end - (limit - start) // 4
                 return min(cuts, key=lambda cut: (not middle <= cut <= tail, self._rank(cut)))
         return limit
+
+    def _is_listed(self, part: _Part, index: int) -> bool:
+        return bool(part.leads[index]) and part.blocks[index].kind == "paragraph"
 
     def _rank(self, position: int) -> int:
         return zlib.crc32(self.text[position : position + 48].encode())

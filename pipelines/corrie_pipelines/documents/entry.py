@@ -38,6 +38,7 @@ def sync(
     metadata: Metadata | None = None,
     ocr_language: str | None = None,
     model: str | None = None,
+    reranker: str | None = None,
     language: str | None = None,
     chunk_tokens: int | None = None,
     overlap_tokens: int | None = None,
@@ -59,7 +60,9 @@ def sync(
     metadata: fields for search filters, set on every document of the source.
     ocr_language: tesseract's, such as `deu` or `eng+jpn`; by default it is detected.
     model, language, chunk_tokens, overlap_tokens: the recipe of a new corpus. `model` is
-        `english`, `multilingual`, or a sentence-transformers model's name or folder.
+        `english`, `multilingual`, `fast`, a sentence-transformers model's name or folder, or
+        `endpoint:MODEL`.
+    reranker: in place of the preset's, named as `model` is. Changing it embeds nothing.
     limits: what one document may cost. Like `ray`, it takes direct access to the lake.
     ray: the address of a Ray cluster, whose workers then parse, chunk and embed.
     notify: gets each warning; by default it goes to stderr.
@@ -74,7 +77,7 @@ def sync(
         allow_empty=allow_empty,
         metadata=metadata,
         ocr_language=ocr_language,
-        wishes=Wishes(model, language, chunk_tokens, overlap_tokens),
+        wishes=Wishes(model, language, chunk_tokens, overlap_tokens, reranker),
         moved_from=moved_from,
     )
     cluster = _cluster(checkout, ray, limits)
@@ -100,6 +103,7 @@ def rebuild(
     corpus: str,
     *,
     model: str | None = None,
+    reranker: str | None = None,
     language: str | None = None,
     chunk_tokens: int | None = None,
     overlap_tokens: int | None = None,
@@ -110,10 +114,10 @@ def rebuild(
     """Extract, chunk and embed a corpus again from its originals, with parts of its recipe changed.
 
     Do it on a branch, compare, and merge. Readers and approval stay. It takes an admin.
-    The options are `sync`'s.
+    The options are `sync`'s. A corpus that has a preset's earlier models gets its present ones.
     """
     checkout = _checkout(branch)
-    wishes = Wishes(model, language, chunk_tokens, overlap_tokens)
+    wishes = Wishes(model, language, chunk_tokens, overlap_tokens, reranker)
     cluster = _cluster(checkout, ray, limits)
     if model and model.startswith(stored.SCHEME):
         from corrie.lineage import models

@@ -41,7 +41,7 @@ def _answer(data: bytes, name: str, reading: Reading) -> dict[str, Any]:
     except CorrieError as error:
         return {"error": str(error), "is_limit": isinstance(error, LimitError)}
     blocks = [(block.text, block.kind, block.level, block.page) for block in found.blocks]
-    return {"type": found.type, "title": found.title, "warnings": found.warnings, "blocks": blocks}
+    return vars(found) | {"blocks": blocks, "date": found.date and found.date.isoformat()}
 
 
 if __name__ == "__main__":

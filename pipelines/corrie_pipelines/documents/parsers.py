@@ -12,6 +12,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict
+from datetime import datetime
 from typing import IO, Any, Self, cast
 
 import psutil
@@ -130,7 +131,9 @@ class Parsers:
         if "error" in reply:
             raise (LimitError if reply.get("is_limit") else InvalidInputError)(reply["error"])
         blocks = tuple(Block(*fields) for fields in reply["blocks"])
-        return Extracted(reply["type"], blocks, reply["title"], tuple(reply["warnings"]))
+        date = datetime.fromisoformat(reply["date"]) if reply["date"] else None
+        warnings = tuple(reply["warnings"])
+        return Extracted(reply["type"], blocks, reply["title"], warnings, date, reply["metadata"])
 
     def _take(self) -> _Parser:
         with self._lock:

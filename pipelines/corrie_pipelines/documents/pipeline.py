@@ -51,8 +51,8 @@ class Options:
         policy.require(checkout.connection.principal, "add documents")
         if self.approve:
             policy.require(checkout.connection.principal, "approve documents")
-        # Any other model makes the server download it, or read a folder of its own.
-        if self.wishes.model not in (None, *PRESETS):
+        # Any other model makes the server download it, read its own folder, or send text away.
+        if self.wishes.model not in (None, *PRESETS) or self.wishes.reranker:
             policy.require(checkout.connection.principal, "configure a corpus")
         if not self.dry_run:
             checkout.require_writable()

@@ -44,7 +44,7 @@ def run(
     ):
         if writer.recipe is None:
             raise NotFoundError(f"There is no corpus {corpus} at {checkout.ref}.")
-        recipe = recipes.amend(writer.recipe, wishes, checkout.connection)
+        recipe = recipes.renew(writer.recipe, wishes, checkout.connection)
         writer.use(recipe, rebuild=True)
         paths = {hash: path for hash, path in writer.contents().items() if not writer.has(hash)}
         stager = Stager(writer, parsers, checkout.connection, cluster)

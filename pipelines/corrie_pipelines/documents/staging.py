@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from corrie.connection import Connection
 from corrie.corpus import models
 from corrie.corpus.documents import Content
+from corrie.corpus.models import served
 from corrie.corpus.models.parcel import Parcel
 from corrie.corpus.recipe import Recipe
 from corrie.corpus.staging import Vectors
@@ -25,6 +26,7 @@ from corrie.errors import (
     NotFoundError,
 )
 from corrie.executors import Cluster, Threads
+from corrie.settings import Settings
 from corrie_pipelines.documents.chunking import chunk
 from corrie_pipelines.documents.extraction import Extracted
 from corrie_pipelines.documents.parsers import Parsers
@@ -78,7 +80,7 @@ class Stager:
     ) -> None:
         self._writer, self._parsers, self._cluster = writer, parsers, cluster
         self._executor = cluster or _THREADS
-        self._models = connection.settings.model_dir, connection.storage.root
+        self._models = connection.settings, connection.storage.root
         self._sampled: dict[str, Extracted] = {}
         self.faults: dict[str, CorrieError] = {}
         self.warnings: list[str] = []
@@ -98,23 +100,29 @@ class Stager:
     ) -> None:
         """Skips what the corpus has, or an interrupted run left staged."""
         model: Callable[[], models.Embedder]
-        if self._cluster:
+        is_served = recipe.embedder.startswith(served.SCHEME)
+        if is_served:  # Workers only count tokens, so they get neither the address nor the key.
+            model = partial(models.load_embedder, recipe.embedder, Settings())
+        elif self._cluster:
             model = Parcel(recipe.embedder, *self._models).open
         else:
             model = partial(models.load_embedder, recipe.embedder, *self._models)
-        work, tasks = partial(_prepare, self._parsers, model, recipe), self._tasks(originals, done)
+        work = partial(_prepare, self._parsers, model, recipe)
+        tasks = self._tasks(originals, done, embed=bool(self._cluster) and not is_served)
         for task, found in self._executor.map(work, tasks, size=lambda t: len(t.original.data)):
             self._keep(task.original, found)
             done(1)
 
-    def _tasks(self, originals: Iterable[Original], done: Callable[[int], None]) -> Iterator[_Task]:
+    def _tasks(
+        self, originals: Iterable[Original], done: Callable[[int], None], *, embed: bool
+    ) -> Iterator[_Task]:
         seen = set(self.faults)
         for original in originals:
             if original.hash in seen or self._writer.has(original.hash):
                 done(1)
                 continue
             seen.add(original.hash)
-            embedded = self._writer.passages(original.path) if self._cluster else None
+            embedded = self._writer.passages(original.path) if embed else None
             yield _Task(original, self._sampled.pop(original.hash, None), embedded)
 
     def _keep(self, original: Original, found: _Prepared | CorrieError) -> None:
@@ -132,7 +140,8 @@ def _prepare(
     if isinstance(found, CorrieError):
         return found
     embedder = model()
-    content = _or_fault(chunk, found, embedder, recipe.chunk_tokens, recipe.overlap_tokens)
+    sizes = recipe.chunk_tokens, recipe.overlap_tokens
+    content = _or_fault(chunk, found, embedder, *sizes, recipe.chunker)
     if isinstance(content, CorrieError):
         return content
     if task.embedded is None:

@@ -14,9 +14,10 @@ class Evaluation:
     """A corpus's scores at `commit`.
 
     `metrics` has nDCG@10, R@10 and MRR@10 over documents. Where the set has answers it also has
-    `correct` (the reply holds one), `cited` (it cites a relevant document) and `declined` (of the
-    questions that have no answer). `milliseconds` has the median times of `search` and `ask`.
-    `stored` is the commit that added this `run` to the table `evaluations`, if one did.
+    `correct` (the reply holds one), `sure` (and is sure of it) and `cited` (it cites a relevant
+    document). Questions that have no answer give `declined`, and `doubted` (declined or in doubt).
+    `milliseconds` has the median times of `search` and `ask`. `stored` is the commit that added
+    this `run` to the table `evaluations`, if one did. `threshold` is the fitted one, if any.
     """
 
     corpus: str
@@ -32,6 +33,7 @@ class Evaluation:
     warnings: tuple[str, ...] = ()
     comparison: Comparison | None = None
     stored: str | None = None
+    threshold: float | None = None
 
     def __str__(self) -> str:
         lines = [
@@ -52,6 +54,12 @@ class Evaluation:
                 )
                 lines.append(f"  {each.question}  ({', '.join(lost)})")
             lines += ["  ..."] if len(worse) > _WORSE_SHOWN else []
+        if self.threshold is not None:
+            lines += [
+                "",
+                f"{self.corpus} now declines below a confidence of {self.threshold:g}. That was "
+                "fitted to these questions, so expect a little less on others.",
+            ]
         if self.stored:
             lines += ["", f"Stored in the table evaluations, as run {self.run}."]
         return "\n".join(lines)

@@ -15,7 +15,7 @@ from corrie.errors import AccessDeniedError, ConflictError, InvalidInputError, r
 from corrie.lineage import models
 from corrie.progress import notice, progress
 from corrie.ref import Ref, name_of
-from corrie_pipelines.evaluation import records, scoring, sets
+from corrie_pipelines.evaluation import fitting, records, scoring, sets
 from corrie_pipelines.evaluation.comparison import Outcome, compare
 from corrie_pipelines.evaluation.questions import Case, QuestionSet, locate
 from corrie_pipelines.evaluation.result import Evaluation
@@ -43,6 +43,7 @@ def evaluate(
     rerank: bool = True,
     answers: bool = True,
     store: bool = True,
+    fit: bool = False,
 ) -> Evaluation:
     """Score a corpus, with your own rights, on a BEIR folder or a CSV file.
 
@@ -55,6 +56,8 @@ def evaluate(
     mode, rerank: as in a search. Answers are scored only with the defaults, which `ask` uses.
     answers: false scores the search alone, even where the set has answers.
     store: append the scores to the table `evaluations`, where `ref` is a branch you can write to.
+    fit: first fit the corpus's threshold for declining to these questions, as a commit. It takes an
+        admin, and a branch.
     """
     require("ir_measures", "eval")
     chosen = questions if isinstance(questions, QuestionSet) else sets.read(questions, split)
@@ -66,9 +69,12 @@ def evaluate(
         checkouts.append(Checkout(checkout.connection, name_of(against)))
     # Every ref is resolved and checked before the long part starts.
     trials = [_Trial(each, corpus, chosen, method) for each in checkouts]
+    threshold = fitting.fit_threshold(checkout, corpus, chosen) if fit else None
+    if fit:
+        trials[0] = _Trial(checkout, corpus, chosen, method)
     result, *others = runs = [trial.run() for trial in trials]
     cautions = _cautions(Checkout(checkout.connection, result.commit), corpus, whole)
-    result = replace(result, warnings=(*result.warnings, *cautions))
+    result = replace(result, warnings=(*result.warnings, *cautions), threshold=threshold)
     for other in others:
         comparison = compare(other.ref, other.commit, other.outcomes, result.outcomes)
         result = replace(result, comparison=comparison, warnings=result.warnings + other.warnings)

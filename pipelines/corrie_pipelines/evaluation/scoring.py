@@ -19,6 +19,8 @@ METRICS = {
     "correct": "correct",
     "cited": "cited",
     "declined": "declined",
+    "sure": "sure",
+    "doubted": "doubted",
 }
 # Scripts written without spaces are compared character by character.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -42,11 +44,12 @@ def retrieval(cases: Iterable[Case], rankings: Mapping[str, Sequence[str]]) -> d
 
 
 def answering(case: Case, answer: Answer) -> Scores:
-    """`declined` for a question with no answer; else `correct`, and `cited` where it can tell."""
+    """`declined` and `doubted` for a question with no answer; else `correct`, `sure`, `cited`."""
     if not case.answers:
-        return {"declined": float(not answer.answered)}
+        return {"declined": float(not answer.answered), "doubted": float(not answer.sure)}
     reply = without_markers(answer.answer) if answer.answered else ""
     scores = {"correct": float(any(holds(reply, right) for right in case.answers))}
+    scores["sure"] = scores["correct"] * answer.sure
     if case.relevant:
         scores["cited"] = float(any(cited.path in case.relevant for cited in answer.citations))
     return scores

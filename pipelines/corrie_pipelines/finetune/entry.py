@@ -188,7 +188,7 @@ def _base_of(checkout: Checkout, corpus: str) -> str:
     embedder = Corpus(checkout, corpus).info().recipe.embedder
     if embedder.startswith(stored.SCHEME):
         return models.service(checkout.connection).get(embedder).base
-    return embedder
+    return sources.pin(embedder)
 
 
 def _cases_by_document(asked: QuestionSet, tuning: Tuning) -> dict[str, list[Case]]:

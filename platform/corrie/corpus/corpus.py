@@ -51,7 +51,7 @@ class Corpus:
         from corrie.corpus.query import Query
         from corrie.corpus.search import search
 
-        return search(self._checkout, self.name, Query(query, k, mode, rerank, filter, explain))
+        return search(self._checkout, [self.name], Query(query, k, mode, rerank, filter, explain))
 
     def ask(
         self,
@@ -59,14 +59,23 @@ class Corpus:
         *,
         history: Sequence[Mapping[str, str]] = (),
         filter: dict[str, Any] | None = None,
+        threshold: float | None = None,
     ) -> Answer:
-        """A cited answer from the documents that the caller may read, or a refusal to guess.
+        """A cited answer from the documents that the caller may read: sure, in doubt, or declined.
 
         `history` is the conversation so far, as `{"role": ..., "content": ...}` turns.
+        `threshold` is the confidence below which it declines, from 0 (never) to 1.
         """
         from corrie.corpus import answers
 
-        return answers.ask(self._checkout, self.name, question, history=history, filter=filter)
+        return answers.ask(
+            self._checkout,
+            [self.name],
+            question,
+            history=history,
+            filter=filter,
+            threshold=threshold,
+        )
 
     def info(self) -> CorpusInfo:
         """The recipe, and counts of what the caller may read."""
@@ -127,6 +136,14 @@ class WritableCorpus(Corpus):
     def auto_approve(self, globs: Iterable[str]) -> None:
         """From now on, approve new content at paths that fit one of `globs`. `[]` ends that."""
         self._service.auto_approve(self.name, _listed(globs))
+
+    def set_threshold(self, threshold: float | None) -> str:
+        """Decline below this confidence, or with None below the default. Returns the commit."""
+        if self._checkout.in_transaction and self._checkout.connection.is_remote:
+            raise InvalidInputError(
+                "The server commits this by itself. Do it after the transaction."
+            )
+        return self._service.set_threshold(*self._at, threshold)
 
     def remove(self, glob: str, *, erase: bool = False) -> Removal:
         """Take documents off this branch or, with `erase`, out of all history and the store."""

@@ -45,12 +45,17 @@ def passage(context: str, text: str) -> str:
 
 @dataclass(frozen=True)
 class Content:
-    """What extraction and chunking made of one original. `type` is short, such as `pdf`."""
+    """What extraction and chunking made of one original. `type` is short, such as `pdf`.
+
+    `date` and `metadata` are what the document says of itself, as in a header or front matter.
+    """
 
     text: str
     chunks: Sequence[Chunk]
     type: str
     title: str = ""
+    date: datetime | None = None
+    metadata: Metadata = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

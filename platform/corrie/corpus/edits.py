@@ -203,8 +203,9 @@ def check_metadata(path: str, metadata: Metadata) -> None:
 
 
 def dated(revision: Revision, modified: datetime | None, now: datetime) -> Revision:
-    """A time without a zone is this machine's local time."""
-    return replace(revision, modified=(modified or now).astimezone(now.tzinfo), copied=())
+    """The document's own date, else its file's. One without a zone is this machine's local time."""
+    moment = revision.date or modified or now
+    return replace(revision, modified=moment.astimezone(now.tzinfo), copied=())
 
 
 def _is_scalar(value: object) -> bool:

@@ -100,8 +100,8 @@ def _metadata(name: str, wanted: object) -> Test:
         def accepts(value: Any) -> bool:
             return any(_alike(value, choice) and value == choice for choice in choices)
 
-    def test(record: Record, _: Revision) -> bool:
-        held = record.metadata.get(name, [])
+    def test(record: Record, revision: Revision) -> bool:
+        held = record.metadata_of(revision).get(name, [])
         return any(map(accepts, held if isinstance(held, list) else [held]))
 
     return test

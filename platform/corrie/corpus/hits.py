@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal
 
 from corrie.corpus.documents import Metadata
 
@@ -23,7 +24,8 @@ class Hit:
 
     `score` runs from 0 to 1 and orders the hits of one search. `rerank_score` is the reranker's
     raw output, which can be compared between searches. With `explain`, `ranks` has the hit's place
-    at each stage that found it.
+    at each stage that found it. `modified` is the document's own date if it is `dated`, and else
+    the time of its file.
     """
 
     path: str
@@ -40,6 +42,9 @@ class Hit:
     metadata: Metadata = field(default_factory=dict)
     rerank_score: float | None = None
     ranks: dict[str, HitRank] | None = None
+    corpus: str = ""
+    modified: datetime | None = None
+    dated: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,9 @@ class SearchResults:
         return self.hits[index]
 
 
-def place(path: str, page: int | None, section: str | None) -> str:
-    """Where a passage stands, for people."""
-    return ", ".join(filter(None, (path, f"page {page}" if page else None, section)))
+def place(passage: Any, with_corpus: bool = False) -> str:
+    """Where a hit or a citation stands, for people."""
+    path = f"{passage.corpus}: {passage.path}" if with_corpus else passage.path
+    page = f"page {passage.page}" if passage.page else None
+    date = f" ({passage.modified.date()})" if passage.dated else ""
+    return ", ".join(filter(None, (path, page, passage.section))) + date

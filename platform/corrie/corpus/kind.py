@@ -18,7 +18,7 @@ from corrie.catalog.schema.documents import corpus_versions
 from corrie.connection import Connection
 from corrie.corpus import building, edits, ledger, merging, versions
 from corrie.corpus.manifest import Record
-from corrie.corpus.recipe import fingerprint
+from corrie.corpus.recipe import fingerprint, merge_recipes
 from corrie.corpus.rights import Rights
 from corrie.corpus.versions import KIND, Version
 from corrie.corpus.view import View
@@ -40,6 +40,9 @@ class CorpusKind(Kind):
         lines = []
         if old and new and fingerprint(old.version.recipe) != fingerprint(new.version.recipe):
             lines += [f"recipe was {old.version.recipe}", f"recipe is {new.version.recipe}"]
+        for part in ("reranker", "threshold") if old and new else ():
+            was, now = (getattr(view.version.recipe, part) for view in (old, new) if view)
+            lines += [f"{part} is {_or_default(now)}, was {_or_default(was)}"] if was != now else []
         for verb, paths in changes.items():
             lines += [f"{verb} {path}" for path in paths[: options.limit]]
             if len(paths) > options.limit:
@@ -63,7 +66,7 @@ class CorpusKind(Kind):
             raise EntryConflictError(f"both sides changed {self._name(merged.conflicts, rights)}")
         if dry_run:
             return target
-        recipe = theirs.recipe if was and was.recipe == ours.recipe else ours.recipe
+        recipe = merge_recipes(was.recipe, theirs.recipe, ours.recipe) if was else ours.recipe
         version = building.publish(self._connection, rights, recipe, merged.records, ours, [theirs])
         return replace(target, location=version.id)
 
@@ -121,6 +124,10 @@ def objects_of(version: Version) -> Iterator[StoredObject]:
 def unit(key: str) -> str:
     """What a key is kept or deleted with: its Lance table's prefix, or else just itself."""
     return "".join(key.partition(".lance/")[:2])
+
+
+def _or_default(part: object) -> object:
+    return "not set" if part is None else part
 
 
 def _visible(view: View | None) -> dict[str, Record]:

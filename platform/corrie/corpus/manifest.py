@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from corrie.corpus.documents import Metadata
 from corrie.errors import InvalidInputError, check_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no date and no metadata in a revision
 LONGEST_GLOB = 4096
 
 _REVISION = pa.struct(
@@ -28,6 +28,8 @@ _REVISION = pa.struct(
         ("chunks", pa.int32()),
         ("modified", pa.timestamp("us", "UTC")),
         ("copied", pa.list_(pa.string())),
+        ("date", pa.timestamp("us", "UTC")),
+        ("metadata", pa.string()),
     ]
 )
 _SCHEMA = pa.schema(
@@ -44,7 +46,11 @@ _SCHEMA = pa.schema(
 
 @dataclass(frozen=True, slots=True)
 class Revision:
-    """One content of a document. `copied` is the readers that its Lance rows carry."""
+    """One content of a document. `copied` is the readers that its Lance rows carry.
+
+    `date` and `metadata` are what the content says of itself. `modified` is that date, or else the
+    time of its file.
+    """
 
     hash: str
     text_hash: str
@@ -54,6 +60,8 @@ class Revision:
     chunks: int
     modified: datetime
     copied: tuple[str, ...] = ()
+    date: datetime | None = None
+    metadata: Metadata = field(default_factory=dict, hash=False)
 
     @property
     def content(self) -> str:
@@ -83,6 +91,10 @@ class Record:
     def facts(self) -> tuple[object, ...]:
         """What a diff or a merge compares. The rest is bookkeeping."""
         return self.path, self.newest.content, self.source, self.metadata
+
+    def metadata_of(self, revision: Revision) -> Metadata:
+        """What its source says of a document counts before what the document says."""
+        return revision.metadata | self.metadata
 
     def key(self, revision: Revision) -> int:
         """The number that the revision's Lance rows go by."""
@@ -161,14 +173,20 @@ def check_glob(glob: str) -> None:
 
 def _row(record: Record) -> dict[str, Any]:
     revisions = [_fields(revision) for revision in record.revisions]
-    return _fields(record) | {"metadata": json.dumps(record.metadata), "revisions": revisions}
+    return _fields(record) | {"revisions": revisions}
 
 
 def _fields(value: Record | Revision) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value)}
+    row = {field.name: getattr(value, field.name) for field in fields(value)}
+    return row | {"metadata": json.dumps(value.metadata)}
 
 
 def _record(row: dict[str, Any]) -> Record:
-    revisions = tuple(Revision(**r | {"copied": tuple(r["copied"])}) for r in row["revisions"])
+    revisions = tuple(
+        Revision(
+            **r | {"copied": tuple(r["copied"]), "metadata": json.loads(r.get("metadata", "{}"))}
+        )
+        for r in row["revisions"]
+    )
     row.update(metadata=json.loads(row["metadata"]), revisions=revisions)
     return Record(**row)

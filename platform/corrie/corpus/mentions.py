@@ -19,7 +19,7 @@ def blank_queries(connection: Connection, name: str, ids: Set[str], texts: Itera
     """Blank the logged queries that found these documents, or that quote them."""
     with connection.database.read() as sql:
         rows = sql.execute(audit.select().where(audit.c.action.in_(["search", "ask"])))
-        asked = {r.id: r.detail for r in rows if r.detail.get("corpus") == name}
+        asked = {r.id: r.detail for r in rows if name in r.detail.get("corpus", "").split(",")}
     tainted = {id for id, detail in asked.items() if ids & set(detail.get("documents", ()))}
     phrases: dict[tuple[str, ...], set[int]] = defaultdict(set)
     for id, detail in asked.items():

@@ -1,6 +1,7 @@
 """A search request, checked."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -10,6 +11,10 @@ from corrie.errors import InvalidInputError
 
 LONGEST_QUERY = 4000
 MOST_HITS = 200
+MOST_CORPORA = 100
+
+CorpusNames = str | Sequence[str] | None
+"""A name, names between commas, or a list of them. None means all."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,15 @@ class Query:
         if self.mode not in get_args(Mode):
             raise InvalidInputError(f"mode is {self.mode!r}. Use {', '.join(get_args(Mode))}.")
         Filter.parse(self.filter)
+
+
+def check_corpora(corpora: CorpusNames) -> list[str] | None:
+    if corpora is None:
+        return None
+    names = corpora.split(",") if isinstance(corpora, str) else list(corpora)
+    if not 1 <= len(names) <= MOST_CORPORA or not all(isinstance(name, str) for name in names):
+        raise InvalidInputError(f"corpora takes 1 to {MOST_CORPORA} names. Leave it out for all.")
+    return list(dict.fromkeys(name.strip() for name in names))
 
 
 def check_text(what: str, text: object) -> None:

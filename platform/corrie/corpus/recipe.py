@@ -1,7 +1,7 @@
 """What turns a document's text into searchable rows."""
 
 import hashlib
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 from corrie.errors import InvalidInputError
 
@@ -14,7 +14,8 @@ class Recipe:
 
     Models are pinned, as `name@revision`. `language` is an ISO 639-1 code, and picks the stemmer
     and the stop words of keyword search. `chunker` and `analyser` are versions of Corrie's own
-    rules, so that rows made by different rules never mix.
+    rules, so that rows made by different rules never mix. `threshold` is the confidence below
+    which a question is declined, where one was fitted to this corpus.
     """
 
     embedder: str
@@ -22,10 +23,12 @@ class Recipe:
     language: str = "en"
     chunk_tokens: int = 254
     overlap_tokens: int = 0
-    chunker: int = 1
+    chunker: int = 2
     analyser: int = 1
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
+        check_threshold(self.threshold)
         if self.chunk_tokens < SMALLEST_CHUNK:
             raise InvalidInputError(
                 f"A chunk of {self.chunk_tokens} tokens is too small. Use {SMALLEST_CHUNK} or more."
@@ -43,6 +46,17 @@ class Recipe:
         )
 
 
+def check_threshold(threshold: object) -> None:
+    if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
+        raise InvalidInputError(f"threshold is {threshold!r}. Use a number from 0 to 1.")
+
+
 def fingerprint(recipe: Recipe) -> str:
-    """Equal for recipes that make the same rows. The reranker leaves no mark on them."""
-    return hashlib.sha256(repr(astuple(replace(recipe, reranker=None))).encode()).hexdigest()[:16]
+    """Equal for recipes that make the same rows. The reranker and the threshold leave no mark."""
+    return hashlib.sha256(str(recipe).encode()).hexdigest()[:16]
+
+
+def merge_recipes(base: Recipe, source: Recipe, target: Recipe) -> Recipe:
+    """Three-way, for recipes that make the same rows. The source wins a clash."""
+    changed = {name: part for name, part in vars(source).items() if part != getattr(base, name)}
+    return replace(target, **changed)

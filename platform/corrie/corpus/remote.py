@@ -14,19 +14,25 @@ from corrie.errors import InvalidInputError
 _RESULTS = pydantic.TypeAdapter(SearchResults)
 
 
-def search(checkout: Checkout, corpus: str, query: Query) -> SearchResults:
+def search(checkout: Checkout, corpora: list[str] | None, query: Query) -> SearchResults:
     fields = dict(vars(query))
     fields["query"] = fields.pop("text")
-    reply = checkout.connection.server.request(**post(checkout, corpus, "search", fields))
+    reply = checkout.connection.server.request(**post(checkout, corpora, "search", fields))
     return _RESULTS.validate_json(reply.content)
 
 
-def post(checkout: Checkout, corpus: str, action: str, fields: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of a request to one of a corpus's routes."""
+def post(
+    checkout: Checkout, corpora: list[str] | None, action: str, fields: dict[str, Any]
+) -> dict[str, Any]:
+    """The arguments of a request to a corpus's own route, or to the one for several."""
+    if corpora and len(corpora) == 1:
+        path = f"/v1/corpora/{quote(corpora[0], safe='')}/{action}"
+    else:
+        path, fields = f"/v1/{action}", fields | {"corpora": corpora}
     try:
         return {
             "method": "POST",
-            "path": f"/v1/corpora/{quote(corpus, safe='')}/{action}",
+            "path": path,
             "content": to_json(fields | {"ref": checkout.ref}),
             "headers": {"Content-Type": "application/json"},
         }

@@ -1,18 +1,19 @@
 """Hybrid search: filter by rights, rank by words and by meaning, check again, then rerank."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from corrie.checkout import Checkout
 from corrie.connection import Connection
-from corrie.corpus import analyser, ledger, models, ranking, remote
+from corrie.corpus import analyser, ledger, models, ranking, remote, versions
 from corrie.corpus.documents import passage
 from corrie.corpus.filters import Filter
 from corrie.corpus.hits import Hit, HitRank, SearchResults, SearchStage
-from corrie.corpus.query import Query
+from corrie.corpus.query import CorpusNames, Query, check_corpora
 from corrie.corpus.ranking import Scores
+from corrie.corpus.recipe import Recipe
 from corrie.corpus.view import View
 from corrie.errors import CorruptDataError, UnavailableError
 
@@ -20,102 +21,144 @@ _ATTEMPTS = 4
 _COLUMNS = ["revision", "text", "context", "start", "page", "section"]
 
 Rows = dict[int, dict[str, Any]]
+Place = tuple[int, int]
+"""The index of a corpus among those searched, and a row in it."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """A search's results, the recipe of each corpus that had a candidate, and the reranker."""
+
+    results: SearchResults
+    recipes: dict[str, Recipe]
+    reranker: str | None
 
 
 @dataclass
-class _Trace:
-    """The time of each stage, and the scores of those that rank."""
+class _Timer:
+    """The time of each stage, and the passages out of it, summed over the corpora."""
 
     since: float = field(default_factory=time.perf_counter)
-    stages: list[SearchStage] = field(default_factory=list)
-    scores: dict[str, Scores] = field(default_factory=dict)
+    stages: dict[str, SearchStage] = field(default_factory=dict)
 
     def done(self, name: str, passages: int | None = None) -> None:
-        now = time.perf_counter()
-        self.stages.append(SearchStage(name, round(1000 * (now - self.since), 2), passages))
-        self.since = now
-
-    def ranked(self, name: str, scores: Scores) -> Scores:
-        self.scores[name] = ranking.ordered(scores)
-        self.done(name, len(scores))
-        return self.scores[name]
-
-    def ranks(self, row: int) -> dict[str, HitRank]:
-        return {
-            name: HitRank(list(scores).index(row) + 1, scores[row])
-            for name, scores in self.scores.items()
-            if row in scores
-        }
+        now, before = time.perf_counter(), self.stages.get(name, SearchStage(name, 0))
+        spent = round(before.milliseconds + 1000 * (now - self.since), 2)
+        count = None if passages is None else passages + (before.passages or 0)
+        self.stages[name], self.since = SearchStage(name, spent, count), now
 
 
-def search(checkout: Checkout, name: str, query: Query) -> SearchResults:
+@dataclass
+class _Candidates:
+    """The leaders of one corpus, best first, and the scores of each stage that ranked them."""
+
+    view: View
+    rows: Rows = field(default_factory=dict)
+    fused: Scores[int] = field(default_factory=dict)
+    stages: dict[str, Scores[int]] = field(default_factory=dict)
+
+
+def search(checkout: Checkout, corpora: CorpusNames, query: Query) -> SearchResults:
     """The best passages that the caller may read, on the audit log."""
     if checkout.connection.is_remote:
-        return remote.search(checkout, name, query)
-    results = find(checkout, name, query)
-    record(checkout.connection, "search", name, query.text, results.commit, results)
+        return remote.search(checkout, check_corpora(corpora), query)
+    checkout = checkout.frozen()
+    names = resolve(checkout, corpora)
+    results = find(checkout, names, query).results
+    record(checkout.connection, "search", names, query.text, results.commit, results)
     return results
 
 
+def resolve(checkout: Checkout, corpora: CorpusNames) -> list[str]:
+    """The corpora that were named or else all, since hidden documents are never found."""
+    return check_corpora(corpora) or [entry.name for entry in checkout.state().of(versions.KIND)]
+
+
 def record(
-    connection: Connection, action: str, name: str, text: str, commit: str, shown: Iterable[Any]
+    connection: Connection,
+    action: str,
+    names: Sequence[str],
+    text: str,
+    commit: str,
+    shown: Iterable[Any],
 ) -> None:
     """Log who asked what, and the documents of the hits or citations that they were shown."""
     documents = list(dict.fromkeys(passage.document for passage in shown))
-    asked = {"corpus": name, "commit": commit, "query": text}
+    asked = {"corpus": ",".join(names), "commit": commit, "query": text}
     connection.record(action, asked | {"documents": documents})
 
 
-def find(checkout: Checkout, name: str, query: Query) -> SearchResults:
-    """A search beside the catalog, which whoever calls it must record."""
+def find(checkout: Checkout, names: Sequence[str], query: Query) -> Found:
+    """A search of a frozen checkout beside the catalog, which whoever calls it must record."""
+    timer = _Timer()
+    found = [each for name in names if (each := _checked(checkout, name, query, timer)).rows]
+    recipes = {each.view.name: each.view.version.recipe for each in found}
+    reranker = _reranker(list(recipes.values())) if query.rerank else None
+    scores: Scores[Place] = ranking.ordered(
+        {(at, row): each.fused[row] for at, each in enumerate(found) for row in each.rows}
+    )
+    judged: Scores[Place] = {}
+    if reranker:
+        judged = _rerank(models.load_reranker(reranker, checkout.connection.settings), query, found)
+        timer.done("rerank", len(judged))
+        scores = ranking.blend(scores, judged)
+    hits = tuple(
+        _hit(found[place[0]], place, scores[place], judged, query.explain)
+        for place in list(scores)[: query.k]
+    )
+    stages = tuple(timer.stages.values()) if query.explain else None
+    return Found(SearchResults(hits, checkout.state().commit, stages), recipes, reranker)
+
+
+def _checked(checkout: Checkout, name: str, query: Query, timer: _Timer) -> _Candidates:
     connection = checkout.connection
     for _ in range(_ATTEMPTS):
-        trace = _Trace()
         view = View.open(checkout, name)
         try:
-            fused, rows = _retrieve(connection, view, query, trace)
+            found = _retrieve(connection, view, query, timer)
         except CorruptDataError:
             now = ledger.rights(connection.database, view.rights.corpus)
             if now.erasures > view.rights.erasures:  # the version has moved to another table
                 continue
             raise
         # A right may have been revoked since the filter was made. Then the ranks are void as well.
-        if _all_allowed(connection, view, rows):
-            trace.done("check", len(rows))
-            return _finish(connection, view, query, {row: fused[row] for row in rows}, rows, trace)
+        if _all_allowed(connection, view, found.rows):
+            timer.done("check", len(found.rows))
+            return found
     raise UnavailableError(f"The readers of {name} keep changing during the search. Try again.")
 
 
-def _retrieve(
-    connection: Connection, view: View, query: Query, trace: _Trace
-) -> tuple[Scores, Rows]:
-    recipe, scope = view.version.recipe, view.scope(Filter.parse(query.filter))
+def _retrieve(connection: Connection, view: View, query: Query, timer: _Timer) -> _Candidates:
+    found, recipe = _Candidates(view), view.version.recipe
+
+    def ranked(stage: str, scores: Scores[int]) -> None:
+        found.stages[stage] = ranking.ordered(scores)
+        timer.done(stage, len(scores))
+
+    scope = view.scope(Filter.parse(query.filter))
     if not scope.rows:
-        trace.done("filter", 0)
-        return {}, {}
+        timer.done("filter", 0)
+        return found
     chunks = view.version.chunks()
-    trace.done("filter", scope.rows)
-    wanted = max(query.k, ranking.RERANKED) if query.rerank and recipe.reranker else query.k
+    timer.done("filter", scope.rows)
+    wanted = max(query.k, ranking.RERANKED) if query.rerank else query.k
     limit = max(wanted, ranking.CANDIDATES) if query.mode == "hybrid" else wanted
-    keyword: Scores = {}
-    vector: Scores = {}
     if query.mode != "vector":
         terms = analyser.terms(query.text, recipe.language)
-        keyword = trace.ranked("keyword", chunks.by_terms(terms, scope.where, limit))
+        ranked("keyword", chunks.by_terms(terms, scope.where, limit))
     if query.mode != "keyword":
-        embedder = models.load_embedder(
-            recipe.embedder, connection.settings.model_dir, view.version.store
-        )
+        embedder = models.load_embedder(recipe.embedder, connection.settings, view.version.store)
         point = embedder.embed_query(query.text)
-        trace.done("embed")
-        vector = trace.ranked("vector", chunks.by_vector(point, scope.where, limit, scope.rows))
-    fused = ranking.fuse(keyword, vector)
+        timer.done("embed")
+        ranked("vector", chunks.by_vector(point, scope.where, limit, scope.rows))
+    found.fused = ranking.fuse(found.stages.get("keyword", {}), found.stages.get("vector", {}))
     if query.mode == "hybrid":
-        trace.ranked("fusion", fused)
-    leaders = list(fused)[:wanted]
+        ranked("fusion", found.fused)
+    leaders = list(found.fused)[:wanted]
     rows = chunks.take(leaders, _COLUMNS)
-    trace.done("fetch", len(rows))
-    return fused, {row: rows[row] for row in leaders}
+    found.rows = {row: rows[row] for row in leaders}
+    timer.done("fetch", len(rows))
+    return found
 
 
 def _all_allowed(connection: Connection, view: View, rows: Rows) -> bool:
@@ -124,39 +167,34 @@ def _all_allowed(connection: Connection, view: View, rows: Rows) -> bool:
     return all(rights.searchable(view.principal, record) == revision for record, revision in owners)
 
 
-def _finish(
-    connection: Connection, view: View, query: Query, scores: Scores, rows: Rows, trace: _Trace
-) -> SearchResults:
-    recipe = view.version.recipe
-    judged: Scores = {}
-    if query.rerank and recipe.reranker and rows:
-        leaders = list(scores)[: ranking.RERANKED]
-        reranker = models.load_reranker(recipe.reranker, connection.settings.model_dir)
-        passages = [passage(rows[row]["context"], rows[row]["text"]) for row in leaders]
-        logits = reranker.score(query.text, passages).tolist()
-        judged = trace.ranked("rerank", dict(zip(leaders, logits, strict=True)))
-        scores = ranking.blend(scores, judged)
-    hits = tuple(
-        _hit(
-            view,
-            rows[row],
-            scores[row],
-            judged.get(row),
-            trace.ranks(row) if query.explain else None,
-        )
-        for row in list(scores)[: query.k]
-    )
-    return SearchResults(hits, view.commit, tuple(trace.stages) if query.explain else None)
+def _reranker(recipes: list[Recipe]) -> str | None:
+    """One for all, so that scores compare. No corpus's text goes to another's server."""
+    if len(own := {recipe.reranker for recipe in recipes}) > 1:
+        return models.preset_for(recipes).reranker
+    return own.pop() if own else None
+
+
+def _rerank(reranker: models.Reranker, query: Query, found: list[_Candidates]) -> Scores[Place]:
+    passages = {
+        (at, row): passage(each.rows[row]["context"], each.rows[row]["text"])
+        for at, each in enumerate(found)
+        for row in list(each.rows)[: ranking.reranked_of_each(len(found))]
+    }
+    scores = reranker.score(query.text, list(passages.values())).tolist()
+    return ranking.ordered(dict(zip(passages, scores, strict=True)))
 
 
 def _hit(
-    view: View,
-    row: dict[str, Any],
-    score: float,
-    rerank_score: float | None,
-    ranks: dict[str, HitRank] | None,
+    found: _Candidates, place: Place, score: float, judged: Scores[Place], explain: bool
 ) -> Hit:
-    record, revision = view.version.manifest.keys[row["revision"]]
+    row = found.rows[place[1]]
+    record, revision = found.view.version.manifest.keys[row["revision"]]
+    stages: dict[str, tuple[Any, Any]] = {n: (s, place[1]) for n, s in found.stages.items()}
+    ranks = {
+        name: HitRank(list(scores).index(key) + 1, scores[key])
+        for name, (scores, key) in (stages | {"rerank": (judged, place)}).items()
+        if explain and key in scores
+    }
     return Hit(
         path=record.path,
         text=row["text"],
@@ -169,7 +207,10 @@ def _hit(
         context=row["context"],
         document=record.id,
         hash=revision.hash,
-        metadata=dict(record.metadata),
-        rerank_score=rerank_score,
-        ranks=ranks,
+        metadata=record.metadata_of(revision),
+        rerank_score=judged.get(place),
+        ranks=ranks if explain else None,
+        corpus=found.view.name,
+        modified=revision.modified,
+        dated=revision.date is not None,
     )

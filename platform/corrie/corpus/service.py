@@ -1,5 +1,6 @@
 """Calls on a corpus's documents. They run beside the catalog: no caller gets its storage keys."""
 
+from dataclasses import replace
 from typing import Protocol
 
 from corrie.access import policy
@@ -48,6 +49,9 @@ class Corpora(Protocol):
 
     def auto_approve(self, name: str, globs: list[str]) -> None:
         """Set the paths whose new content needs no approval."""
+
+    def set_threshold(self, ref: str, name: str, threshold: float | None) -> str:
+        """Commit the confidence below which questions are declined."""
 
     def remove(self, ref: str, name: str, glob: str, erase: bool) -> Removal:
         """Remove documents from a branch, or erase them everywhere."""
@@ -123,6 +127,13 @@ class DirectCorpora:
         corpus = ledger.corpus_id(self._connection.database, check_name(versions.KIND, name))
         with ledger.amending(self._connection, corpus) as amendment:
             amendment.set_rule(globs)
+
+    def set_threshold(self, ref: str, name: str, threshold: float | None) -> str:
+        policy.require(self._connection.principal, "configure a corpus")
+        recipe = replace(self._view(ref, name).version.recipe, threshold=threshold)
+        with CorpusWriter(self._at(ref), name, source=None) as writer:
+            writer.use(recipe)
+            return writer.commit(f"Set the threshold of {name}").commit
 
     def remove(self, ref: str, name: str, glob: str, erase: bool) -> Removal:
         if erase:

@@ -3,7 +3,6 @@
 Each batch also goes to the store, where the next write finds it if this one is killed.
 """
 
-import json
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Set
@@ -14,6 +13,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import TypeAdapter
 
 from corrie.connection import Connection
 from corrie.corpus import models, rows, versions
@@ -28,7 +28,7 @@ from corrie.storage.store import Store
 _BATCH_CHUNKS = 256
 _BATCH_BYTES = 2**25
 _BATCH_SECONDS = 20
-_FACTS = ("hash", "text_hash", "size", "type", "title", "chunks")
+_REVISIONS = TypeAdapter(list[Revision])
 
 Vectors = Mapping[str, np.ndarray]
 """By passage."""
@@ -64,7 +64,7 @@ class Staging:
         self.revisions: dict[str, Revision] = {}
         self.embedded = self.reused = 0
         self._store, self._recipe = store, recipe
-        self._model_dir = connection.settings.model_dir
+        self._settings = connection.settings
         usable = earlier and earlier.lance and earlier.recipe.embedder == recipe.embedder
         self._earlier = earlier if usable else None
         caller = connection.principal  # a writer resumes only what they staged themselves
@@ -104,7 +104,9 @@ class Staging:
             return
         facts = (hash, text_hash, len(original), content.type, content.title, len(content.chunks))
         batch = self._batch
-        revision = self.revisions[hash] = Revision(*facts, datetime.now(UTC))
+        revision = self.revisions[hash] = Revision(
+            *facts, datetime.now(UTC), date=content.date, metadata=content.metadata
+        )
         batch.revisions[revision.content] = revision
         batch.chunks += [(revision.content, chunk) for chunk in content.chunks]
         batch.replaced |= replaces
@@ -124,7 +126,7 @@ class Staging:
         new = [text for text in dict.fromkeys(passages) if text not in vectors]
         vectors = batch.given | vectors
         if lacking := [text for text in new if text not in vectors]:
-            embedder = models.load_embedder(self._recipe.embedder, self._model_dir, self._store)
+            embedder = models.load_embedder(self._recipe.embedder, self._settings, self._store)
             vectors.update(zip(lacking, embedder.embed_passages(lacking), strict=True))
         self.embedded += len(new)
         self.reused += len(passages) - len(new)
@@ -133,9 +135,9 @@ class Staging:
         )
         for upload in batch.uploads:
             upload.result()
-        facts = [[getattr(r, name) for name in _FACTS] for r in batch.revisions.values()]
+        facts = _REVISIONS.dump_json(list(batch.revisions.values()))
         key = f"{self._folder}{uuid.uuid4().hex}.arrow"
-        self._store.put(key, rows.encode(table.replace_schema_metadata({"of": json.dumps(facts)})))
+        self._store.put(key, rows.encode(table.replace_schema_metadata({"of": facts})))
         self._places |= dict.fromkeys(batch.revisions, self._keep(key, table))
         self._batch = _Batch.empty()
 
@@ -193,7 +195,6 @@ class Staging:
                 except NotFoundError:  # its writer has committed since the listing
                     continue
                 place = self._keep(found.key, table)
-                for facts in json.loads(table.schema.metadata[b"of"]):
-                    named = dict(zip(_FACTS, facts, strict=True))
-                    self._left[named["hash"]] = place, Revision(**named, modified=found.modified)
+                for revision in _REVISIONS.validate_json(table.schema.metadata[b"of"]):
+                    self._left[revision.hash] = place, revision
         return self._left

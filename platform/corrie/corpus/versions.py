@@ -29,7 +29,7 @@ from corrie.storage.credentials import Credentials
 from corrie.storage.store import Store
 
 KIND = "corpus"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no threshold in its recipe
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class View:
             serving=serving.hash if serving else None,
             source=record.source,
             modified=revision.modified,
-            metadata=dict(record.metadata),
+            metadata=record.metadata_of(revision),
             approved_by=approval.by if approval else None,
             approved_at=approval.at if approval else None,
         )

@@ -14,7 +14,7 @@ from corrie.corpus import building, edits, ledger, versions
 from corrie.corpus.documents import Content, Metadata, content_hash
 from corrie.corpus.edits import Editor, Plan, Put
 from corrie.corpus.manifest import Manifest, Revision
-from corrie.corpus.recipe import Recipe, fingerprint
+from corrie.corpus.recipe import Recipe, fingerprint, merge_recipes
 from corrie.corpus.rights import Rights
 from corrie.corpus.staging import Staging, Vectors
 from corrie.corpus.turns import Turns
@@ -242,8 +242,11 @@ class CorpusWriter:
                 amendment.approve(plan.approved_by_rule, by_rule=True)
                 amendment.alias(plan.aliases)
         changed = plan.differs_from(head.manifest if head else Manifest())
-        remade = head is not None and (self._rebuilding or self.recipe != head.recipe)
-        if self.recipe is None or not (changed or remade):
+        recipe = self.recipe
+        if recipe and head and self._opened and not self._rebuilding:
+            recipe = merge_recipes(self._opened.recipe, recipe, head.recipe)
+        remade = head is not None and (self._rebuilding or recipe != head.recipe)
+        if recipe is None or not (changed or remade):
             return None
         sources: list[building.Source] = [self._staging] if self._staging else []
         records = list(plan.records.values())
@@ -254,9 +257,7 @@ class CorpusWriter:
             ]
         elif self._opened:
             sources.append(self._opened)
-        return building.publish(
-            self._connection, self._rights(), self.recipe, records, head, sources
-        )
+        return building.publish(self._connection, self._rights(), recipe, records, head, sources)
 
     def _keys_at(self, path: str | None) -> set[int]:
         start = self._start
@@ -271,7 +272,7 @@ class CorpusWriter:
                 f"A rebuild needs every document of {self._name}, and one is missing: it could "
                 "not be read, or was added meanwhile. Nothing was changed."
             )
-        return replace(self._revision(revision.hash), modified=revision.modified)
+        return edits.dated(self._revision(revision.hash), revision.modified, datetime.now(UTC))
 
     def _revision(self, hash: str) -> Revision:
         held = not self._rebuilding and hash in self._held

@@ -9,6 +9,7 @@ from corrie.errors import InvalidInputError, NotFoundError
 
 ASK = "/v1/corpora/handbook/ask"
 LEAVE, BUDGET = "How long is parental leave?", "What is the budget for the acquisition?"
+MADRID, OFF_TOPIC = "What is the hotel limit in Madrid?", "Who painted Guernica?"
 
 
 @pytest.fixture
@@ -23,7 +24,8 @@ def chat_client(server, **caller):
 def test_an_answer_cites_the_exact_span(lake, corpus):
     answer = corpus.ask(LEAVE)
     [cited] = answer.citations
-    assert answer.answer == "Every new parent gets 18 weeks of leave on full pay. [1]"
+    assert answer.sure and answer.answer == f"{cited.text} [1]"
+    assert cited.text.startswith("Every new parent gets 18") and cited.text.endswith("adoption.")
     assert (cited.path, cited.section) == ("leave.md", "Parental leave")
     assert corpus.text("leave.md")[cited.start : cited.end] == cited.text
     assert cited.passage[cited.start - cited.passage_start :].startswith(cited.text)
@@ -32,14 +34,83 @@ def test_an_answer_cites_the_exact_span(lake, corpus):
 
 def test_a_row_comes_with_its_header_and_a_procedure_with_its_steps(corpus):
     row = corpus.ask("What is the hotel limit in Paris?").answer
-    assert row.startswith("City | Limit per night") and "Paris | €190" in row
+    assert row == "City | Limit per night\nParis | €190 [1]"
     steps = corpus.ask("How do I claim expenses?").answer
-    assert steps.index("Photograph") < steps.index("Upload") < steps.index("Pick")
+    assert "To claim an expense:\n1. Photograph the receipt.\n2. Upload" in steps
+    assert "3. Pick" in steps
 
 
-def test_a_question_on_the_topic_that_has_no_answer_is_declined(corpus):
-    answer = corpus.ask("What is the hotel limit in Madrid?")
-    assert (answer.answered, answer.citations) == (False, ())
+def test_a_reply_has_the_right_row_the_lead_in_of_a_ban_and_the_section_of_a_rule(
+    new_lake, tmp_path
+):
+    teams = ["St. Louis Blues | 1", *(f"Town {n} Stars | 0" for n in range(60)), "Flyers | 2"]
+    bans = [f"- store more than {n} boxes of paper in the corridor of floor {n}" for n in range(40)]
+    expiry = "It expires {} after it is earned."
+    pages = {
+        "teams.md": "\n".join(["# Hockey\n", "Team | Stanley Cups", "--|--", *teams]),
+        "conduct.md": "\n".join(["# Conduct\n\nEmployees will not:\n", *bans, "- gamble at work"]),
+        "time.md": f"# Extra hours\n\n## Comp time\n\n{expiry.format('one year')}\n\n"
+        f"## Travel comp time\n\n{expiry.format('six months')}",
+    }
+    for name, text in pages.items():
+        (tmp_path / name).write_text(text)
+    with new_lake() as lake:
+        corrie_pipelines.sync(lake.branch(), "docs", tmp_path, approve=True)
+        ask = lake.ref().corpus("docs").ask
+        cups = ask("How many Stanley Cups have the Flyers won?").answer
+        assert "Team | Stanley Cups\nFlyers | 2 [1]" in cups and "Blues" not in cups
+        assert "Employees will not:\n- gamble at work [1]\n…" in ask("Can I gamble at work?").answer
+        rules = ask("When does comp time expire?").answer
+        assert f"> Comp time:\n{expiry.format('one year')}" in rules
+        assert f"> Travel comp time:\n{expiry.format('six months')}" in rules
+
+
+def test_doubt_shows_in_every_client(corpus, server, cli):
+    answer = corpus.ask(MADRID)
+    assert (answer.answered, answer.sure) == (True, False)
+    assert answer.answer.startswith("Not sure: ") and "City | Limit" in answer.answer
+    assert cli("ask", "handbook", MADRID, env=server.env()).stdout.startswith("Not sure: ")
+    messages = [{"role": "user", "content": MADRID}]
+    reply = chat_client(server).chat.completions.create(model="handbook", messages=messages)
+    assert reply.choices[0].message.content.startswith("Not sure: ") and not reply.corrie["sure"]
+
+
+def test_a_refusal_shows_the_closest_passages(corpus):
+    answer = corpus.ask(OFF_TOPIC)
+    assert (answer.answered, answer.sure, answer.citations) == (False, False, ())
+    assert len(answer.closest) == str(answer).count("Closest: ") == 3
+    assert all(
+        corpus.text(near.path)[near.start : near.end] == near.text for near in answer.closest
+    )
+
+
+def test_a_caller_sets_the_threshold(corpus, server, cli):
+    assert not corpus.ask(LEAVE, threshold=1).answered
+    forced = cli("ask", "handbook", OFF_TOPIC, "--threshold", 0, "--json", env=server.env()).json
+    assert (forced["answered"], forced["sure"]) == (True, False)
+    for wrong in (-0.1, 2, float("nan"), "0"):
+        with pytest.raises(InvalidInputError, match="threshold"):
+            corpus.ask(LEAVE, threshold=wrong)
+
+
+@pytest.mark.parametrize(
+    ("questions", "expected"),
+    [
+        (["How many holiday days carry over?", "When do they expire?"], "31 March"),
+        ([LEAVE, "Can it be split?"], "three blocks"),
+        ([LEAVE, "Is it paid?", "Can it be split?"], "three blocks"),
+        (["What is the hotel limit in Paris?", "And in Tokyo?"], "28,000"),
+        ([LEAVE, "What is the hotel limit in Paris?"], "190"),
+        ([LEAVE, "What is the hotel limit in Paris?", "And in Tokyo?"], "28,000"),
+    ],
+)
+def test_a_follow_up_keeps_its_subject_and_a_new_question_does_not(corpus, questions, expected):
+    history = []
+    for question in questions:
+        answer = corpus.ask(question, history=history)
+        history += [{"role": "user", "content": question}]
+        history += [{"role": "assistant", "content": answer.answer}]
+    assert expected in answer.answer
 
 
 @pytest.mark.parametrize("language", ["en", "fr"])
@@ -48,7 +119,7 @@ def test_a_handbook_answers_factual_yes_no_and_how_to_questions(new_lake, handbo
         main = lake.branch("main")
         corrie_pipelines.sync(main, "handbook", handbook / language, approve=True)
         scores = corrie_pipelines.evaluate(main, "handbook", handbook / f"{language}.csv").metrics
-    assert min(scores["correct"], scores["cited"], scores["declined"]) >= 0.8, scores
+    assert min(scores["correct"], scores["cited"], scores["doubted"]) >= 0.8, scores
 
 
 def test_outside_finance_a_finance_question_looks_like_any_unanswerable_one(server):
@@ -57,8 +128,8 @@ def test_outside_finance_a_finance_question_looks_like_any_unanswerable_one(serv
     assert inside["citations"][0]["path"] == "finance/budget.md"
     outsider = server.client("bob")
     outside = outsider.post(ASK, json={"question": BUDGET}).json()
-    assert outside == outsider.post(ASK, json={"question": "Who painted Guernica?"}).json()
-    assert not outside["answered"]
+    assert not outside["answered"] and outside["closest"]
+    assert "finance/" not in str(outside) and "4.2 million" not in str(outside)
 
 
 def test_the_audit_log_has_who_asked_what_and_the_documents_cited(lake, server):

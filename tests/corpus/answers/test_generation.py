@@ -16,6 +16,7 @@ import psutil
 import pytest
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
+import corrie_pipelines
 from corrie.access.principal import Principal
 from corrie.checkout import Checkout
 from corrie.corpus import answers
@@ -25,6 +26,7 @@ from support.service import serving
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LEAVE = "How long is parental leave?"
+SUPPORTED = "Parental leave is 18 weeks [1]."
 
 
 class Scripted(BaseHTTPRequestHandler):
@@ -47,11 +49,14 @@ class Scripted(BaseHTTPRequestHandler):
             self.server.status if self.headers["Authorization"] == "Bearer k" else 401
         )
         self.end_headers()
-        for piece in self.server.pieces:
-            fields = {"choices": [{"delta": {"content": piece}}], "error": None}
-            event = json.dumps(fields, ensure_ascii=False)
-            self.wfile.write(f"data: {event}\n\n".encode())
-        self.wfile.write(self.server.ending)
+        limit = self.server.requests[-1].get("max_tokens", sys.maxsize)
+        deltas = [{"content": p} if isinstance(p, str) else p for p in self.server.pieces]
+        choices = [{"delta": delta} for delta in deltas[:limit]]
+        with suppress(ConnectionError):
+            for choice in choices + [{"finish_reason": "length"}] * (len(deltas) > limit):
+                event = json.dumps({"choices": [choice], "error": None}, ensure_ascii=False)
+                self.wfile.write(f"data: {event}\n\n".encode())
+            self.wfile.write(self.server.ending)
 
     def log_message(self, *_):
         pass
@@ -96,7 +101,9 @@ def real_url(tmp_path_factory):
 
 
 def test_a_real_model_streams_an_answer_to_the_openai_client(lake, real_url):
-    with serving(lake, llm_url=real_url, llm_model=MODEL, llm_window=370) as server:
+    with serving(
+        lake, llm_url=real_url, llm_model=MODEL, llm_window=370, llm_reply_tokens=92
+    ) as server:
         client = openai.OpenAI(base_url=f"{server.url}/v1", api_key=server.token(), max_retries=0)
         messages = [{"role": "user", "content": "How many weeks of leave does a new parent get?"}]
         chunks = list(
@@ -122,7 +129,8 @@ def test_the_token_estimate_is_not_below_a_real_tokenizers_count(handbook):
 def test_a_citation_of_nothing_supplied_is_dropped_and_flagged(endpoint):
     endpoint.pieces = ["It is\u202818 weeks [", "1]. Pets too [4", "2]."]
     answer = endpoint.ask(LEAVE)
-    assert (answer.answer, answer.generator) == ("It is\u202818 weeks [1]. Pets too.", "scripted")
+    assert answer.answer.startswith("It is\u202818 weeks [1]. Pets too.\n\nNot sure: ")
+    assert answer.generator == "scripted"
     assert [(cited.number, cited.path) for cited in answer.citations] == [(1, "leave.md")]
     assert "42" in answer.warnings[0]
 
@@ -141,14 +149,77 @@ def test_the_model_is_sent_nothing_that_the_caller_may_not_read(endpoint):
     assert "€190" in str(endpoint.requests) and "Skerry" not in str(endpoint.requests)
 
 
-def test_the_model_can_decline_and_is_not_asked_off_the_topic(endpoint):
-    assert not endpoint.ask("Who painted Guernica?").answered
-    assert not endpoint.requests
+def test_the_model_decides_even_where_the_reranker_sees_nothing(endpoint):
     endpoint.pieces = ["NO_", "ANSWER"]
-    answer = endpoint.ask(LEAVE)
+    answer = endpoint.ask("Who painted Guernica?")
+    assert "Documents:\n{" in endpoint.requests[0]["messages"][-1]["content"]
     assert (answer.answered, answer.generator, answer.warnings) == (False, "scripted", ())
+    assert len(answer.closest) == 3
     endpoint.pieces = ["I cannot tell. ", "NO_ANSWER"]
     assert not endpoint.ask(LEAVE).answered
+    forced = endpoint.ask(LEAVE, threshold=0)
+    assert "18 weeks" in forced.answer and not forced.sure
+
+
+@pytest.mark.parametrize(
+    ("reply", "sure"),
+    [
+        (SUPPORTED, True),
+        ("New parents get 18 weeks on full pay. [1] You can split it into three blocks. [1]", True),
+        ("Yes. Parental leave is paid in full [1].", True),
+        ("Parental leave is:\n\n- 18 weeks long [1]\n- on full pay [1]", True),
+        ("Parental leave is 26 weeks [1].", False),
+        ("Parental leave is unpaid [1].", False),
+        ("Parental leave cannot be split [1].", False),
+        (f"{SUPPORTED} You also get a free car seat [1].", False),
+        (f"{SUPPORTED} It can be split into three blocks.", False),
+        ("Parental leave is 18 weeks [3].", False),
+    ],
+)
+def test_a_reply_is_sure_only_if_each_sentence_follows_from_what_it_cites(endpoint, reply, sure):
+    endpoint.pieces = [reply]
+    answer = endpoint.ask(LEAVE)
+    assert (answer.answered, answer.sure) == (True, sure), answer.warnings
+    assert ("Not sure: " in answer.answer, bool(answer.warnings)) == (not sure, not sure)
+
+
+def test_without_an_entailment_model_words_and_numbers_are_checked(lake, endpoint, handbook):
+    corrie_pipelines.sync(lake.branch().fork("fr"), "guide", handbook / "fr", approve=True)
+    with serving(lake, llm_url=endpoint.url, llm_api_key="k") as server:
+        guide = server.connect(role="admin").ref("fr").corpus("guide")
+        replies = {
+            "Chaque salarié a 27 jours de congés payés [1].": True,
+            "Chaque salarié a 40 jours de congés payés [1].": False,
+            "Une voiture de fonction est offerte [1].": False,
+        }
+        for reply, sure in replies.items():
+            endpoint.pieces = [reply]
+            assert guide.ask("Combien de jours de congés payés ?").sure == sure, reply
+
+
+@pytest.mark.parametrize(
+    "thoughts",
+    [
+        ["\n<th", "ink>", *["Maybe [2], or NO_ANSWER. "] * 600, "</th", "ink>\n\n"],
+        [{"reasoning": "Maybe [2]. "}] * 600,
+        [{"reasoning_content": "Maybe [2]. "}] * 600,
+        ["Maybe [2].", "</think>"],
+    ],
+    ids=["in tags", "as Ollama sends them", "as llama.cpp does", "opened by the template"],
+)
+def test_thoughts_neither_use_up_the_reply_nor_count_as_citations(endpoint, thoughts):
+    endpoint.pieces = [*thoughts, SUPPORTED]
+    for _ in range(2):
+        answer = endpoint.ask(LEAVE)
+        assert (answer.answer, answer.sure, len(answer.citations)) == (SUPPORTED, True, 1)
+    assert len(endpoint.requests) <= 3
+
+
+def test_the_limit_of_a_reply_is_a_setting(lake, endpoint):
+    endpoint.pieces = [SUPPORTED]
+    with serving(lake, llm_url=endpoint.url, llm_api_key="k", llm_reply_tokens=900) as server:
+        server.connect().ref().corpus("handbook").ask(LEAVE)
+    assert [request["max_tokens"] for request in endpoint.requests] == [900]
 
 
 @pytest.mark.parametrize(
@@ -177,8 +248,8 @@ def test_an_endpoint_that_has_stopped_is_reported(endpoint):
 
 
 def test_a_reasoning_model_is_asked_again_without_the_options_that_it_refuses(endpoint):
-    endpoint.pieces, endpoint.unsupported = ["Yes [1]."], {"max_tokens", "temperature"}
-    assert endpoint.ask(LEAVE).answer == "Yes [1]."
+    endpoint.pieces, endpoint.unsupported = [SUPPORTED], {"max_tokens", "temperature"}
+    assert endpoint.ask(LEAVE).answer == SUPPORTED
     first, second = endpoint.requests
     assert second["max_completion_tokens"] > first["max_tokens"]
     assert {*first, *second} <= CompletionCreateParamsStreaming.__annotations__.keys()
@@ -194,11 +265,11 @@ def test_a_reply_that_breaks_off_is_marked_incomplete(endpoint, reason):
 def test_callers_who_wait_for_the_model_do_not_hold_up_others(lake, endpoint):
     callers = min(os.cpu_count(), 16) + 2  # More than may compute at once.
     endpoint.pause = threading.Barrier(callers, timeout=100).wait
-    endpoint.pieces = ["Yes [1]."]
+    endpoint.pieces = [SUPPORTED]
     with (
         serving(lake, llm_url=endpoint.url, llm_api_key="k") as server,
         ThreadPoolExecutor(callers) as pool,
     ):
         post, body = server.client().post, {"question": LEAVE}
         replies = pool.map(lambda _: post("/v1/corpora/handbook/ask", json=body), range(callers))
-        assert [reply.json()["answer"] for reply in replies] == ["Yes [1]."] * callers
+        assert [reply.json()["answer"] for reply in replies] == [SUPPORTED] * callers

@@ -10,18 +10,20 @@ import pytest
 
 from corrie.corpus import models
 from corrie.corpus.models import cache, sources
+from corrie.corpus.models.card import Card
 from corrie.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
 from corrie.settings import Settings
 
-DIRECTORY = Settings.load().model_dir
-ENGLISH = models.PRESETS["english"]
+SETTINGS = Settings.load()
+DIRECTORY = SETTINGS.model_dir
+FAST = models.PRESETS["fast"]
 LEAVE, KILN = "Parents get sixteen weeks of paid leave.", "The kiln cools for two days."
 
 
 @pytest.fixture(scope="module")
 def embedder():
-    models.prepare(DIRECTORY, **vars(ENGLISH))
-    return models.load_embedder(ENGLISH.embedder, DIRECTORY)
+    models.prepare(DIRECTORY, embedder=FAST.embedder, reranker=FAST.reranker)
+    return models.load_embedder(FAST.embedder, SETTINGS)
 
 
 @pytest.fixture(scope="module")
@@ -85,23 +87,31 @@ def test_a_vector_depends_neither_on_its_batch_nor_on_other_callers(embedder):
 
 
 def test_the_reranker_prefers_the_passage_on_the_topic():
-    reranker = models.load_reranker(ENGLISH.reranker, DIRECTORY)
+    reranker = models.load_reranker(FAST.reranker, SETTINGS)
     on, off = reranker.score("How long is parental leave?", [LEAVE, KILN])
     assert on > 0 > off
 
 
-def test_the_reader_finds_a_phrase_past_its_window_and_none_where_there_is_none():
-    long = f"{KILN} " * 75 + LEAVE
-    reader = models.load_reader(ENGLISH.reader, DIRECTORY)
-    found, absent = reader.read("How much paid leave do parents get?", [long, KILN])
-    assert long[found[0].start : found[0].end] == "sixteen weeks"
-    assert found[0].margin > 0 > absent[0].margin
+def test_the_reader_finds_an_answer_only_where_there_is_one():
+    reader = models.load_reader(FAST.reader, SETTINGS)
+    on_topic = "Parents should ask for their paid leave in writing."
+    asked = "How much paid leave do parents get?"
+    assert reader.margin(asked, LEAVE) > 0 > reader.margin(asked, on_topic)
+
+
+@pytest.mark.parametrize("preset", models.PRESETS.values(), ids=models.PRESETS)
+def test_every_presets_embedder_converts(preset):
+    models.prepare(DIRECTORY, embedder=preset.embedder)
+    assert (
+        Card.read(cache.converted_folder(DIRECTORY, "embedder", preset.embedder)).unconverted
+        is None
+    )
 
 
 def test_a_converted_model_starts_offline_and_without_torch(embedder):
     done = python(
         "import sys; from corrie.corpus import models; from corrie.settings import Settings\n"
-        "models.load_embedder(models.pin('english'), Settings.load().model_dir).embed_query('a')\n"
+        "models.load_embedder(models.pin('fast'), Settings.load()).embed_query('a')\n"
         "print({'torch', 'huggingface_hub'} & set(sys.modules))",
         HF_HUB_OFFLINE="1",
     )
@@ -111,22 +121,22 @@ def test_a_converted_model_starts_offline_and_without_torch(embedder):
 def test_an_offline_machine_is_told_how_to_supply_a_folder(tmp_path):
     done = python(
         "from corrie.corpus import models; from corrie.settings import Settings\n"
-        "models.load_embedder(models.pin('english'), Settings.load().model_dir)",
+        "models.load_embedder(models.pin('fast'), Settings.load())",
         HF_HUB_OFFLINE="1",
         HF_HUB_CACHE=str(tmp_path / "hub"),
         CORRIE_MODEL_DIR=str(tmp_path),
     )
     message = done.stderr.strip().splitlines()[-1]
     assert "UnavailableError" in message and "hf download" in message
-    supplied = tmp_path / "supplied" / sources.split(ENGLISH.embedder)[1]
+    supplied = tmp_path / "supplied" / sources.split(FAST.embedder)[1]
     assert message.endswith(str(supplied))
     supplied.mkdir(parents=True)
-    assert sources.fetch(ENGLISH.embedder, tmp_path) == supplied
+    assert sources.fetch(FAST.embedder, tmp_path) == supplied
 
 
 def test_a_folder_converts_with_its_own_prompts_and_layers(tiny, tmp_path):
     folder, original = tiny
-    embedder = models.load_embedder(models.pin(str(folder)), tmp_path)
+    embedder = models.load_embedder(models.pin(str(folder)), Settings(model_dir=tmp_path))
     assert list(tmp_path.glob("v1/*/model.int8.onnx"))
     assert (embedder.dimension, embedder.window) == (16, 48 - 2 - len("doc"))
     query = original.encode_query("leave", normalize_embeddings=True)
@@ -149,7 +159,7 @@ def test_a_model_that_converts_unfaithfully_runs_as_published(tiny, tmp_path, mo
         "agrees with the original only"
         in json.loads((target / "card.json").read_text())["unconverted"]
     )
-    vector = models.load_embedder(model, tmp_path).embed_query("leave")
+    vector = models.load_embedder(model, Settings(model_dir=tmp_path)).embed_query("leave")
     assert vector == pytest.approx(
         original.encode_query("leave", normalize_embeddings=True), abs=1e-6
     )
@@ -160,14 +170,14 @@ def test_the_unconverted_reranker_and_reader_agree_with_the_converted(embedder):
     from corrie.corpus.models.original import Original
 
     def original(role):
-        return Original(role, role, sources.fetch(getattr(ENGLISH, role), DIRECTORY))
+        return Original(role, role, sources.fetch(getattr(FAST, role), DIRECTORY))
 
     asked = ("How much paid leave do parents get?", [f"{KILN} {KILN} {LEAVE}", LEAVE])
-    scores = models.load_reranker(ENGLISH.reranker, DIRECTORY).score(*asked)
+    scores = models.load_reranker(FAST.reranker, SETTINGS).score(*asked)
     assert models.Reranker(original("reranker")).score(*asked) == pytest.approx(scores, abs=1)
-    readers = models.Reader(original("reader")), models.load_reader(ENGLISH.reader, DIRECTORY)
-    first, second = ([(s[0].start, s[0].end) for s in reader.read(*asked)] for reader in readers)
-    assert first == second
+    readers = models.Reader(original("reader")), models.load_reader(FAST.reader, SETTINGS)
+    first, second = (reader.margin(asked[0], LEAVE) for reader in readers)
+    assert first == pytest.approx(second, abs=2)
 
 
 def test_a_folder_that_changed_or_left_since_it_was_pinned_is_refused(tiny, tmp_path):
@@ -175,23 +185,23 @@ def test_a_folder_that_changed_or_left_since_it_was_pinned_is_refused(tiny, tmp_
     model = models.pin(str(folder))
     (folder / "modules.json").write_text("[]")
     with pytest.raises(ConflictError, match="rebuild the corpus on a branch"):
-        models.load_embedder(model, tmp_path)
+        models.load_embedder(model, Settings(model_dir=tmp_path))
     shutil.rmtree(folder)
     with pytest.raises(NotFoundError, match="not on this machine"):
-        models.load_embedder(model, tmp_path)
+        models.load_embedder(model, Settings(model_dir=tmp_path))
 
 
 def test_a_damaged_cache_names_the_folder_to_delete(tmp_path):
-    folder = cache.converted_folder(tmp_path, "embedder", ENGLISH.embedder)
+    folder = cache.converted_folder(tmp_path, "embedder", FAST.embedder)
     folder.mkdir(parents=True)
     (folder / "card.json").write_text("{")
     with pytest.raises(UnavailableError, match=f"{folder} is damaged"):
-        models.load_embedder(ENGLISH.embedder, tmp_path)
+        models.load_embedder(FAST.embedder, Settings(model_dir=tmp_path))
 
 
-@pytest.mark.parametrize("name", ["english", "all-MiniLM-L6-v2", ENGLISH.embedder])
+@pytest.mark.parametrize("name", ["fast", "all-MiniLM-L6-v2", FAST.embedder])
 def test_each_name_of_a_preset_pins_the_same_revision(name):
-    assert models.pin(name) == ENGLISH.embedder
+    assert models.pin(name) == FAST.embedder
 
 
 @pytest.mark.parametrize("name", ["", "./no/such/folder", "two words"])

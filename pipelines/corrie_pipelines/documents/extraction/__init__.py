@@ -89,4 +89,4 @@ def _read(data: bytes, name: str, reading: Reading, depth: int) -> Extracted:
     declared = _CHARSET.search(data[:4096])
     text = encoding.decode(data, declared[1].decode() if declared else None)
     found = plain.read(text, PurePosixPath(name).suffix.lower())
-    return replace(found, warnings=encoding.losses(data, text))
+    return replace(found, warnings=(*found.warnings, *encoding.losses(data, text)))

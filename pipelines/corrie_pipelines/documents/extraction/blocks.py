@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
 
 from corrie.errors import LimitError
 
@@ -30,12 +31,17 @@ class Block:
 
 @dataclass(frozen=True)
 class Extracted:
-    """A document's content. `warnings` name the parts of it that could not be read."""
+    """A document's content. `warnings` name the parts of it that could not be read.
+
+    `date` and `metadata` are what the document says of itself.
+    """
 
     type: str
     blocks: tuple[Block, ...]
     title: str = ""
     warnings: tuple[str, ...] = ()
+    date: datetime | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,11 @@ def join_lines(lines: Iterable[str]) -> str:
             parts.append(" ")
         parts.append(line)
     return "".join(parts)
+
+
+def paragraphs(text: str) -> tuple[Block, ...]:
+    """Blank lines separate paragraphs; all else stays as written."""
+    return tuple(Block(part.rstrip()) for part in re.split(r"\n(?:[^\S\n]*\n)+", text))
 
 
 def table(rows: Iterable[Iterable[str]], page: int | None = None) -> Iterator[Block]:

@@ -1,8 +1,10 @@
 """From bytes to text, in whichever encoding they were saved."""
 
 import codecs
+import functools
 import re
 from contextlib import suppress
+from typing import Any
 
 import chardet
 
@@ -17,6 +19,7 @@ _MARKS = (
 )
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _DECLARATION = re.compile(rb"(?:charset|coding)[=:]", re.IGNORECASE)
+_LIKELY = 0.7
 _PRIOR = {"Windows-1252": 1.1, "MacRoman": 1.09}
 _NOT_LATIN = "[\u0370-\u06ff\u0e00-\u0e7f]"
 _MIXED_ALPHABETS = re.compile(f"[a-z]{_NOT_LATIN}|{_NOT_LATIN}[a-z]")
@@ -40,12 +43,17 @@ def losses(data: bytes, text: str) -> tuple[str, ...]:
 
 def language(text: str) -> str | None:
     """The ISO 639-1 code of a text's language, where it can be told."""
-    text = text[:20_000]
-    # A few symbols of a formula would make any text Greek.
-    latin = re.sub("[^\0-\u024f\u1e00-\u1eff]", " ", text)
-    if len("".join(latin.split())) > 0.8 * len("".join(text.split())):
-        text = latin
-    return chardet.detect(text.encode(errors="ignore"))["language"]
+    code, probability = _identifier().classify(text[:20_000])
+    return code if probability > _LIKELY else None
+
+
+@functools.cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    identifier.set_languages({code for code in identifier.nb_classes if len(code) == 2})
+    return identifier
 
 
 def _decode(data: bytes, declared: str | None) -> str | None:

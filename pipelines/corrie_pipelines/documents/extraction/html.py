@@ -2,14 +2,28 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain
 from typing import Any
 
 from lxml import etree, html
 
 from corrie.errors import LimitError
+from corrie_pipelines.documents.extraction import dates
 from corrie_pipelines.documents.extraction.blocks import Block, Extracted, check_limit, fold, table
 
+COMMON_TAG = re.compile(
+    r"<!--|</?(a|b|br|code|del|div|em|font|hr|i|img|kbd|li|mark|ol|p|picture|s|small|source|span"
+    r"|strong|sub|sup|summary|details|table|td|th|tr|u|ul|center|h[1-6]|script|style)\b",
+    re.IGNORECASE,
+)
+# The last change counts before the first publication.
+_DATES = (
+    *("article:modified_time", "datemodified", "dcterms.modified", "last-modified"),
+    *("article:published_time", "datepublished", "dcterms.date", "dc.date", "date"),
+)
+_DEEPEST_INDENT = 8
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {
     *_HEADINGS,
@@ -34,6 +48,7 @@ def read(markup: str) -> Extracted:
     if root is None:
         return Extracted("html", ())
     title = fold(root.findtext("head/title") or "")
+    date = _date(root)
     has_main = bool(root.xpath("//main | //article | //*[@role='main']"))
     for element in [e for e in root.iterdescendants() if _is_chrome(e, has_main)]:
         element.clear(keep_tail=True)  # drop_tree fails beside a control character
@@ -43,7 +58,18 @@ def read(markup: str) -> Extracted:
         kept = [*mains[0].xpath("preceding::h1"), mains[0]]
     else:
         kept = [root]
-    return Extracted("html", tuple(b for part in kept for b in _blocks(part) if b.text), title)
+    blocks = tuple(block for part in kept for block in _blocks(part) if block.text)
+    return Extracted("html", blocks, title, date=date)
+
+
+def _date(root: html.HtmlElement) -> datetime | None:
+    given = {
+        name.lower(): meta.get("content")
+        for meta in root.iter("meta")
+        for name in map(meta.get, ("name", "property", "itemprop", "http-equiv"))
+        if name
+    }
+    return next(filter(None, (dates.parse(given.get(name)) for name in _DATES)), None)
 
 
 def _parse(markup: str) -> html.HtmlElement | None:
@@ -80,13 +106,30 @@ def _is_links(element: html.HtmlElement) -> bool:
     return 2 * linked >= len(fold(element.text_content()))
 
 
+@dataclass
+class _Item:
+    """An open `<li>`. Its first paragraph takes the marker."""
+
+    marker: str
+
+
+def _marked(text: str, items: list[_Item]) -> str:
+    """Write a list's bullets, numbers and nesting into its text, which is all that a chunk has."""
+    if not items:
+        return text
+    marker, items[-1].marker = items[-1].marker, "  "
+    return "  " * min(len(items) - 1, _DEEPEST_INDENT) + marker + text
+
+
 def _blocks(root: html.HtmlElement) -> Iterator[Block]:
     run: list[str] = []
-    for part in _flow(root, _is_whole):
+    items: list[_Item] = []
+    for part in _flow(root, _is_whole, items=items):
         if isinstance(part, str):
             run.append(part)
             continue
-        yield Block("\n".join(filter(None, map(fold, "".join(run).split("\n")))))
+        if text := "\n".join(filter(None, map(fold, "".join(run).split("\n")))):
+            yield Block(_marked(text, items))
         run = []
         if part is None:
             continue
@@ -103,19 +146,27 @@ def _flow(
     root: html.HtmlElement,
     is_whole: Callable[[html.HtmlElement], bool] = lambda _: False,
     spacing: bool = False,
+    items: list[_Item] | None = None,
 ) -> Iterator[Any]:
     """Inline text, None at each edge of a block, and the elements that are read as a whole.
 
-    It does not recurse: unclosed tags nest old pages hundreds deep.
+    It keeps `items` at the open list items, and does not recurse: unclosed tags nest old pages
+    hundreds deep.
     """
 
     def shown(text: str | None) -> str:
         return (text or "") if spacing else (text or "").replace("\n", " ")
 
     walk = etree.iterwalk(root, events=("start", "end"))
+    numbers: dict[html.HtmlElement, int] = {}
     for event, element in walk:
         if element.tag in _BLOCKS:
             yield "\n" if spacing else None
+        if element.tag == "li" and items is not None:
+            if event == "end":
+                items.pop()
+            else:
+                items.append(_Item(_marker(element.getparent(), numbers)))
         if event == "end":
             yield None if element is root else shown(element.tail)
         elif is_whole(element):
@@ -127,6 +178,15 @@ def _flow(
             elif element.tag == "img":
                 yield f" {fold(element.get('alt', ''))} "
             yield shown(element.text)
+
+
+def _marker(parent: html.HtmlElement, numbers: dict[html.HtmlElement, int]) -> str:
+    if parent.tag != "ol":
+        return "- "
+    start = parent.get("start", "").strip()
+    first = int(start) if start.isdecimal() and len(start) < 10 else 1
+    numbers[parent] = numbers.get(parent, first - 1) + 1
+    return f"{numbers[parent]}. "
 
 
 def _flat(element: html.HtmlElement) -> str:

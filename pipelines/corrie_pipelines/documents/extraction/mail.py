@@ -1,16 +1,24 @@
 """E-mail: its headers, its body and every attachment that can be read."""
 
 import email.policy
+import email.utils
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from email.headerregistry import HeaderRegistry
 from email.message import Message
 from typing import cast
 
 from corrie.errors import InvalidInputError, LimitError
-from corrie_pipelines.documents.extraction import html, plain
-from corrie_pipelines.documents.extraction.blocks import Block, Extracted, check_limit, fold
+from corrie_pipelines.documents.extraction import dates, html
+from corrie_pipelines.documents.extraction.blocks import (
+    Block,
+    Extracted,
+    check_limit,
+    fold,
+    paragraphs,
+)
 from corrie_pipelines.documents.extraction.encoding import decode, losses
 
 Extract = Callable[[bytes, str, int], Extracted]
@@ -42,7 +50,15 @@ def read(data: bytes, extract: Extract, depth: int) -> Extracted:
     blocks = tuple(block for message in messages for block in reader.message(message, depth))
     if any(part.defects for message in messages for part in message.walk()):
         reader.warnings.append("The message is truncated or damaged.")
-    return Extracted("eml", blocks, blocks[0].text, tuple(reader.warnings))
+    sent = max(filter(None, map(_sent, messages)), default=None)
+    return Extracted("eml", blocks, blocks[0].text, tuple(reader.warnings), sent)
+
+
+def _sent(message: Message) -> datetime | None:
+    try:
+        return dates.in_utc(email.utils.parsedate_to_datetime(message.get("date", "")))
+    except (ValueError, OverflowError):
+        return dates.parse(message.get("date"))
 
 
 class _Reader:
@@ -75,7 +91,7 @@ class _Reader:
         if is_composite or (name is None and kind in ("text/plain", "text/html")):
             text = decode(content := _content(part), _parameter(part.get_content_charset))
             self.warnings += losses(content, text)
-            return list(html.read(text).blocks if kind == "text/html" else plain.paragraphs(text))
+            return list(html.read(text).blocks if kind == "text/html" else paragraphs(text))
         return self._attachment(part, name or "", depth + 1)
 
     def _children(self, part: Message, depth: int) -> list[Block]:

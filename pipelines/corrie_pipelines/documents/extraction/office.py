@@ -4,13 +4,15 @@ import io
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 
 import anydoc
 from lxml import etree
 
 from corrie.errors import CorrieError, InvalidInputError, LimitError
-from corrie_pipelines.documents.extraction import ocr
+from corrie_pipelines.documents.extraction import dates, ocr
 from corrie_pipelines.documents.extraction.blocks import (
     ENCRYPTED,
     Block,
@@ -23,6 +25,10 @@ from corrie_pipelines.documents.extraction.blocks import (
 
 _SLIDE_LIST = "ppt/presentation.xml"
 _PICTURE = re.compile(r"(media|Pictures)/.*\.(png|jpe?g|tiff?|bmp|gif)$", re.IGNORECASE)
+_DATES = (
+    *(".//{*}modified", ".//{*}meta[@property='dcterms:modified']"),
+    *(".//{*}date", ".//{*}created", ".//{*}creation-date"),
+)
 _CAPTION_CHARACTERS = 200
 _HYPHEN = re.compile(rb"<(\w+):noBreakHyphen\s*/>")
 _XML = etree.XMLParser(resolve_entities=False, no_network=True)
@@ -50,7 +56,7 @@ def read(data: bytes, reading: Reading) -> Extracted:
     warnings: list[str] = []
     if sum(len(block.text) for block in blocks) < _CAPTION_CHARACTERS:
         blocks += tuple(_pasted_scans(package, reading, warnings))
-    return Extracted(format, blocks, _book_title(package), tuple(warnings))
+    return Extracted(format, blocks, _book_title(package), tuple(warnings), _date(package))
 
 
 def _open_package(data: bytes, reading: Reading) -> zipfile.ZipFile:
@@ -95,7 +101,9 @@ def _items(items: "anydoc.List") -> Iterator[Block]:
     for number, item in enumerate(items.items, items.start):
         marker = item.marker_label or (f"{number}." if items.marker == "decimal" else "-")
         for index, block in enumerate(b for b in _blocks(item.blocks) if b.text.strip()):
-            yield block if index else replace(block, text=f"{marker} {block.text}")
+            is_indented = index and block.kind == "paragraph"
+            lead = "  " if is_indented else "" if index else f"{marker} "
+            yield replace(block, text=lead + block.text)
 
 
 def _table(source: "anydoc.Table") -> Iterator[Block]:
@@ -184,6 +192,16 @@ def _pasted_scans(
         else:
             warnings += found.warnings
             yield from (replace(block, page=None) for block in found.blocks)
+
+
+def _date(package: zipfile.ZipFile) -> datetime | None:
+    """When it was last saved, from the properties of an Office, OpenDocument or EPUB file."""
+    for name in package.namelist():
+        if name in ("docProps/core.xml", "meta.xml") or name.endswith(".opf"):
+            with suppress(etree.XMLSyntaxError, zipfile.BadZipFile):
+                root = etree.fromstring(package.read(name), _XML)
+                return next(filter(None, (dates.parse(root.findtext(p)) for p in _DATES)), None)
+    return None
 
 
 def _book_title(package: zipfile.ZipFile) -> str:

@@ -4,7 +4,9 @@ import ctypes
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby
 from statistics import mode
 
@@ -12,7 +14,7 @@ import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
 from corrie.errors import InvalidInputError
-from corrie_pipelines.documents.extraction import layout
+from corrie_pipelines.documents.extraction import dates, layout
 from corrie_pipelines.documents.extraction.blocks import (
     ENCRYPTED,
     Block,
@@ -24,6 +26,7 @@ from corrie_pipelines.documents.extraction.ocr import Recognizer
 
 _DAMAGED = "It is a truncated or damaged PDF. Copy it again."
 _DPI, _LONGEST_SIDE = 300, 5000
+_DATE = re.compile(r"(?:D:)?(\d{8})(\d{0,6})(?:([+-]\d\d)'?(\d\d)?)?")
 _UNMAPPED = re.compile("[\x00-\x1f\ue000-\uf8ff\ufffd]")
 _ACCENTS = dict(zip("´¨ˆ˜ˇ¸", "\u0301\u0308\u0302\u0303\u030c\u0327", strict=True))
 _LOOSE_ACCENT = re.compile(f"([{''.join(_ACCENTS)}]) ?([aeiouyıcnzrAEIOUCNZ])")
@@ -88,7 +91,17 @@ def _read(document: pdfium.PdfDocument, reading: Reading) -> Extracted:
         page.close()
     pages = layout.blocks(typed) | scanned
     blocks = tuple(block for number in sorted(pages) for block in pages[number])
-    return Extracted("pdf", blocks, warnings=tuple(recognizer.warnings))
+    return Extracted("pdf", blocks, warnings=tuple(recognizer.warnings), date=_date(document))
+
+
+def _date(document: pdfium.PdfDocument) -> datetime | None:
+    for key in ("ModDate", "CreationDate"):
+        with suppress(UnicodeError):
+            if found := _DATE.match(document.get_metadata_value(key)):
+                day, time, hours, minutes = found.groups("")
+                zone = hours and f"{hours}:{minutes or '00'}"
+                return dates.parse(f"{day}T{time:0<6}{zone}")
+    return None
 
 
 def _is_garbled(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Formats without a signature: text, Markdown, CSV and JSON."""
+"""Formats without a signature: text, CSV and JSON, and telling them from HTML and Markdown."""
 
 import csv
 import io
@@ -6,12 +6,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from html import escape
-from itertools import count
 from typing import Any
 
 from corrie_pipelines.documents.extraction import html
-from corrie_pipelines.documents.extraction.blocks import Block, Extracted, fold, table
+from corrie_pipelines.documents.extraction.blocks import Block, Extracted, fold, paragraphs, table
 
 # An atomic group, since `*+` fails to match in Debian 12's Python 3.11.2.
 _PAGE = re.compile(
@@ -20,14 +18,6 @@ _PAGE = re.compile(
 )
 _FRAGMENT = re.compile(r"\s*<(p|div|h[1-6]|table|ul|section|article|main)\b[^>]*>", re.IGNORECASE)
 _MARKDOWN_HEADING = re.compile(r"\A\s*#{1,6} \S.*\n\n")
-_FRONT_MATTER = re.compile(r"\A---\n((?:[\w-]+:.*\n)(?:.*\n)*?)---\n")
-_TAGS = re.compile(
-    r"<!--|</?(a|b|br|code|del|div|em|font|i|img|kbd|li|mark|ol|p|picture|s|small|source|span"
-    r"|strong|sub|sup|summary|details|table|td|th|tr|u|ul|center|h[1-6]|script|style)\b",
-    re.IGNORECASE,
-)
-_ENCLOSING = (("<!--", "-->"), ("<script", "</script"), ("<style", "</style"), ("<", ">"))
-_DEEPEST = 64
 
 
 def read(text: str, suffix: str) -> Extracted:
@@ -36,7 +26,7 @@ def read(text: str, suffix: str) -> Extracted:
         return html.read(text)
     if suffix in (".md", ".markdown", ".mdx"):
         return _markdown(text)
-    if _FRAGMENT.match(text) or (suffix in (".html", ".htm") and _TAGS.search(text)):
+    if _FRAGMENT.match(text) or (suffix in (".html", ".htm") and html.COMMON_TAG.search(text)):
         return html.read(text)
     if (blocks := _parse_json(text)) is not None:
         return Extracted("json", blocks)
@@ -47,60 +37,10 @@ def read(text: str, suffix: str) -> Extracted:
     return Extracted("txt", paragraphs(text))
 
 
-def paragraphs(text: str) -> tuple[Block, ...]:
-    """Blank lines separate paragraphs; all else stays as written."""
-    return tuple(Block(part.rstrip()) for part in re.split(r"\n(?:[^\S\n]*\n)+", text))
-
-
 def _markdown(text: str) -> Extracted:
-    from markdown_it import MarkdownIt
+    from corrie_pipelines.documents.extraction import markdown
 
-    title, matter = "", ""
-    if front := _FRONT_MATTER.match(text):
-        matter, text = front[1], text[front.end() :]
-        if named := re.search(r"^title:(.*)", matter, re.MULTILINE):
-            title = named[1].strip(" \"'")
-    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).enable("table").disable("reference")
-    for rule in ("html_inline", "html_block"):
-        parser.add_render_rule(rule, _render_tag)
-    parser.add_render_rule("list_item_open", _render_item)
-    tokens = parser.parse(text)
-    if any(token.level >= _DEEPEST - 1 for token in tokens):  # the parser dropped what is deeper
-        body = paragraphs(text)
-    else:
-        _keep_extra_cells(tokens, text.split("\n"))
-        markup = parser.renderer.render(tokens, parser.options, {})
-        body = html.read(f"<body>{markup}").blocks
-    return Extracted("md", (*body, Block(matter.strip())), title)
-
-
-def _keep_extra_cells(tokens: list[Any], lines: list[str]) -> None:
-    """Markdown drops the cells past the header's last, as when a row has a `|` in its text."""
-    for start in (index for index, token in enumerate(tokens) if token.type == "tr_open"):
-        end = next(index for index in count(start) if tokens[index].type == "tr_close")
-        row = lines[tokens[start].map[0]].lstrip(" \t>").removeprefix("|")
-        extra = re.split(r"(?<!\\)\|", row)[(end - start) // 3 :]  # three tokens a cell
-        if text := "|".join(extra).rstrip(" \t|"):
-            tokens[end - 2].children.append(type(tokens[end])("text", "", 0, content=f" |{text}"))
-
-
-def _render_tag(_: Any, tokens: Any, index: int, *rest: Any) -> str:
-    """`<your name>` in prose is a placeholder that a browser would swallow."""
-    content: str = tokens[index].content
-    # So would it swallow the rest of the file, after a `<script>` that is only talked about.
-    lower = content.lower()
-    is_open = any(lower.rfind(start) > lower.rfind(end) for start, end in _ENCLOSING)
-    return content if _TAGS.match(content.lstrip()) and not is_open else escape(content)
-
-
-def _render_item(_: Any, tokens: Any, index: int, *rest: Any) -> str:
-    """Number the steps of a list in its text, which is all that a reader of chunks gets."""
-    marker = f"{tokens[index].info}. " if tokens[index].info else "- "
-    if tokens[index + 1].type != "paragraph_open":
-        return "<li>"
-    first = tokens[index + 2].children
-    first.insert(0, type(tokens[index])("text", "", 0, content=marker))
-    return "<li>"
+    return markdown.read(text)
 
 
 def _parse_json(text: str) -> tuple[Block, ...] | None:

@@ -1,19 +1,15 @@
 """What a question gets back."""
 
+import textwrap
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from corrie.corpus.answers import markers
 from corrie.corpus.hits import Hit, place
 
-# The same words whether nothing was found or nothing may be read.
-_DECLINED = {
-    "en": "The documents available to you do not answer this question.",
-    "fr": "Les documents auxquels vous avez accès ne répondent pas à cette question.",
-    "de": "Die Ihnen zugänglichen Dokumente beantworten diese Frage nicht.",
-    "es": "Los documentos a los que tiene acceso no responden a esta pregunta.",
-}
+_EXCERPT = 200
 
 
 @dataclass(frozen=True)
@@ -21,7 +17,8 @@ class Citation:
     """What the marker `[number]` in an answer stands on.
 
     `text` is exactly `[start:end]` of the text of the document's content `hash`. It lies within
-    `passage`, the chunk that the search found, which begins at `passage_start`.
+    `passage`, the chunk that the search found, which begins at `passage_start`. `modified` is the
+    document's own date if it is `dated`, and else the time of its file.
     """
 
     number: int
@@ -36,14 +33,19 @@ class Citation:
     passage_start: int
     document: str
     hash: str
+    corpus: str = ""
+    modified: datetime | None = None
+    dated: bool = False
 
 
 @dataclass(frozen=True)
 class Answer:
     """A reply with `[1]` markers and their citations, or a refusal with `answered` false.
 
-    `generator` names the language model that wrote it. Without one the reply is quoted from the
-    documents, and `confidence` estimates the chance that it holds the answer.
+    A reply that is not `sure` may not answer the question, and its text says so. A refusal has the
+    `closest` passages. `generator` names the language model that wrote the reply. Without one it is
+    quoted from the documents, and `confidence` estimates the chance that it holds the answer.
+    `corpora` are those that had a passage to offer.
     """
 
     answer: str
@@ -53,6 +55,9 @@ class Answer:
     confidence: float | None = None
     generator: str | None = None
     warnings: tuple[str, ...] = ()
+    sure: bool = False
+    closest: tuple[Citation, ...] = ()
+    corpora: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return self.answer + footnotes(self)
@@ -76,19 +81,23 @@ def cite(number: int, hit: Hit, start: int, end: int) -> Citation:
         passage_start=hit.start,
         document=hit.document,
         hash=hit.hash,
+        corpus=hit.corpus,
+        modified=hit.modified,
+        dated=hit.dated,
     )
 
 
-def refusal(commit: str, language: str) -> Answer:
-    return Answer(_DECLINED.get(language, _DECLINED["en"]), False, (), commit)
-
-
 def footnotes(answer: Answer) -> str:
-    """The sources and the warnings, as text to print after the reply."""
+    """The sources or the closest passages, and the warnings, as text to print after the reply."""
+    several = len(answer.corpora) > 1
     sources: dict[str, str] = defaultdict(str)
     for citation in answer.citations:
-        sources[place(citation.path, citation.page, citation.section)] += f"[{citation.number}]"
+        sources[place(citation, several)] += f"[{citation.number}]"
     lines = [f"{numbers} {source}" for source, numbers in sources.items()]
+    for near in answer.closest:
+        text = markers.quoted(" ".join(near.text.split()))
+        excerpt = "".join(textwrap.wrap(text, _EXCERPT, max_lines=1, placeholder=" …"))
+        lines.append(f"Closest: {place(near, several)}\n> {excerpt}")
     lines += [f"Warning: {warning}" for warning in answer.warnings]
     # A blank line before each, or a Markdown renderer would run them together.
     return "".join(f"\n\n{markers.without_images(line)}" for line in lines)

@@ -1,41 +1,44 @@
 """Searches with the caller's rights, answers by quoting or generating, and records who asked."""
 
-import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pydantic
 
 from corrie.checkout import Checkout
-from corrie.corpus import search, versions
-from corrie.corpus.answers import prompt, quoting, remote
-from corrie.corpus.answers.answer import Answer, Citation, refusal
-from corrie.corpus.answers.endpoint import EndpointError
+from corrie.corpus import ranking, search, versions
+from corrie.corpus.answers import followups, prompt, quoting, remote
+from corrie.corpus.answers.answer import Answer, Citation
+from corrie.corpus.answers.evidence import Evidence
+from corrie.corpus.answers.followups import Interpretation
 from corrie.corpus.answers.generation import generate
+from corrie.corpus.answers.phrases import phrases
 from corrie.corpus.answers.question import Question, Turn
-from corrie.corpus.hits import Hit, SearchResults
-from corrie.corpus.query import Query
+from corrie.corpus.hits import Hit
+from corrie.corpus.models.endpoint import EndpointError
+from corrie.corpus.query import CorpusNames, Query, check_corpora
 from corrie.errors import InvalidInputError
 
-_PASSAGES = 8
 _TURN = pydantic.TypeAdapter(Turn)
 
 
 def ask(
     checkout: Checkout,
-    corpus: str,
+    corpora: CorpusNames,
     question: str,
     *,
     history: Sequence[Mapping[str, str]] = (),
     filter: dict[str, Any] | None = None,
+    threshold: float | None = None,
 ) -> Answer:
     """Answer from the documents that the caller may read, or decline."""
-    asked = Question(question, tuple(map(_turn, history)), filter)
+    asked = Question(question, tuple(map(_turn, history)), filter, threshold)
     if checkout.connection.is_remote:
-        return remote.ask(checkout, corpus, asked)
-    return whole(stream(checkout, corpus, asked))
+        return remote.ask(checkout, check_corpora(corpora), asked)
+    return whole(stream(checkout, corpora, asked))
 
 
 def whole(pieces: Iterable[str | Answer]) -> Answer:
@@ -45,7 +48,7 @@ def whole(pieces: Iterable[str | Answer]) -> Answer:
     return answer
 
 
-def stream(checkout: Checkout, corpus: str, question: Question) -> Iterator[str | Answer]:
+def stream(checkout: Checkout, corpora: CorpusNames, question: Question) -> Iterator[str | Answer]:
     """The pieces of the reply's text, then the whole Answer.
 
     On a direct connection the search runs, and raises its errors, before this returns: a server
@@ -53,49 +56,117 @@ def stream(checkout: Checkout, corpus: str, question: Question) -> Iterator[str 
     """
     connection = checkout.connection
     if connection.is_remote:
-        return remote.stream(checkout, corpus, question)
-    settings, checkout = connection.settings, checkout.frozen()
+        return remote.stream(checkout, check_corpora(corpora), question)
+    checkout = checkout.frozen()
+    names, commit = search.resolve(checkout, corpora), checkout.state().commit
 
-    def find(text: str) -> SearchResults:
-        return search.find(checkout, corpus, Query(text, k=_PASSAGES, filter=question.filter))
+    def find(text: str) -> Evidence | None:
+        return gather(checkout, names, text, question.filter)
 
     def record(shown: Iterable[Hit | Citation]) -> None:
-        search.record(connection, "ask", corpus, question.text, results.commit, shown)
+        search.record(connection, "ask", names, question.text, commit, shown)
 
-    results = find(question.text)
-    recipe = versions.load(connection, checkout.state().require(versions.KIND, corpus)).recipe
-    quote = partial(quoting.answer, question.text, results, recipe, settings.model_dir)
-    hits = []
-    if settings.llm_url:
-        # Both, as a question can follow on from the last or change the subject.
-        rankings = [results, find(question.in_context)] if question.in_context else [results]
-        # Given only passages that are off the topic, a model would invent.
-        hits = _interleaved(found for found in rankings if quoting.on_topic(found, recipe))
-    if not hits:
-        answer = quote()
-        record(answer.citations)
-        return iter([answer.answer, answer])
-    # Any of them can show in the reply, and the caller may hang up before its end.
-    record(hits)
-    asked = prompt.build(question, hits, settings.llm_window)
-    return _or_quoted(generate(settings, asked, refusal(results.commit, recipe.language)), quote)
+    if alone := find(question.text):
+        reply = _Reply(question, followups.interpret(alone, question.earlier, find))
+        if connection.settings.llm_url:
+            # Any of them can show in the reply, and the caller may hang up before its end.
+            record(reply.passages)
+            return reply.generated()
+        answer = reply.quoted()
+    else:
+        answer = Answer(phrases(_language(checkout, names)).declined, False, (), commit, 0.0)
+    record((*answer.citations, *answer.closest))
+    return iter([answer.answer, answer])
 
 
-def _interleaved(rankings: Iterable[SearchResults]) -> list[Hit]:
-    rows = itertools.zip_longest(*rankings)
-    return list({(hit.document, hit.start): hit for row in rows for hit in row if hit}.values())
+def gather(
+    checkout: Checkout, names: Sequence[str], text: str, filter: dict[str, Any] | None = None
+) -> Evidence | None:
+    """Search a frozen checkout. None if the caller may read no passage."""
+    query = Query(text, k=ranking.RERANKED, filter=filter, explain=True)
+    found = search.find(checkout, names, query)
+    return Evidence(text, found, checkout.connection.settings) if found.results else None
 
 
-def _or_quoted(
-    generated: Iterator[str | Answer], quote: Callable[[], Answer]
-) -> Iterator[str | Answer]:
-    try:
-        yield from generated
-    except EndpointError as error:
-        answer = quote()
-        warning = f"The language model failed ({error}), so the built-in answerer replied."
-        yield answer.answer
-        yield dataclasses.replace(answer, warnings=(warning,))
+@dataclass(frozen=True)
+class _Reply:
+    """The replies that can be made from what was found."""
+
+    question: Question
+    reading: Interpretation
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.reading.evidence
+
+    @cached_property
+    def passages(self) -> list[Hit]:
+        """For a language model, which reads the conversation itself: those of both readings."""
+        rankings = (each.hits for each in (self.evidence, self.reading.other) if each)
+        hits = [hit for row in itertools.zip_longest(*rankings) for hit in row if hit]
+        return list({(hit.document, hit.start): hit for hit in hits}.values())
+
+    def quoted(self) -> Answer:
+        evidence = self.evidence
+        calibration, recipe = evidence.calibration, evidence.found.recipes[evidence.hits[0].corpus]
+        confidence = self.reading.chance * calibration.confidence(evidence.signals)
+        thresholds = (self.question.threshold, recipe.threshold, calibration.threshold)
+        if confidence < next(each for each in thresholds if each is not None):
+            return self._declined(replace(self._blank(), confidence=confidence))
+        return self._quotation(confidence, sure=confidence >= calibration.sure)
+
+    def generated(self) -> Iterator[str | Answer]:
+        settings, shown = self.evidence.settings, ""
+        asked = prompt.build(
+            self.question, self.passages, settings.llm_window, settings.llm_reply_tokens
+        )
+        try:
+            for piece in generate(asked, self.evidence, self._blank()):
+                if isinstance(piece, Answer) and not piece.answered:
+                    answer = self._instead_of(piece)
+                    break
+                yield piece
+                shown = "\n\n"
+            else:
+                return
+        except EndpointError as error:
+            warning = f"The language model failed ({error}), so the built-in answerer replied."
+            answer = replace(self.quoted(), warnings=(warning,))
+        yield shown + answer.answer
+        yield answer
+
+    def _instead_of(self, refusal: Answer) -> Answer:
+        if self.question.threshold != 0:
+            return self._declined(refusal)
+        warning = "The language model found no answer, so the built-in answerer replied."
+        return replace(self._quotation(None, sure=False), warnings=(warning,))
+
+    def _quotation(self, confidence: float | None, *, sure: bool) -> Answer:
+        text, citations = quoting.quote(self.evidence)
+        doubt = "" if sure else f"{phrases(self.evidence.language).doubt}\n\n"
+        return replace(
+            self._blank(),
+            answer=doubt + text,
+            answered=True,
+            sure=sure,
+            citations=citations,
+            confidence=confidence,
+        )
+
+    def _declined(self, answer: Answer) -> Answer:
+        text = phrases(self.evidence.language).declined
+        return replace(answer, answer=text, closest=quoting.closest(self.evidence))
+
+    def _blank(self) -> Answer:
+        found = self.evidence.found
+        return Answer("", False, (), found.results.commit, corpora=tuple(found.recipes))
+
+
+def _language(checkout: Checkout, names: Sequence[str]) -> str:
+    if len(names) != 1:
+        return "en"
+    entry = checkout.state().require(versions.KIND, names[0])
+    return versions.load(checkout.connection, entry).recipe.language
 
 
 def _turn(turn: Mapping[str, str]) -> Turn:

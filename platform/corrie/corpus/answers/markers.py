@@ -2,10 +2,14 @@
 
 import re
 
+from corrie.corpus import structure
+
 NO_ANSWER = "NO_ANSWER"
 
 _MARKER = r" ?\[(\d{1,3}(?:[,;] ?\d{1,3}){0,15})\]"
 _MARKER_OR_CODE = re.compile(rf"`+|\n|{_MARKER}")
+# A quotation can open with the same words, but it ends with a marker.
+_FOOTNOTE = re.compile(r"\n\n(?:(?:\[\d+\])+ |(?:Warning|Closest): (?!.*\[\d+\]$))", re.MULTILINE)
 _OPEN = re.compile(r"\[[\d,; ]*\Z")
 # What the next piece could still turn into a marker or a code fence.
 _UNFINISHED = re.compile(r"(?: ?\[[\d,; ]{0,80}| |`+)\Z")
@@ -13,13 +17,27 @@ _UNFINISHED = re.compile(r"(?: ?\[[\d,; ]{0,80}| |`+)\Z")
 
 def without_markers(text: str) -> str:
     """A reply without its markers, and without the list of sources under it."""
-    return re.sub(_MARKER, "", re.split(r"\n\n(?:(?:\[\d+\])+|Warning:) ", text)[0])
+    return re.sub(_MARKER, "", _FOOTNOTE.split(text)[0])
 
 
 def quoted(text: str) -> str:
-    """A document's words for a reply: on one line, and with nothing that reads as a marker."""
-    text = " ".join(text.split())
-    return re.sub(r"\[(\d[\d,; ]*)\]", r"［\1］", without_images(text))
+    """A document's words for a reply, with nothing that reads as a marker.
+
+    Lines that were only wrapped are joined. Paragraphs, list items and table rows keep theirs.
+    """
+    lines = [""]
+    for line in text.split("\n"):
+        words = " ".join(line.split())
+        if (
+            not words
+            or structure.is_item(line)
+            or structure.is_row(line)
+            or structure.is_row(lines[-1])
+        ):
+            lines.append(" " * structure.indent(line) + words if words else "")
+        else:
+            lines[-1] = f"{lines[-1]} {words}" if lines[-1] else words
+    return re.sub(r"\[(\d[\d,; ]*)\]", r"［\1］", without_images("\n".join(filter(None, lines))))
 
 
 def without_images(text: str) -> str:

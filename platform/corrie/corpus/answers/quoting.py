@@ -1,161 +1,115 @@
-"""The built-in answerer: it quotes the sentences that answer, or declines."""
+"""Writes a reply from quotations: the units that are worth their length, laid out by section."""
 
-import dataclasses
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-from corrie.corpus import models
-from corrie.corpus.answers import markers, sentences
-from corrie.corpus.answers.answer import Answer, cite, refusal
-from corrie.corpus.answers.question import is_personal, wants_phrase
-from corrie.corpus.answers.selection import LONGEST_QUOTE, Calibration, Sentence, choose
-from corrie.corpus.documents import passage
-from corrie.corpus.hits import Hit, SearchResults
-from corrie.corpus.recipe import Recipe
+from corrie.corpus import structure
+from corrie.corpus.answers import markers
+from corrie.corpus.answers.answer import Citation, cite
+from corrie.corpus.answers.evidence import Candidate, Evidence, share_of_words
+from corrie.corpus.answers.units import Span, Unit, headings
+from corrie.corpus.hits import Hit
 
-# Reading costs more than the search did, so only the leaders are read: at most this many, and
-# none that the reranker puts this far behind its best.
-_MOST_READ = 3
-_READ_GAP = 4.0
-_MOST_SENTENCES = 100
-_NO_PHRASE = -20.0
-# The reader learned from an encyclopaedia, and misses answers to questions about "me" or "us".
-# For those, its margin counts as at least this, so a close match passes without it.
-_PERSONAL_FLOOR = 3.0
+LONGEST_REPLY = 1200
+# A rival is quoted if a hundred of its characters have this chance of holding the answer.
+WORTH_QUOTING = 0.003
+_ROOM_FOR_DOUBT = 70
+_LONGEST_NAME = 70
+_CLOSEST = 3
 
 
-@dataclass(frozen=True)
-class Judges:
-    """The models that decide an answer, and what their scores were measured to mean."""
-
-    reranker: str
-    by_reranker: Calibration
-    off_topic: float
-    reader: str | None = None
-    by_reader: Calibration | None = None
-
-
-# Fitted by logistic regression, on the articles that benchmarks/answers.py does not report on.
-_ENGLISH = Judges(
-    reranker=models.PRESETS["english"].reranker,
-    by_reranker=Calibration(0.39, 0.338, 0.093, 0, threshold=0.3, rival_gap=2),
-    off_topic=-8.0,
-    reader=models.PRESETS["english"].reader,
-    by_reader=Calibration(-1.41, 0.085, 0.072, 0.168, threshold=0.3, rival_gap=8),
-)
-_MULTILINGUAL = Judges(
-    reranker=models.PRESETS["multilingual"].reranker,
-    by_reranker=Calibration(-0.35, 0.61, 0, 0, threshold=0.18, rival_gap=2),
-    off_topic=-6.0,
-)
+def quote(evidence: Evidence) -> tuple[str, tuple[Citation, ...]]:
+    """The best unit, its close rivals, and the rest of its list, as far as they fit."""
+    best, *rivals = evidence.candidates
+    chosen = [best.unit]
+    worthy = (candidate for candidate in rivals if _worth(candidate) >= WORTH_QUOTING)
+    siblings = sorted(
+        (c for c in rivals if _in_one_list(c.unit, best.unit)), key=lambda c: c.unit.body
+    )
+    # Where no one item stands out, the question is likely about the whole list.
+    for candidate in (*worthy, *(siblings if best.share < 0.5 else ())):
+        if not any(candidate.unit.text in unit.text for unit in chosen):
+            text, _ = _laid_out([*chosen, candidate.unit], evidence)
+            if len(text) <= LONGEST_REPLY - _ROOM_FOR_DOUBT:
+                chosen.append(candidate.unit)
+    return _laid_out(chosen, evidence)
 
 
-def _judges(recipe: Recipe) -> Judges:
-    """Those of the corpus's reranker, whose scores the search has already paid for."""
-    for known in (_ENGLISH, _MULTILINGUAL):
-        if recipe.reranker == known.reranker:
-            return known
-    return _ENGLISH if recipe.language == "en" else _MULTILINGUAL
+def closest(evidence: Evidence) -> tuple[Citation, ...]:
+    """The best unit of each of the nearest passages."""
+    leaders: dict[int, Unit] = {}
+    for candidate in evidence.candidates:
+        leaders.setdefault(id(candidate.unit.hit), candidate.unit)
+    nearest = list(leaders.values())[:_CLOSEST]
+    return tuple(cite(number, unit.hit, *unit.body) for number, unit in enumerate(nearest, 1))
 
 
-def on_topic(results: SearchResults, recipe: Recipe) -> bool:
-    """False where the reranker is sure that no passage concerns the query."""
-    chosen = _judges(recipe)
-    return recipe.reranker != chosen.reranker or any(
-        hit.rerank_score is None or hit.rerank_score > chosen.off_topic for hit in results
+def _worth(candidate: Candidate) -> float:
+    return 100 * candidate.share / len(candidate.unit.passage)
+
+
+def _in_one_list(unit: Unit, other: Unit) -> bool:
+    return (
+        unit.hit is other.hit
+        and (unit.leads, unit.earlier) == (other.leads, other.earlier)
+        and structure.is_item(unit.text)
+        and structure.is_item(other.text)
     )
 
 
-def answer(question: str, results: SearchResults, recipe: Recipe, model_dir: Path) -> Answer:
-    """Quote from a search for `question`."""
-    declined = refusal(results.commit, recipe.language)
-    scored = score(question, results, recipe, model_dir) if on_topic(results, recipe) else []
-    if not scored:
-        return dataclasses.replace(declined, confidence=0.0)
-    chosen, phrase = _judges(recipe), scored[0].focus is not None
-    calibration = chosen.by_reader if phrase and chosen.by_reader else chosen.by_reranker
-    confidence = calibration.confidence(max(scored, key=lambda sentence: sentence.score))
-    if confidence < calibration.threshold:
-        return dataclasses.replace(declined, confidence=confidence)
-    quotes = choose(scored, [hit.text for hit in results], calibration.rival_gap, not phrase)
-    citations = tuple(
-        cite(number, results[at], start, end) for number, (at, start, end) in enumerate(quotes, 1)
-    )
-    text = " ".join(f"{markers.quoted(cited.text)} [{cited.number}]" for cited in citations)
-    return Answer(text, True, citations, results.commit, confidence)
+def _laid_out(chosen: Sequence[Unit], evidence: Evidence) -> tuple[str, tuple[Citation, ...]]:
+    """The best unit's section comes first, and each section's units stand in their order."""
+    sections = list(dict.fromkeys(unit.section for unit in chosen))
+    ordered = sorted(chosen, key=lambda u: (sections.index(u.section), u.hit.start + u.body[0]))
+    citations: list[Citation] = []
+    blocks = []
+    for _, group in groupby(ordered, lambda unit: unit.section):
+        units, lines = list(group), list[str]()
+        for _, of_hit in groupby(units, lambda unit: id(unit.hit)):
+            lines += _lines(list(of_hit), lines, citations, evidence)
+        text, name = "\n".join(lines), _name(units[0].hit)
+        # Alone, it needs its section's name only if that tells the reader something new.
+        said = f"{evidence.text} {text}"
+        is_news = share_of_words(name.rpartition(" > ")[2], said, evidence.language) < 1
+        is_named = name and (len(sections) > 1 or is_news)
+        blocks.append(f"{markers.quoted(name)}:\n{text}" if is_named else text)
+    text = "\n\n".join(blocks)
+    if len(chosen) == 1 and len(text) > LONGEST_REPLY - _ROOM_FOR_DOUBT:
+        text = f"…{text[_ROOM_FOR_DOUBT + 1 - LONGEST_REPLY :]}"  # Only its lead-ins are cut.
+    return text, tuple(citations)
 
 
-def score(question: str, results: SearchResults, recipe: Recipe, model_dir: Path) -> list[Sentence]:
-    """Every sentence of the leading passages, in order, with the models' scores."""
-    chosen = _judges(recipe)
-    reranker = models.load_reranker(chosen.reranker, model_dir)
-    reader = chosen.reader if wants_phrase(question) else None
-    spans = {at: found for at, hit in enumerate(results) if (found := _quotable(hit, not reader))}
-    hits = {at: results[at] for at in list(spans)[: _MOST_READ + 1]}
-    fits = {at: hit.rerank_score for at, hit in hits.items() if hit.rerank_score is not None}
-    if recipe.reranker != chosen.reranker or len(fits) < len(hits):
-        whole = [passage(hit.context, hit.text) for hit in hits.values()]
-        fits = dict(zip(hits, reranker.score(question, whole).tolist(), strict=True))
-    leaders = [at for at in hits if fits[at] > max(fits.values()) - _READ_GAP][:_MOST_READ]
-    scored = []
-    for at in leaders:
-        hit = hits[at]
-        alone = reranker.score(question, [_in_context(hit, spans[at], span) for span in spans[at]])
-        scored += [
-            Sentence(at, start, end, fit, fits[at])
-            for (start, end), fit in zip(spans[at], alone.tolist(), strict=True)
-        ]
-    if not (scored and reader):
-        return scored
-    whole = [passage(hits[at].context, hits[at].text) for at in leaders]
-    read = models.load_reader(reader, model_dir).read(_as_asked(question), whole)
-    phrases = dict(zip(leaders, read, strict=True))
-    floor = _PERSONAL_FLOOR if is_personal(question) else _NO_PHRASE
-    return [_with_phrase(each, hits[each.passage], phrases[each.passage], floor) for each in scored]
+def _lines(
+    units: list[Unit], above: list[str], citations: list[Citation], evidence: Evidence
+) -> list[str]:
+    """The lines for units of one hit. Their citations are added to `citations`."""
+    hit, lines = units[0].hit, []
+    if (earlier := markers.quoted(units[0].earlier)) and earlier not in "\n".join(above):
+        lines.append(earlier)
+    for start, end in _runs(hit.text, {span for unit in units for span in unit.spans}):
+        lines.append(markers.quoted(hit.text[start:end]))
+        if any(start <= unit.body[0] < end for unit in units):
+            citations.append(cite(len(citations) + 1, hit, start, end))
+            lines[-1] += f" [{len(citations)}]"
+    omitted = (c.unit for c in evidence.candidates if not any(c.unit is unit for unit in units))
+    began_earlier = units[0].earlier and structure.is_item(units[0].text) and not above
+    if began_earlier or any(_in_one_list(other, unit) for other in omitted for unit in units):
+        lines.append("…")
+    return lines
 
 
-def _quotable(hit: Hit, short: bool) -> list[tuple[int, int]]:
-    """The sentences below the headings that a passage may open with.
-
-    A reader points at the part of a long sentence to quote. Without one, the parts are scored.
-    """
-    headings = {hit.title, *(hit.section or "").split(" > ")}
-    start = 0
-    for block in hit.text.split("\n\n"):
-        if block not in headings:
-            break
-        start += len(block) + 2
-    if start >= len(hit.text):
-        start = 0  # A note of one line is its own title.
-    found = [(start + left, start + right) for left, right in sentences.split(hit.text[start:])]
-    if short:
-        found = [
-            part for span in found for part in sentences.shorten(hit.text, span, LONGEST_QUOTE)
-        ]
-    return found[:_MOST_SENTENCES]
+def _runs(text: str, spans: set[Span]) -> Iterator[Span]:
+    """The spans in order, joined where only white space parts them."""
+    (start, end), *rest = sorted(spans)
+    for left, right in rest:
+        if text[end:left].strip():
+            yield start, end
+            start = left
+        end = max(end, right)
+    yield start, end
 
 
-def _in_context(hit: Hit, spans: list[tuple[int, int]], span: tuple[int, int]) -> str:
-    """A sentence under its headings, and a row under its table's header too."""
-    header = sentences.table_header(hit.text, span)
-    pieces = [(0, spans[0][0]), *([header] if header else []), span]
-    parts = [hit.context, *(hit.text[start:end].strip() for start, end in pieces)]
-    return "\n".join(filter(None, parts))
-
-
-def _as_asked(question: str) -> str:
-    """The reader was trained on questions with a capital and a question mark."""
-    question = " ".join(question.split())
-    return question[0].upper() + question[1:] + ("" if question.endswith("?") else "?")
-
-
-def _with_phrase(
-    sentence: Sentence, hit: Hit, phrases: Sequence[models.Span], floor: float
-) -> Sentence:
-    shift = len(passage(hit.context, hit.text)) - len(hit.text)
-    for phrase in phrases:
-        if sentence.start <= phrase.start - shift < sentence.end:
-            focus = (phrase.start - shift, min(phrase.end - shift, sentence.end))
-            return dataclasses.replace(sentence, margin=max(phrase.margin, floor), focus=focus)
-    return dataclasses.replace(sentence, margin=floor, focus=(sentence.start, sentence.start))
+def _name(hit: Hit) -> str:
+    """A heading such as "Eligibility" needs the one above it."""
+    names = (name.rstrip(" :") for name in headings(hit)[-2:])
+    return " > ".join(n if len(n) <= _LONGEST_NAME else f"{n[:_LONGEST_NAME]}…" for n in names)

@@ -15,13 +15,15 @@ from corrie.corpus.remote import post
 _ANSWER = pydantic.TypeAdapter(Answer)
 
 
-def ask(checkout: Checkout, corpus: str, question: Question) -> Answer:
-    reply = checkout.connection.server.request(**post(checkout, corpus, "ask", _fields(question)))
+def ask(checkout: Checkout, corpora: list[str] | None, question: Question) -> Answer:
+    reply = checkout.connection.server.request(**post(checkout, corpora, "ask", _fields(question)))
     return _ANSWER.validate_json(reply.content)
 
 
-def stream(checkout: Checkout, corpus: str, question: Question) -> Iterator[str | Answer]:
-    request = post(checkout, corpus, "ask", _fields(question) | {"stream": True})
+def stream(
+    checkout: Checkout, corpora: list[str] | None, question: Question
+) -> Iterator[str | Answer]:
+    request = post(checkout, corpora, "ask", _fields(question) | {"stream": True})
     with checkout.connection.server.stream(**request) as reply:
         for name, data in events.read(reply.iter_bytes()):
             if name == "delta":
@@ -36,4 +38,9 @@ def stream(checkout: Checkout, corpus: str, question: Question) -> Iterator[str 
 
 
 def _fields(question: Question) -> dict[str, object]:
-    return {"question": question.text, "history": question.history, "filter": question.filter}
+    fields: dict[str, object] = {
+        "question": question.text,
+        "history": question.history,
+        "filter": question.filter,
+    }
+    return fields if question.threshold is None else fields | {"threshold": question.threshold}

@@ -1,4 +1,4 @@
-"""The models behind a corpus: an embedder, a reranker and an extractive reader.
+"""The models behind a corpus: an embedder, a reranker, and two that check answers.
 
 A model is named by a pinned string, `name@revision`. Each is loaded once in a process and may
 be called from any number of threads.
@@ -6,10 +6,11 @@ be called from any number of threads.
 
 from corrie.corpus.models.cache import prepare
 from corrie.corpus.models.embedder import Embedder, load_embedder
-from corrie.corpus.models.presets import PRESETS, Preset
-from corrie.corpus.models.reader import Reader, Span, load_reader
+from corrie.corpus.models.entailment import entailment
+from corrie.corpus.models.presets import PRESETS, Preset, preset_for
+from corrie.corpus.models.reader import Reader, load_reader
 from corrie.corpus.models.reranker import Reranker, load_reranker
-from corrie.corpus.models.sources import pin
+from corrie.corpus.models.sources import pin, pin_reranker
 
 __all__ = [
     "PRESETS",
@@ -17,10 +18,12 @@ __all__ = [
     "Preset",
     "Reader",
     "Reranker",
-    "Span",
+    "entailment",
     "load_embedder",
     "load_reader",
     "load_reranker",
     "pin",
+    "pin_reranker",
     "prepare",
+    "preset_for",
 ]

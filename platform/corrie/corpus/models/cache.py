@@ -32,8 +32,11 @@ _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 class Network(Hashable, Protocol):
     """A loaded model, converted or not."""
 
-    card: Card
-    tokenizer: "Tokenizer"
+    @property
+    def card(self) -> Card: ...
+
+    @property
+    def tokenizer(self) -> "Tokenizer": ...
 
     def run(self, inputs: Sequence[Input], query: bool = False) -> list[NDArray[np.float32]]:
         """One output for each input. `query` selects an embedder's prompt."""

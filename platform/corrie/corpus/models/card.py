@@ -1,6 +1,7 @@
 """What is known of a prepared model without loading it."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -10,6 +11,12 @@ Role = Literal["embedder", "reranker", "reader"]
 Input = str | tuple[str, str]
 
 CARD, TOKENIZER, GRAPH = "card.json", "tokenizer.json", "model.int8.onnx"
+_E5 = re.compile(r"(^|[/:])(multilingual-)?e5-(small|base|large)(-v2)?$")
+
+
+def known_prompts(name: str) -> tuple[str, str]:
+    """The query and passage prompts of models whose files do not mention them."""
+    return ("query: ", "passage: ") if _E5.search(name) else ("", "")
 
 
 @dataclass(frozen=True)

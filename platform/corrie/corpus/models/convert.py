@@ -9,15 +9,18 @@ import json
 import logging
 import shutil
 import sys
+import tempfile
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-from corrie.corpus.models.card import GRAPH, TOKENIZER, Card, Input, Role
+from corrie.corpus.models.card import GRAPH, TOKENIZER, Card, Role
 from corrie.corpus.models.converted import Converted
 from corrie.corpus.models.original import Original
 from corrie.corpus.models.stored import SCHEME
@@ -76,59 +79,67 @@ def convert(role: Role, name: str, source: Path, target: Path) -> None:
 
 
 def _checked(original: Original, folder: Path) -> Card:
-    pairs = [(question, passage) for question in _QUESTIONS for passage in _PASSAGES]
-    embeds = original.role == "embedder"
-    probes: list[Input] = [*_PASSAGES] if embeds else [*pairs]
-    questions: list[Input] = [*_QUESTIONS] if embeds else []
-    expected = original.run(probes) + original.run(questions, query=True)
-    _export(original, folder)
-    converted = Converted(folder, original.card)
-    found = converted.run(probes) + converted.run(questions, query=True)
-    if embeds:
-        agreement = min(map(_cosine, expected, found))
-    else:
-        wanted, got = (
-            np.concatenate([np.ravel(row) for row in rows]) for rows in (expected, found)
-        )
-        # Scores are compared with thresholds, so their size matters as well as their order.
-        agreement = 1 - float(np.mean((wanted - got) ** 2) / np.var(wanted))
-    faithful = agreement >= MIN_AGREEMENT
-    reason = None if faithful else f"in int8 it agrees with the original only to {agreement:.3f}"
+    expected = _probe(original)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        floats = _export(original, Path(scratch, "model.onnx"))
+        for spared in ([], _narrowing_layers(floats)):
+            quantize_dynamic(
+                floats,
+                folder / GRAPH,
+                per_channel=True,
+                weight_type=QuantType.QInt8,
+                # Without VNNI instructions, products of full 8-bit weights saturate.
+                reduce_range=True,
+                nodes_to_exclude=spared,
+            )
+            found = _probe(Converted(folder, original.card))
+            if (agreement := _agreement(original.role, expected, found)) >= MIN_AGREEMENT:
+                return dataclasses.replace(original.card, agreement=agreement)
+    reason = f"in int8 it agrees with the original only to {agreement:.3f}"
     return dataclasses.replace(original.card, agreement=agreement, unconverted=reason)
+
+
+def _probe(network: Original | Converted) -> list[Any]:
+    if network.card.dimension:
+        return network.run(_PASSAGES) + network.run(_QUESTIONS, query=True)
+    return network.run(list(product(_QUESTIONS, _PASSAGES)))
+
+
+def _agreement(role: Role, expected: list[Any], found: list[Any]) -> float:
+    if role == "embedder":
+        return min(map(_cosine, expected, found))
+    # Scores are compared with thresholds, so their size matters as well as their order.
+    wanted, got = (np.concatenate([np.ravel(row) for row in rows]) for rows in (expected, found))
+    return 1 - float(np.mean((wanted - got) ** 2) / np.var(wanted))
+
+
+def _narrowing_layers(model: Path) -> list[str]:
+    """The second halves of the feed-forward layers. Their inputs have outliers that int8 blurs."""
+    graph = onnx.load(model, load_external_data=False).graph
+    narrowing = {w.name for w in graph.initializer if len(w.dims) == 2 and w.dims[0] > w.dims[1]}
+    return [n.name for n in graph.node if n.op_type == "MatMul" and n.input[1] in narrowing]
 
 
 def _cosine(left: Any, right: Any) -> float:
     return float(left @ right / (np.linalg.norm(left) * np.linalg.norm(right)))
 
 
-def _export(original: Original, folder: Path) -> None:
+def _export(original: Original, file: Path) -> Path:
     for module in original.model.modules():
         if hasattr(module, "set_attn_implementation"):
             module.set_attn_implementation("eager")
     tokens = original.tokenizer.encode(_PASSAGES[0])
     names = ["input_ids", "token_type_ids"]
-    floats = folder / "float32"
-    floats.mkdir()
-    try:
-        torch.onnx.export(
-            _Graph(original).float().eval(),
-            (torch.tensor([tokens.ids]), torch.tensor([tokens.type_ids])),
-            str(floats / "model.onnx"),
-            input_names=names,
-            dynamic_axes={name: {1: "tokens"} for name in names},
-            opset_version=17,
-            dynamo=False,
-        )
-        quantize_dynamic(
-            floats / "model.onnx",
-            folder / GRAPH,
-            per_channel=True,
-            weight_type=QuantType.QInt8,
-            # Without VNNI instructions, products of full 8-bit weights saturate.
-            reduce_range=True,
-        )
-    finally:
-        shutil.rmtree(floats)
+    torch.onnx.export(
+        _Graph(original).float().eval(),
+        (torch.tensor([tokens.ids]), torch.tensor([tokens.type_ids])),
+        str(file),
+        input_names=names,
+        dynamic_axes={name: {1: "tokens"} for name in names},
+        opset_version=17,
+        dynamo=False,
+    )
+    return file
 
 
 def main() -> None:

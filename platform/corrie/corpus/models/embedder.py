@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corrie.corpus.models import cache
+from corrie.corpus.models import cache, served
 from corrie.corpus.models.tokens import Tokens
+from corrie.settings import Settings
 from corrie.storage.store import Store
 
 
@@ -45,9 +45,11 @@ class Embedder:
 _embedder = functools.cache(Embedder)
 
 
-def load_embedder(model: str, directory: Path, store: Store | None = None) -> Embedder:
-    """The pinned embedding model, prepared in `directory` at its first use.
+def load_embedder(model: str, settings: Settings, store: Store | None = None) -> Embedder:
+    """The pinned embedding model, prepared at its first use.
 
     A fine-tuned one is fetched from `store`, which is any store with the lake's own keys.
     """
-    return _embedder(cache.load("embedder", model, directory, store))
+    if model.startswith(served.SCHEME):
+        return Embedder(served.ServedEmbedder(model, settings))
+    return _embedder(cache.load("embedder", model, settings.model_dir, store))

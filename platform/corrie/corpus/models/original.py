@@ -1,6 +1,5 @@
 """A model as its authors published it, run by torch. Importing this module takes seconds."""
 
-import re
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,14 +12,12 @@ from numpy.typing import NDArray
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from tokenizers import Tokenizer
 
-from corrie.corpus.models.card import Card, Input, Role
+from corrie.corpus.models.card import Card, Input, Role, known_prompts
 from corrie.errors import InvalidInputError
 
 _BATCH = 32
 # For models that state no limit, such as static embeddings.
 _DEFAULT_TOKENS = 512
-# These models were trained with prompts that their files do not mention.
-_E5 = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2)?$")
 
 
 class Original:
@@ -50,8 +47,8 @@ class Original:
         prompts = self.model.prompts
         query = prompts.get("query") or ""
         passage = prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or ""
-        if not query and not passage and _E5.search(name):
-            query, passage = "query: ", "passage: "
+        if not query and not passage:
+            query, passage = known_prompts(name)
         return Card(limit, self.model.get_embedding_dimension(), query, passage)
 
     def run(self, inputs: Sequence[Input], query: bool = False) -> list[NDArray[np.float32]]:
@@ -91,4 +88,5 @@ def _load(role: Role, folder: str, device: str) -> tuple[Any, Any]:
         return reader.to(device).eval(), transformers.AutoTokenizer.from_pretrained(folder)
     kind = SentenceTransformer if role == "embedder" else CrossEncoder
     model = kind(folder, device=device, local_files_only=True)
-    return model.eval(), model.tokenizer
+    # Some are published in bfloat16, which most CPUs only emulate.
+    return (model.float() if device == "cpu" else model).eval(), model.tokenizer

@@ -6,14 +6,16 @@ from pathlib import Path
 from corrie.corpus.models import cache, folders, sources
 from corrie.corpus.models.card import GRAPH, Card
 from corrie.corpus.models.embedder import Embedder, load_embedder
+from corrie.settings import Settings
 from corrie.storage.store import Store
 
 
 class Parcel:
     """Holds the model as this machine converted it, so that both make the same vectors."""
 
-    def __init__(self, model: str, directory: Path, store: Store) -> None:
-        load_embedder(model, directory, store)
+    def __init__(self, model: str, settings: Settings, store: Store) -> None:
+        load_embedder(model, settings, store)
+        directory = settings.model_dir
         folder = cache.converted_folder(directory, "embedder", model)
         self._name = sources.split(model)[0]
         self._is_converted = (folder / GRAPH).exists() and not Card.read(folder).unconverted

@@ -1,26 +1,28 @@
 """Scores how well passages fit a query, by reading the two together."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corrie.corpus.models import cache
+from corrie.corpus.models import cache, served
+from corrie.settings import Settings
 
 
 class Reranker:
     """A cross-encoder."""
 
-    def __init__(self, network: cache.Network) -> None:
+    def __init__(self, network: cache.Network | served.ServedReranker) -> None:
         self._network = network
 
     def score(self, query: str, passages: Sequence[str]) -> NDArray[np.float32]:
-        """One logit per passage: higher fits better, and above zero is likely on the topic."""
+        """One score per passage: higher fits better. A local model gives logits."""
         scores = self._network.run([(query, passage) for passage in passages])
         return np.array(scores, dtype=np.float32).reshape(len(passages))
 
 
-def load_reranker(model: str, directory: Path) -> Reranker:
-    """The pinned cross-encoder, prepared in `directory` at its first use."""
-    return Reranker(cache.load("reranker", model, directory))
+def load_reranker(model: str, settings: Settings) -> Reranker:
+    """The pinned cross-encoder, prepared at its first use."""
+    if model.startswith(served.SCHEME):
+        return Reranker(served.ServedReranker(model, settings))
+    return Reranker(cache.load("reranker", model, settings.model_dir))

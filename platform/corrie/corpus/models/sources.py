@@ -2,13 +2,14 @@
 
 import re
 from contextlib import suppress
+from dataclasses import astuple
 from errno import EACCES, ENOSPC, EROFS
 from pathlib import Path
 
 from filelock import FileLock
 
 from corrie.connection import Connection
-from corrie.corpus.models import folders, stored
+from corrie.corpus.models import folders, served, stored
 from corrie.corpus.models.presets import PRESETS
 from corrie.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
 from corrie.progress import notice
@@ -25,10 +26,17 @@ _OTHER_RUNTIMES = ("onnx/", "openvino/", "coreml/")
 def pin(model: str, connection: Connection | None = None) -> str:
     """Fix a model to its present content.
 
-    It is a preset, a hub name with or without `@revision`, a folder, or `lake:NAME`.
+    It is a preset, a hub name with or without `@revision`, a folder, `lake:NAME` or
+    `endpoint:MODEL`.
     """
     if connection and model.startswith(stored.SCHEME):
         return stored.pin(connection, model)
+    if model.startswith(served.SCHEME):
+        if connection is None:
+            raise InvalidInputError(
+                f"{served.name_of(model)} runs on a server, which keeps its weights."
+            )
+        return served.pin(model, connection.settings)
     if model in PRESETS:
         return PRESETS[model].embedder
     if _PINNED.fullmatch(model):
@@ -41,13 +49,13 @@ def pin(model: str, connection: Connection | None = None) -> str:
             )
         return f"{folder.resolve()}@{folders.digest(folder)}"
     name, _, revision = model.partition("@")
-    for preset in PRESETS.values():
-        if not revision and name in (known := split(preset.embedder)[0], known.split("/")[1]):
-            return preset.embedder
+    for pinned in (each for preset in PRESETS.values() for each in astuple(preset) if each):
+        if not revision and name in (known := split(pinned)[0], known.split("/")[1]):
+            return pinned
     if not _HUB_NAME.fullmatch(name):
         raise InvalidInputError(
             f"The model {model!r} is not a preset ({', '.join(PRESETS)}), a folder, "
-            "lake:NAME, or a name on the Hugging Face hub."
+            "lake:NAME, endpoint:MODEL, or a name on the Hugging Face hub."
         )
     # sentence-transformers reads a bare name as one of its own.
     name = name if "/" in name else f"sentence-transformers/{name}"
@@ -59,6 +67,13 @@ def pin(model: str, connection: Connection | None = None) -> str:
             f"run `hf download {name} --local-dir FOLDER`, copy that folder here, "
             "and give its path as the model."
         ) from error
+
+
+def pin_reranker(model: str) -> str:
+    """As `pin`. A server's reranker needs no pin, since nothing that it makes is stored."""
+    if model in PRESETS:
+        return PRESETS[model].reranker
+    return model if model.startswith(served.SCHEME) else pin(model)
 
 
 def split(model: str) -> tuple[str, str]:

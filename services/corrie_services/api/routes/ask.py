@@ -15,10 +15,11 @@ from corrie.checkout import Checkout
 from corrie.corpus import answers
 from corrie.corpus.answers import Answer, Question, Turn
 from corrie.corpus.answers.question import MOST_TURNS
-from corrie.corpus.query import LONGEST_QUERY
+from corrie.corpus.query import LONGEST_QUERY, CorpusNames
 from corrie.errors import CorrieError
 from corrie_services.api.callers import Caller
 from corrie_services.api.limits import IN_TURN
+from corrie_services.api.routes.search import CORPORA
 
 router = APIRouter(tags=["answers"])
 
@@ -46,6 +47,13 @@ class AskRequest(BaseModel, extra="forbid"):
     stream: bool = False
     history: tuple[Turn, ...] = Field((), max_length=MOST_TURNS, fail_fast=True)
     filter: dict[str, Any] | None = None
+    threshold: float | None = Field(
+        None, ge=0, le=1, description="Decline below this confidence. 0 never declines."
+    )
+
+
+class AskAcrossRequest(AskRequest):
+    corpora: list[str] | None = CORPORA
 
 
 @router.post(
@@ -57,8 +65,18 @@ def ask(corpus: str, request: AskRequest, caller: Caller) -> Response:
     With `stream`, server-sent events: each `delta` has more `text`, and the last is `answer`,
     with the whole reply, or `error`.
     """
-    question = Question(request.question, request.history, request.filter)
-    pieces = answers.stream(Checkout(caller, request.ref), corpus, question)
+    return _reply(Checkout(caller, request.ref), corpus, request)
+
+
+@router.post("/v1/ask", dependencies=IN_TURN, response_model=Answer, responses=MAY_STREAM)
+def ask_across(request: AskAcrossRequest, caller: Caller) -> Response:
+    """Answer from several corpora, with the caller's rights in each."""
+    return _reply(Checkout(caller, request.ref), request.corpora, request)
+
+
+def _reply(checkout: Checkout, corpora: CorpusNames, request: AskRequest) -> Response:
+    question = Question(request.question, request.history, request.filter, request.threshold)
+    pieces = answers.stream(checkout, corpora, question)
     if request.stream:
         return event_stream(_events(pieces))
     return AfterTurn(lambda: answers.whole(pieces))

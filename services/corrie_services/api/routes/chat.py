@@ -16,6 +16,7 @@ from corrie.corpus import answers
 from corrie.corpus.answers import Answer, Question, Turn
 from corrie.corpus.answers.prompt import estimate_tokens
 from corrie.corpus.answers.question import LONGEST_HISTORY, MOST_TURNS
+from corrie.corpus.query import check_corpora
 from corrie.errors import CorrieError, InvalidInputError
 from corrie_services.api import problems
 from corrie_services.api.callers import Caller
@@ -61,7 +62,7 @@ class ChatRequest(BaseModel):
     What the caller's code would rely on, such as JSON or a tool's call, is refused instead.
     """
 
-    model: str = Field(description="A corpus, or CORPUS@REF.")
+    model: str = Field(description="A corpus, or several between commas. @REF may follow.")
     messages: list[Message] = Field(min_length=1, max_length=_MOST_MESSAGES, fail_fast=True)
     stream: bool | None = False
     stream_options: StreamOptions | None = None
@@ -69,6 +70,7 @@ class ChatRequest(BaseModel):
     response_format: TextFormat | None = None
     tool_choice: Literal["none", "auto"] | None = None
     filter: dict[str, Any] | None = None
+    threshold: float | None = Field(None, ge=0, le=1)
 
 
 @dataclass
@@ -95,10 +97,12 @@ def list_models(caller: Caller) -> Models:
 
 @router.get("/models/{model:path}")
 def get_model(model: str, caller: Caller) -> Model:
-    """One corpus, as CORPUS or CORPUS@REF."""
+    """A corpus, or several between commas. @REF may follow."""
     corpus, _, ref = model.partition("@")
     commit = caller.catalog.resolve(ref or MAIN)
-    caller.catalog.state(commit.id).require("corpus", corpus)
+    state = caller.catalog.state(commit.id)
+    for name in check_corpora(corpus) or ():
+        state.require("corpus", name)
     return Model(model, int(commit.time.timestamp()))
 
 
@@ -134,7 +138,7 @@ def _question(request: ChatRequest) -> Question:
             break
         history.insert(0, Turn("user" if message.role == "user" else "assistant", message.text))
     try:
-        return Question(said[-1].text, tuple(history), request.filter)
+        return Question(said[-1].text, tuple(history), request.filter, request.threshold)
     except InvalidInputError as error:
         raise InvalidInputError(f"messages: {error}") from None
 

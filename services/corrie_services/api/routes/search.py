@@ -10,7 +10,7 @@ from corrie.catalog.model import MAIN
 from corrie.checkout import Checkout
 from corrie.corpus.documents import CorpusInfo
 from corrie.corpus.hits import Mode, SearchResults
-from corrie.corpus.query import LONGEST_QUERY, MOST_HITS, Query
+from corrie.corpus.query import LONGEST_QUERY, MOST_CORPORA, MOST_HITS, Query
 from corrie.corpus.search import search
 from corrie.corpus.service import Corpora, DirectCorpora
 from corrie_services.api.callers import Caller
@@ -20,6 +20,10 @@ from corrie_services.api.rpc import expose
 router = APIRouter()
 
 expose(router, Corpora, DirectCorpora)
+
+CORPORA = Field(
+    None, min_length=1, max_length=MOST_CORPORA, description="By default, all that you may read."
+)
 
 
 @dataclass
@@ -42,6 +46,10 @@ class SearchRequest(BaseModel, extra="forbid", strict=True):
     explain: bool = Field(False, description="Add each stage's time, and each hit's rank in it.")
 
 
+class SearchAcrossRequest(SearchRequest):
+    corpora: list[str] | None = CORPORA
+
+
 @router.get("/v1/corpora", tags=["search"])
 def list_corpora(caller: Caller, ref: str = MAIN) -> CorpusList:
     """The corpora at a ref, with counts of what the caller may read."""
@@ -51,5 +59,14 @@ def list_corpora(caller: Caller, ref: str = MAIN) -> CorpusList:
 @router.post("/v1/corpora/{corpus}/search", tags=["search"], dependencies=IN_TURN)
 def search_corpus(corpus: str, request: SearchRequest, caller: Caller) -> SearchResults:
     """The `k` best approved passages that the caller may read."""
-    query = Query(request.query, **request.model_dump(exclude={"query", "ref"}))
-    return search(Checkout(caller, request.ref), corpus, query)
+    return search(Checkout(caller, request.ref), corpus, _query(request))
+
+
+@router.post("/v1/search", tags=["search"], dependencies=IN_TURN)
+def search_across(request: SearchAcrossRequest, caller: Caller) -> SearchResults:
+    """The `k` best passages of several corpora, with the caller's rights in each."""
+    return search(Checkout(caller, request.ref), request.corpora, _query(request))
+
+
+def _query(request: SearchRequest) -> Query:
+    return Query(request.query, **request.model_dump(exclude={"query", "ref", "corpora"}))

@@ -12,14 +12,21 @@ from corrie_services.cli.output import printable, show
 @click.command()
 @click.argument("corpus")
 @click.argument("question")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    help="Decline below this confidence. 0 never declines.",
+)
 @filter_options
 @ref_option
 @json_option
-def ask(corpus: str, question: str, ref: str, as_json: bool, **conditions: Any) -> None:
-    """Answer a question from a corpus, with citations, or decline."""
+def ask(
+    corpus: str, question: str, threshold: float | None, ref: str, as_json: bool, **conditions: Any
+) -> None:
+    """Answer a question from CORPUS, or from several as a,b, with citations, or decline."""
     from corrie.corpus import answers
 
-    asked = answers.Question(question, filter=to_filter(**conditions))
+    asked = answers.Question(question, filter=to_filter(**conditions), threshold=threshold)
     pieces = answers.stream(open_checkout(ref), corpus, asked)
     if as_json:
         show(True, answers.whole(pieces), "")

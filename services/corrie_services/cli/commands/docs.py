@@ -23,7 +23,11 @@ _MOST_LINES = 100
 F = TypeVar("F", bound=Callable[..., Any])
 _PIPELINE = (
     click.option(
-        "--model", help="english, multilingual, or a sentence-transformers name or folder."
+        "--model",
+        help="english, multilingual, fast, an embedder's name or folder, or endpoint:MODEL.",
+    ),
+    click.option(
+        "--reranker", help="A preset, a cross-encoder's name or folder, or endpoint:MODEL."
     ),
     click.option("--language", metavar="CODE", help="The language of keyword search, such as fr."),
     click.option("--chunk-tokens", type=int, help="The most tokens in a chunk."),

@@ -24,6 +24,7 @@ from corrie_services.cli.output import printable, show
 @click.option("--rerank/--no-rerank", default=True, help="Use the reranker, as a search does.")
 @click.option("--answers/--no-answers", default=True, help="Score answers, where the set has them.")
 @click.option("--store/--no-store", default=True, help="Append to the table `evaluations`.")
+@click.option("--fit", is_flag=True, help="Fit the threshold for declining to them, as a commit.")
 @ref_option
 @json_option
 def evaluate(

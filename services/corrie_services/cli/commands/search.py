@@ -39,14 +39,16 @@ def search(
     as_json: bool,
     **conditions: Any,
 ) -> None:
-    """Find the passages of CORPUS that best fit QUERY."""
-    filter, opened = to_filter(**conditions), open_lake().ref(ref).corpus(corpus)
-    results = opened.search(query, k, mode=mode, rerank=rerank, filter=filter, explain=explain)
-    show(as_json, results, _describe(results))
+    """Find the passages of CORPUS, or of several as a,b, that best fit QUERY."""
+    filter, opened = to_filter(**conditions), open_lake().ref(ref)
+    results = opened.search(
+        query, k, corpora=corpus, mode=mode, rerank=rerank, filter=filter, explain=explain
+    )
+    show(as_json, results, _describe(results, "," in corpus))
 
 
-def _describe(results: "SearchResults") -> str:
-    parts = [_describe_hit(number, hit) for number, hit in enumerate(results, 1)]
+def _describe(results: "SearchResults", with_corpus: bool) -> str:
+    parts = [_describe_hit(number, hit, with_corpus) for number, hit in enumerate(results, 1)]
     parts = parts or ["No passage found. Only approved documents that you may read are searched."]
     if results.stages:
         rows = [(s.name, f"{s.milliseconds:.1f}", s.passages) for s in results.stages]
@@ -54,16 +56,14 @@ def _describe(results: "SearchResults") -> str:
     return "\n\n".join(parts)
 
 
-def _describe_hit(number: int, hit: "Hit") -> str:
+def _describe_hit(number: int, hit: "Hit", with_corpus: bool) -> str:
     from corrie.corpus.hits import place
 
     text = " ".join(hit.text.split())
     lines = textwrap.wrap(text, 96, max_lines=4, placeholder=" …")
     if hit.ranks:
         lines.append(", ".join(f"{n} #{r.rank} ({r.score:.2f})" for n, r in hit.ranks.items()))
-    return "\n    ".join(
-        [f"{number:>2}. {place(hit.path, hit.page, hit.section)}  ({hit.score:.2f})", *lines]
-    )
+    return "\n    ".join([f"{number:>2}. {place(hit, with_corpus)}  ({hit.score:.2f})", *lines])
 
 
 COMMANDS = [search]

@@ -1,6 +1,6 @@
 // Questions, their answers, and the passages on which those stand.
 
-import { events, post, request, url } from "../api.js";
+import { events, request, url } from "../api.js";
 import { fill, h } from "../dom.js";
 import { commit } from "../format.js";
 import { chooseCorpus } from "../parts/corpora.js";
@@ -23,7 +23,7 @@ export async function askPage(context) {
   const conversation = { corpus: corpus.name, ref: context.ref, history: [] };
   const input = h("input", { "aria-label": "Question", placeholder: `Ask about ${corpus.name}…`, autocomplete: "off", required: true, "data-first": true });
   const thread = h("div.thread", { "aria-live": "polite" },
-    empty("ask", "Every answer shows where it comes from", "If the documents do not hold the answer, Corrie says so."),
+    empty("ask", "Every answer shows where it comes from", "If the documents may not hold the answer, Corrie says so."),
   );
   const onsubmit = (event) => {
     event.preventDefault();
@@ -45,14 +45,13 @@ async function answer(conversation, question, body) {
     if (name === "error") throw new Error(data.detail);
     if (name === "delta") fill(body, draft).firstChild.append(data.text);
     if (name !== "answer") continue;
-    // Only a language model can make sense of a follow-up.
-    if (data.generator) history.push({ role: "user", content: question }, { role: "assistant", content: data.answer });
-    return finished(data, question, { corpus, ref: data.commit });
+    history.push({ role: "user", content: question }, { role: "assistant", content: data.answer });
+    return finished(data, { corpus, ref: data.commit });
   }
   throw new Error("The answer broke off.");
 }
 
-function finished(reply, question, at) {
+function finished(reply, at) {
   const sources = new Map(reply.citations.map((cited) => [`[${cited.number}]`, citation(cited, at)]));
   const marker = (label) => {
     const number = label.slice(1, -1);
@@ -60,12 +59,15 @@ function finished(reply, question, at) {
   };
   const how = reply.generator ? `Written by ${reply.generator}` : reply.answered ? "Quoted from the documents" : "Searched";
   return [
-    h(reply.answered ? "p.answer" : "p.answer.declined",
+    h(reply.sure ? "p.answer" : reply.answered ? "p.answer.doubt" : "p.answer.declined",
       reply.answer.split(/(\[\d+\])/).map((part) => (sources.has(part) ? marker(part) : part)),
     ),
     reply.warnings.map((warning) => h("p.warning", warning)),
     [...sources.values()],
-    !reply.answered && closest(question, at),
+    reply.closest.length > 0 && h("details", { open: true },
+      h("summary", "The closest passages"),
+      h("div", reply.closest.map((near) => citation({ ...near, number: null }, at))),
+    ),
     h("footer.muted", `${how} at `, commit(reply.commit)),
   ];
 }
@@ -76,7 +78,7 @@ function citation(cited, at) {
 }
 
 function source(found, passage) {
-  const place = [found.path, found.page && `page ${found.page}`, found.section].filter(Boolean).join(" · ");
+  const place = [found.path, found.page && `page ${found.page}`, found.section, found.dated && found.modified.slice(0, 10)].filter(Boolean).join(" · ");
   return h("section.source", { tabindex: -1 },
     h("header.bar",
       found.number && h("span.marker", found.number),
@@ -85,13 +87,4 @@ function source(found, passage) {
     ),
     h("blockquote", passage),
   );
-}
-
-function closest(query, at) {
-  const list = h("div");
-  const search = async () => {
-    const { hits } = await post(url`v1/corpora/${at.corpus}/search`, { query, k: 3, ref: at.ref });
-    return hits.length ? hits.map((hit) => source({ ...hit, ...at }, hit.text)) : h("p.muted", "There are none that you may read.");
-  };
-  return h("details", { ontoggle: () => list.hasChildNodes() || load(list, search) }, h("summary", "The closest passages"), list);
 }

@@ -1,0 +1,54 @@
+"""Turns the models' scores into chances. `benchmarks/calibrate.py` fits `calibration.json`."""
+
+import json
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from corrie.corpus import models
+from corrie.corpus.recipe import Recipe
+
+FILE = Path(__file__).with_suffix(".json")
+
+Signals = Mapping[str, float]
+Weights = Mapping[str, float]
+"""Of a logistic model: one for each signal that it uses, and a `bias`."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What one preset's scores were measured to mean.
+
+    Two models make the confidence, because the signals that tell a question on another subject
+    say little about one that the right page fails to answer. Below `threshold` a question is
+    declined, and below `sure` the reply is in doubt.
+    """
+
+    on_subject: Weights
+    answers: Weights
+    follows_up: Weights
+    threshold: float
+    sure: float
+
+    def confidence(self, signals: Signals) -> float:
+        return chance(self.on_subject, signals) * chance(self.answers, signals)
+
+
+def chance(weights: Weights, signals: Signals) -> float:
+    given = {"bias": 1.0, **signals}
+    return 0.5 + 0.5 * math.tanh(sum(given[name] * each for name, each in weights.items()) / 2)
+
+
+def name_for(preset: models.Preset, recipes: Collection[Recipe]) -> str:
+    """Cosines of two embedders do not compare, so any but a preset's is judged without them."""
+    names = [name for name, each in models.PRESETS.items() if each.reranker == preset.reranker]
+    embedders = {recipe.embedder for recipe in recipes}
+    own = (name for name in names if embedders == {models.PRESETS[name].embedder})
+    return next(own, f"{names[0]}, any embedder")
+
+
+@cache
+def load(name: str) -> Calibration:
+    return Calibration(**json.loads(FILE.read_text())[name])

@@ -1,0 +1,156 @@
+"""A search for a question, and what the local models make of its passages."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from corrie.corpus import analyser, models
+from corrie.corpus.answers import calibration, units
+from corrie.corpus.answers.calibration import Calibration, Signals
+from corrie.corpus.answers.units import Unit
+from corrie.corpus.documents import passage
+from corrie.corpus.hits import Hit
+from corrie.corpus.search import Found
+from corrie.settings import Settings
+
+# Chosen on the tuning questions of benchmarks/answers.py.
+PASSAGES_READ = 5
+SEARCH_WEIGHT = 6.0
+TEMPERATURE = 1.5
+_MOST_UNITS = 60
+# A longer row is prose, which can answer in other words.
+LONGEST_PLAIN_ROW = 120
+# In scripts without spaces, two characters are about a word.
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|\w{3,}|\w*\d\w*|\b[A-Z]{2}\b")
+_MOST_WORDS = 10
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A unit with the reranker's logit, and its share of the chance among all that were read."""
+
+    unit: Unit
+    fit: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a search for `text` found. It has at least one hit, and each score is made on demand.
+
+    A preset's models judge it whichever reranker the search used, since only theirs are calibrated.
+    """
+
+    text: str
+    found: Found
+    settings: Settings
+
+    @property
+    def hits(self) -> tuple[Hit, ...]:
+        return self.found.results.hits
+
+    @property
+    def language(self) -> str:
+        return self.found.recipes[self.hits[0].corpus].language
+
+    @cached_property
+    def preset(self) -> models.Preset:
+        own = (each for each in models.PRESETS.values() if each.reranker == self.found.reranker)
+        return next(own, models.preset_for(self.found.recipes.values()))
+
+    @property
+    def calibration(self) -> Calibration:
+        return calibration.load(calibration.name_for(self.preset, self.found.recipes.values()))
+
+    @cached_property
+    def passage_fits(self) -> list[float]:
+        """The reranker's logits for the leading passages."""
+        hits = self.hits[:PASSAGES_READ]
+        known = [hit.rerank_score for hit in hits if hit.rerank_score is not None]
+        if self.found.reranker == self.preset.reranker and len(known) == len(hits):
+            return known
+        return self._fits([passage(hit.context, hit.text) for hit in hits])
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        """The units of the leading passages, best first."""
+        parts = [units.split(hit) for hit in self.hits[:PASSAGES_READ]]
+        # A passage that is one unit has its score already.
+        fits = {p[0]: fit for p, fit in zip(parts, self.passage_fits, strict=True) if len(p) == 1}
+        kept = self._without_other_rows([unit for part in parts for unit in part])[:_MOST_UNITS]
+        unread = [unit for unit in kept if unit not in fits]
+        fits.update(zip(unread, self._fits([unit.passage for unit in unread]), strict=True))
+        scored = [(unit, fits[unit]) for unit in kept]
+        scores = [(fit + SEARCH_WEIGHT * unit.hit.score) / TEMPERATURE for unit, fit in scored]
+        odds = [math.exp(score - max(scores)) for score in scores]
+        found = (Candidate(*each, odd / sum(odds)) for each, odd in zip(scored, odds, strict=True))
+        return sorted(found, key=lambda candidate: -candidate.share)
+
+    @cached_property
+    def signals(self) -> Signals:
+        """What the confidence is made of."""
+        best = self.candidates[0]
+        ranks = (hit.ranks["vector"] for hit in self.hits if hit.ranks and "vector" in hit.ranks)
+        signals = {
+            "fit": max(*self.passage_fits, *(candidate.fit for candidate in self.candidates)),
+            "share": best.share,
+            "cosine": max((rank.score for rank in ranks), default=0.0),
+            "shared_words": share_of_words(self.text, best.unit.passage, self.language),
+            "length": self.length,
+        }
+        if self.preset.reader:
+            reader = models.load_reader(self.preset.reader, self.settings)
+            signals["reader"] = reader.margin(_as_sentence(self.text), best.unit.passage)
+        return signals
+
+    @property
+    def length(self) -> float:
+        """A reranker's logit falls as a question gets wordier, however well it is answered."""
+        return math.log1p(min(len(content_words(self.text, self.language)), _MOST_WORDS))
+
+    def _without_other_rows(self, found: list[Unit]) -> list[Unit]:
+        """Drop a row if another of its table has all its words of the question, and more.
+
+        The reranker scores rows nearly alike, since most of what it reads is their header.
+        """
+        words = content_words(self.text, self.language)
+        tables: dict[object, dict[Unit, set[int]]] = defaultdict(dict)
+        for unit in (unit for unit in found if unit.is_row):
+            terms = set(analyser.terms(unit.passage, self.language))
+            matched = {at for at, word in enumerate(words) if not terms.isdisjoint(word)}
+            tables[unit.section][unit] = matched
+        beaten = {
+            row
+            for rows in tables.values()
+            for row, matched in rows.items()
+            if len(row.text) <= LONGEST_PLAIN_ROW
+            and any(matched < other for other in rows.values())
+        }
+        return [unit for unit in found if unit not in beaten]
+
+    def _fits(self, passages: Sequence[str]) -> list[float]:
+        return (
+            models.load_reranker(self.preset.reranker, self.settings)
+            .score(self.text, passages)
+            .tolist()
+        )
+
+
+def content_words(text: str, language: str) -> list[list[str]]:
+    """The search terms of each word that is neither short nor a stop word."""
+    return [terms for word in _WORD.findall(text) if (terms := analyser.terms(word, language))]
+
+
+def share_of_words(text: str, within: str, language: str) -> float:
+    """How many of the words of `text` stand in `within`, in any of their forms."""
+    words, terms = content_words(text, language), set(analyser.terms(within, language))
+    return sum(not terms.isdisjoint(word) for word in words) / max(len(words), 1)
+
+
+def _as_sentence(question: str) -> str:
+    """The reader was trained on questions with a capital and a question mark."""
+    question = " ".join(question.split())
+    return question[0].upper() + question[1:].rstrip("? ") + "?"
