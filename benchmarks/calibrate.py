@@ -30,7 +30,7 @@ TRIVIA_OF_EACH, CHANGES_OF_SUBJECT = 20, 40
 ON_SUBJECT = ["fit", "cosine", "shared_words", "length"]
 ANSWERS = ["fit", "share", "reader"]
 # Each threshold aims a little past its target, since new questions fall to either side.
-OFF_TOPIC_DECLINED, NEAR_MISSES_NOT_SURE = 0.89, 0.73
+OFF_TOPIC_DECLINED, NEAR_MISSES_NOT_SURE = 0.86, 0.75
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,10 @@ def fill(lake):
     main.create_table("hr.staff", "select 'ada' as name")
     main.pack("words", "words")
     sync(main, approve=True)
+    Path("notes").mkdir()
+    Path("notes/lunch.md").write_text("---\ndate: 2019-03-04\nteam: hr\n---\nLunch is at noon.")
+    corrie_pipelines.sync(main, "notes", "notes", approve=True, source_name="notes")
+    main.corpus("notes").set_threshold(0.25)
     main.tag("v1")
 
     main.fork("open").table("sales").add_columns({"even": "id % 2 = 0"})
@@ -128,6 +132,10 @@ def results(lake):
         "checkpoint": lake.checkpoints("run").load()["weights"]["w"].tolist(),
         **{name: at(lake.ref(name)) for name in ("v1", "main", "open")},
     }
+    if "notes" in lake.ref().corpora():  # The first release's lake has none.
+        notes = lake.ref().corpus("notes")
+        lunch = notes.document("lunch.md")
+        found["notes"] = [lunch.modified, lunch.metadata, notes.info().recipe.threshold]
     return json.loads(json.dumps(found, default=str))
 
 

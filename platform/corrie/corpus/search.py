@@ -18,6 +18,7 @@ from corrie.corpus.view import View
 from corrie.errors import CorruptDataError, UnavailableError
 
 _ATTEMPTS = 4
+_ALWAYS_RERANKED = 4
 _COLUMNS = ["revision", "text", "context", "start", "page", "section"]
 
 Rows = dict[int, dict[str, Any]]
@@ -88,8 +89,11 @@ def record(
     connection.record(action, asked | {"documents": documents})
 
 
-def find(checkout: Checkout, names: Sequence[str], query: Query) -> Found:
-    """A search of a frozen checkout beside the catalog, which whoever calls it must record."""
+def find(checkout: Checkout, names: Sequence[str], query: Query, floor: float = 0) -> Found:
+    """A search of a frozen checkout beside the catalog, which whoever calls it must record.
+
+    To save time, the reranker passes over all but the first few whose fused score is below `floor`.
+    """
     timer = _Timer()
     found = [each for name in names if (each := _checked(checkout, name, query, timer)).rows]
     recipes = {each.view.name: each.view.version.recipe for each in found}
@@ -99,7 +103,8 @@ def find(checkout: Checkout, names: Sequence[str], query: Query) -> Found:
     )
     judged: Scores[Place] = {}
     if reranker:
-        judged = _rerank(models.load_reranker(reranker, checkout.connection.settings), query, found)
+        model = models.load_reranker(reranker, checkout.connection.settings)
+        judged = _rerank(model, query, found, floor)
         timer.done("rerank", len(judged))
         scores = ranking.blend(scores, judged)
     hits = tuple(
@@ -174,11 +179,14 @@ def _reranker(recipes: list[Recipe]) -> str | None:
     return own.pop() if own else None
 
 
-def _rerank(reranker: models.Reranker, query: Query, found: list[_Candidates]) -> Scores[Place]:
+def _rerank(
+    reranker: models.Reranker, query: Query, found: list[_Candidates], floor: float
+) -> Scores[Place]:
     passages = {
         (at, row): passage(each.rows[row]["context"], each.rows[row]["text"])
         for at, each in enumerate(found)
-        for row in list(each.rows)[: ranking.reranked_of_each(len(found))]
+        for rank, row in enumerate(list(each.rows)[: ranking.reranked_of_each(len(found))])
+        if rank < _ALWAYS_RERANKED or each.fused[row] >= floor
     }
     scores = reranker.score(query.text, list(passages.values())).tolist()
     return ranking.ordered(dict(zip(passages, scores, strict=True)))

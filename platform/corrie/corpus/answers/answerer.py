@@ -12,7 +12,7 @@ from corrie.checkout import Checkout
 from corrie.corpus import ranking, search, versions
 from corrie.corpus.answers import followups, prompt, quoting, remote
 from corrie.corpus.answers.answer import Answer, Citation
-from corrie.corpus.answers.evidence import Evidence
+from corrie.corpus.answers.evidence import RERANK_FLOOR, Evidence
 from corrie.corpus.answers.followups import Interpretation
 from corrie.corpus.answers.generation import generate
 from corrie.corpus.answers.phrases import phrases
@@ -84,7 +84,7 @@ def gather(
 ) -> Evidence | None:
     """Search a frozen checkout. None if the caller may read no passage."""
     query = Query(text, k=ranking.RERANKED, filter=filter, explain=True)
-    found = search.find(checkout, names, query)
+    found = search.find(checkout, names, query, RERANK_FLOOR)
     return Evidence(text, found, checkout.connection.settings) if found.results else None
 
 

@@ -17,7 +17,9 @@ from corrie.corpus.search import Found
 from corrie.settings import Settings
 
 # Chosen on the tuning questions of benchmarks/answers.py.
+RERANK_FLOOR = 0.4
 PASSAGES_READ = 5
+READING_GAP = 4.0
 SEARCH_WEIGHT = 6.0
 TEMPERATURE = 1.5
 _MOST_UNITS = 60
@@ -66,25 +68,33 @@ class Evidence:
         return calibration.load(calibration.name_for(self.preset, self.found.recipes.values()))
 
     @cached_property
-    def passage_fits(self) -> list[float]:
-        """The reranker's logits for the leading passages."""
+    def leaders(self) -> list[tuple[Hit, float]]:
+        """The passages that could hold the best unit, each with the reranker's logit."""
         hits = self.hits[:PASSAGES_READ]
-        known = [hit.rerank_score for hit in hits if hit.rerank_score is not None]
-        if self.found.reranker == self.preset.reranker and len(known) == len(hits):
-            return known
-        return self._fits([passage(hit.context, hit.text) for hit in hits])
+        if self.found.reranker == self.preset.reranker:
+            scored = [(hit, hit.rerank_score) for hit in hits if hit.rerank_score is not None]
+        else:
+            fits = self._fits([passage(hit.context, hit.text) for hit in hits])
+            scored = list(zip(hits, fits, strict=True))
+        best = max(_score(hit, fit) for hit, fit in scored)
+        return [(hit, fit) for hit, fit in scored if _score(hit, fit) > best - READING_GAP]
+
+    @property
+    def fit(self) -> float:
+        """The reranker's logit for the best passage."""
+        return max(fit for _, fit in self.leaders)
 
     @cached_property
     def candidates(self) -> list[Candidate]:
         """The units of the leading passages, best first."""
-        parts = [units.split(hit) for hit in self.hits[:PASSAGES_READ]]
+        parts = [(units.split(hit), fit) for hit, fit in self.leaders]
         # A passage that is one unit has its score already.
-        fits = {p[0]: fit for p, fit in zip(parts, self.passage_fits, strict=True) if len(p) == 1}
-        kept = self._without_other_rows([unit for part in parts for unit in part])[:_MOST_UNITS]
+        fits = {part[0]: fit for part, fit in parts if len(part) == 1}
+        kept = self._without_other_rows([unit for part, _ in parts for unit in part])[:_MOST_UNITS]
         unread = [unit for unit in kept if unit not in fits]
         fits.update(zip(unread, self._fits([unit.passage for unit in unread]), strict=True))
         scored = [(unit, fits[unit]) for unit in kept]
-        scores = [(fit + SEARCH_WEIGHT * unit.hit.score) / TEMPERATURE for unit, fit in scored]
+        scores = [_score(unit.hit, fit) / TEMPERATURE for unit, fit in scored]
         odds = [math.exp(score - max(scores)) for score in scores]
         found = (Candidate(*each, odd / sum(odds)) for each, odd in zip(scored, odds, strict=True))
         return sorted(found, key=lambda candidate: -candidate.share)
@@ -95,8 +105,8 @@ class Evidence:
         best = self.candidates[0]
         ranks = (hit.ranks["vector"] for hit in self.hits if hit.ranks and "vector" in hit.ranks)
         signals = {
-            "fit": max(*self.passage_fits, *(candidate.fit for candidate in self.candidates)),
-            "share": best.share,
+            "fit": max(self.fit, *(candidate.fit for candidate in self.candidates)),
+            "share": sum(each.share for each in self.candidates if each.unit.hit is best.unit.hit),
             "cosine": max((rank.score for rank in ranks), default=0.0),
             "shared_words": share_of_words(self.text, best.unit.passage, self.language),
             "length": self.length,
@@ -137,6 +147,10 @@ class Evidence:
             .score(self.text, passages)
             .tolist()
         )
+
+
+def _score(hit: Hit, fit: float) -> float:
+    return fit + SEARCH_WEIGHT * hit.score
 
 
 def content_words(text: str, language: str) -> list[list[str]]:

@@ -30,7 +30,7 @@ def interpret(
     best, follows = None, 0.0
     for count in range(1, min(len(earlier), _MOST_EARLIER) + 1):
         joined = search(" ".join([*earlier[-count:], alone.text])[-LONGEST_QUERY:])
-        if joined and (best is None or max(joined.passage_fits) > max(best.passage_fits)):
+        if joined and (best is None or joined.fit > best.fit):
             best = joined
             follows = chance(alone.calibration.follows_up, signals(alone, joined))
         if follows < _CLEARLY_NEW:
@@ -43,7 +43,7 @@ def interpret(
 def signals(alone: Evidence, joined: Evidence) -> Signals:
     """A follow-up is short, and fits better after the question before. A new subject fits worse."""
     return {
-        "fit_alone": max(alone.passage_fits),
-        "fit_joined": max(joined.passage_fits),
+        "fit_alone": alone.fit,
+        "fit_joined": joined.fit,
         "length": alone.length,
     }

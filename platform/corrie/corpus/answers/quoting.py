@@ -36,12 +36,14 @@ def quote(evidence: Evidence) -> tuple[str, tuple[Citation, ...]]:
 
 
 def closest(evidence: Evidence) -> tuple[Citation, ...]:
-    """The best unit of each of the nearest passages."""
-    leaders: dict[int, Unit] = {}
-    for candidate in evidence.candidates:
-        leaders.setdefault(id(candidate.unit.hit), candidate.unit)
-    nearest = list(leaders.values())[:_CLOSEST]
-    return tuple(cite(number, unit.hit, *unit.body) for number, unit in enumerate(nearest, 1))
+    """The nearest passages, each by its best unit if it was read."""
+    spans: dict[int, tuple[Hit, Span]] = {}
+    for unit in (candidate.unit for candidate in evidence.candidates):
+        spans.setdefault(id(unit.hit), (unit.hit, unit.body))
+    for hit in evidence.hits:
+        spans.setdefault(id(hit), (hit, (0, len(hit.text))))
+    nearest = list(spans.values())[:_CLOSEST]
+    return tuple(cite(number, hit, *span) for number, (hit, span) in enumerate(nearest, 1))
 
 
 def _worth(candidate: Candidate) -> float:

@@ -55,7 +55,11 @@ class Converted:
             return [forward(inputs[0])]
         outputs: list[NDArray[np.float32]] = []
         for start in range(0, len(inputs), _WAVE):
-            outputs.extend(_workers().map(forward, inputs[start : start + _WAVE]))
+            wave = inputs[start : start + _WAVE]
+            # The longest first, so that no core is left waiting for one at the end.
+            order = sorted(range(len(wave)), key=lambda at: -len("".join(wave[at])))
+            running = {at: _workers().submit(forward, wave[at]) for at in order}
+            outputs.extend(running[at].result() for at in range(len(wave)))
         return outputs
 
     def _forward(self, prompt: str, item: Input) -> NDArray[np.float32]:
