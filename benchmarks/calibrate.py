@@ -62,6 +62,10 @@ def conversations(main: corrie.Branch, corpus: str, book: str) -> list[Example]:
     plain = [each for each in asked if not each.history]
     pairs = [(each.history[-2]["content"], each) for each in asked if each.history]
     pairs += [(dice.choice(plain).question, e) for e in dice.sample(plain, CHANGES_OF_SUBJECT)]
+    # Hardest is a short question that nothing answers, after one that the handbook answers well.
+    openers = [each.history[0]["content"] for each in asked if each.history]
+    off_topic = [each for each in plain if each.kind == "off-topic"][:TRIVIA_OF_EACH]
+    pairs += [(dice.choice(openers), each) for each in off_topic]
     examples = []
     for before, each in pairs:
         texts = each.question, f"{before} {each.question}"

@@ -12,8 +12,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from lancedb.index import LabelList
 
-from corrie.corpus.answers import events, markers, sentences
+from corrie.corpus.answers import events, markers, units
 from corrie.corpus.filters import Filter
+from corrie.corpus.hits import Hit
 from corrie.corpus.manifest import Record, Revision
 from corrie.corpus.rights import prefilter
 from corrie.errors import InvalidInputError
@@ -85,11 +86,12 @@ def test_lance_passes_exactly_the_rows_that_the_rendered_filter_means(rows, name
 
 @cases(100)
 @given(soup(*".?!。…»\"')] \n\n|-•,;\u00a0\x1c", "Dr", "A", "b", "1", "[1]", " | ", "字", most=60))
-def test_sentences_are_in_order_and_hold_every_word_in_parts_that_fit(text):
-    spans = [part for span in sentences.split(text) for part in sentences.shorten(text, span, 8)]
-    assert all(0 < end - start <= 8 for start, end in spans)
-    assert all(before[1] <= after[0] for before, after in pairwise(spans))
-    kept = "".join(text[start:end] for start, end in spans)
+def test_the_units_of_any_text_are_in_order_and_quote_every_word(text):
+    text = f"Start {text}".rstrip()
+    found = units.split(Hit("a.md", text, 1, None, None, "", 0, len(text), "", "id", "hash"))
+    assert all(before.body[1] <= after.body[0] for before, after in pairwise(found))
+    spans = sorted({span for unit in found for span in unit.spans})
+    kept = "".join(markers.quoted(text[start:end]) for start, end in spans)
     assert list(filter(str.isalnum, kept)) == list(filter(str.isalnum, text))
 
 

@@ -184,7 +184,8 @@ def test_numbers_do_not_match_their_neighbours():
 def test_fusion_keeps_a_clear_lead_and_the_reranker_only_reorders_the_leaders():
     fused = ranking.fuse({1: 20.0, 2: 2.0, 3: 1.0}, {2: 0.51, 1: 0.5, 4: 0.1})
     assert list(fused) == [1, 2, 3, 4]
-    assert list(ranking.blend(fused, {1: -5.0, 2: 5.0})) == [2, 1, 3, 4]
+    blended = ranking.blend({(0, r): score for r, score in fused.items()}, {(0, 1): -5, (0, 2): 5})
+    assert [row for _, row in blended] == [2, 1, 3, 4]
 
 
 @pytest.mark.parametrize("catalog", ["postgresql", "remote"])

@@ -250,8 +250,8 @@ def test_lance_keeps_to_its_format_and_cleans_up_nothing_by_itself(lake):
 def test_newer_rules_or_a_newer_list_of_documents_are_refused(lake, monkeypatch, part):
     with monkeypatch.context() as newer:
         if part == "manifest":
-            newer.setattr(manifest, "FORMAT_VERSION", 2)
-        recipe = RECIPE if part == "manifest" else replace(RECIPE, **{part: 2})
+            newer.setattr(manifest, "FORMAT_VERSION", manifest.FORMAT_VERSION + 1)
+        recipe = RECIPE if part == "manifest" else replace(RECIPE, **{part: 99})
         write(lake, {"a.txt": "one"}, recipe=recipe)
     versions.drop_caches()
     with pytest.raises(FormatVersionError, match="Upgrade"):

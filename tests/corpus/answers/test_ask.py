@@ -113,6 +113,12 @@ def test_a_follow_up_keeps_its_subject_and_a_new_question_does_not(corpus, quest
     assert expected in answer.answer
 
 
+def test_a_short_question_on_another_subject_does_not_get_the_last_answer_again(corpus):
+    history = [{"role": "user", "content": LEAVE}, {"role": "assistant", "content": "18 weeks"}]
+    for question in ("Where is the smoking area?", OFF_TOPIC):
+        assert not corpus.ask(question, history=history).answered
+
+
 @pytest.mark.parametrize("language", ["en", "fr"])
 def test_a_handbook_answers_factual_yes_no_and_how_to_questions(new_lake, handbook, language):
     with new_lake() as lake:

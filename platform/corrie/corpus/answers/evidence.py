@@ -21,6 +21,7 @@ RERANK_FLOOR = 0.4
 PASSAGES_READ = 5
 READING_GAP = 4.0
 SEARCH_WEIGHT = 6.0
+FOCUS_WEIGHT = 6.0
 TEMPERATURE = 1.5
 _MOST_UNITS = 60
 # A longer row is prose, which can answer in other words.
@@ -44,11 +45,13 @@ class Evidence:
     """What a search for `text` found. It has at least one hit, and each score is made on demand.
 
     A preset's models judge it whichever reranker the search used, since only theirs are calibrated.
+    `focus` is the follow-up that `text` ends with, whose words count more than those before it.
     """
 
     text: str
     found: Found
     settings: Settings
+    focus: str = ""
 
     @property
     def hits(self) -> tuple[Hit, ...]:
@@ -94,7 +97,11 @@ class Evidence:
         unread = [unit for unit in kept if unit not in fits]
         fits.update(zip(unread, self._fits([unit.passage for unit in unread]), strict=True))
         scored = [(unit, fits[unit]) for unit in kept]
-        scores = [_score(unit.hit, fit) / TEMPERATURE for unit, fit in scored]
+        scores = [
+            (_score(u.hit, fit) + FOCUS_WEIGHT * share_of_words(self.focus, u.text, self.language))
+            / TEMPERATURE
+            for u, fit in scored
+        ]
         odds = [math.exp(score - max(scores)) for score in scores]
         found = (Candidate(*each, odd / sum(odds)) for each, odd in zip(scored, odds, strict=True))
         return sorted(found, key=lambda candidate: -candidate.share)
@@ -104,9 +111,11 @@ class Evidence:
         """What the confidence is made of."""
         best = self.candidates[0]
         ranks = (hit.ranks["vector"] for hit in self.hits if hit.ranks and "vector" in hit.ranks)
+        # A passage's paragraphs back each other up, but of a table's rows only one can be meant.
+        beside = (each.share for each in self.candidates if each.unit.hit is best.unit.hit)
         signals = {
             "fit": max(self.fit, *(candidate.fit for candidate in self.candidates)),
-            "share": sum(each.share for each in self.candidates if each.unit.hit is best.unit.hit),
+            "share": best.share if best.unit.is_row else sum(beside),
             "cosine": max((rank.score for rank in ranks), default=0.0),
             "shared_words": share_of_words(self.text, best.unit.passage, self.language),
             "length": self.length,

@@ -1,17 +1,36 @@
-"""Tells a follow-up from a change of subject, by searching with and without the questions before.
+"""Tells a follow-up from a change of subject, by searching with and without what came before."""
 
-It needs no list of pronouns, so it works alike in every language.
-"""
-
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from corrie.corpus.answers.calibration import Signals, chance
-from corrie.corpus.answers.evidence import Evidence
+from corrie.corpus.answers.evidence import Evidence, content_words, share_of_words
+from corrie.corpus.documents import passage
 from corrie.corpus.query import LONGEST_QUERY
 
 _MOST_EARLIER = 3
 _CLEARLY_NEW = 0.05
+_FEW_WORDS = 2
+# How a question opens when it carries on, and the words by which it points back.
+_CUES = {
+    "en": (
+        "and|but|what about|how about|what if",
+        "it|its|they|them|their|that|this|those|one|too",
+    ),
+    "fr": (
+        "et|mais",
+        "(?<!faut.)ils?(?! (y a|faut|me))|elles?|ça|cela|y(?! a)|cel(ui|les?)|ceux|aussi",
+    ),
+    "de": (
+        "und|aber",
+        "er|ihn|ihm|sie|(?<!gibt )es|da(von|für|zu|mit|bei|nach)|diese?[rnms]?|auch",
+    ),
+    "es": ("y|pero", "eso|esto|ell[oa]s?|es[ea]|también"),
+    "it": ("e|ma", "ciò|quest[oa]|quell[oa]|ne|anche"),
+    "nl": ("en|maar", "dat|die|ze|daar\\w+|er(van|voor|mee)|ook"),
+    "pt": ("e|mas", "isso|isto|el[ea]s?|ess[ea]|também"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,17 +52,40 @@ def interpret(
         if joined and (best is None or joined.fit > best.fit):
             best = joined
             follows = chance(alone.calibration.follows_up, signals(alone, joined))
-        if follows < _CLEARLY_NEW:
+            follows *= not _brings_own_subject(alone, joined)
+        if follows < _CLEARLY_NEW or not _may_follow_up(earlier[-count], alone.language):
             break
     if best and follows > 0.5:
-        return Interpretation(best, follows, alone)
+        return Interpretation(replace(best, focus=alone.text), follows, alone)
     return Interpretation(alone, 1 - follows, best)
 
 
 def signals(alone: Evidence, joined: Evidence) -> Signals:
-    """A follow-up is short, and fits better after the question before. A new subject fits worse."""
+    """A follow-up is short, points back, and fits better after the question before."""
     return {
+        "points_back": _points_back(alone.text, alone.language),
         "fit_alone": alone.fit,
         "fit_joined": joined.fit,
         "length": alone.length,
     }
+
+
+def _points_back(question: str, language: str) -> float:
+    """1 or 0, and halfway for a language whose cues are not known."""
+    if language not in _CUES:
+        return 0.5
+    openings, words = _CUES[language]
+    return float(bool(re.search(rf"^\W*({openings})\b|\b({words})\b", question, re.IGNORECASE)))
+
+
+def _brings_own_subject(alone: Evidence, joined: Evidence) -> bool:
+    """With no cue and a word that nothing found has, it would only get the last answer again."""
+    found = " ".join(passage(hit.context, hit.text) for hit in joined.hits)
+    has_new_word = share_of_words(alone.text, found, alone.language) < 1
+    return has_new_word and not _points_back(alone.text, alone.language)
+
+
+def _may_follow_up(question: str, language: str) -> bool:
+    """If not, it set the subject, and what came before it is past."""
+    words = len(content_words(question, language))
+    return words <= _FEW_WORDS * (1 + _points_back(question, language))
