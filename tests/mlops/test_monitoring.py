@@ -62,7 +62,7 @@ def lake(s3, tmp_path):
 def prometheus(folder, api, store, loader):
     """Only the addresses and the intervals are changed."""
     shutil.copytree(FOLDER, folder)
-    config = (folder / "prometheus.yml").read_text().replace("15s", "200ms")
+    config = (folder / "prometheus.yml").read_text().replace("15s", "1s")
     config = config.replace("minio:9000", store).replace("/etc/corrie/", "")
     (folder / "prometheus.yml").write_text(config)
     address = COMPOSE["configs"]["api-address"]["content"]
@@ -96,7 +96,7 @@ def test_every_panel_has_data_and_every_rule_names_metrics_that_exist(lake, serv
             found = ask("query", query=query.replace("$__rate_interval", "1m"))["result"]
             return [series["value"][1] for series in found if series["value"][1] != "NaN"]
 
-        # A scrape that takes over 200 ms leaves a gap, so the panels need not have data together.
+        # A scrape that takes over a second leaves a gap, so the panels need not have data together.
         without_data = {query for query in panels if "DCGM_" not in query}
 
         def all_had_data():
