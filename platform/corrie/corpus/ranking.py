@@ -8,7 +8,7 @@ Key = TypeVar("Key", int, tuple[int, int])
 """A row, or the index of a corpus and a row in it."""
 Scores = Mapping[Key, float]
 
-# Chosen on the tuning halves of the handbooks, SciFact and PIAF: see benchmarks/search.py.
+# Chosen on the tuning questions of the handbooks, SciFact and PIAF: see docs/benchmarks/search.md.
 CANDIDATES = 100
 RERANKED = 12
 KEYWORD_WEIGHT = 0.45
