@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 from typing import Any
@@ -106,24 +105,18 @@ def _is_links(element: html.HtmlElement) -> bool:
     return 2 * linked >= len(fold(element.text_content()))
 
 
-@dataclass
-class _Item:
-    """An open `<li>`. Its first paragraph takes the marker."""
-
-    marker: str
-
-
-def _marked(text: str, items: list[_Item]) -> str:
+def _marked(text: str, items: list[str]) -> str:
     """Write a list's bullets, numbers and nesting into its text, which is all that a chunk has."""
     if not items:
         return text
-    marker, items[-1].marker = items[-1].marker, "  "
+    # Only an item's first paragraph takes its marker.
+    marker, items[-1] = items[-1], "  "
     return "  " * min(len(items) - 1, _DEEPEST_INDENT) + marker + text
 
 
 def _blocks(root: html.HtmlElement) -> Iterator[Block]:
     run: list[str] = []
-    items: list[_Item] = []
+    items: list[str] = []
     for part in _flow(root, _is_whole, items=items):
         if isinstance(part, str):
             run.append(part)
@@ -146,12 +139,12 @@ def _flow(
     root: html.HtmlElement,
     is_whole: Callable[[html.HtmlElement], bool] = lambda _: False,
     spacing: bool = False,
-    items: list[_Item] | None = None,
+    items: list[str] | None = None,
 ) -> Iterator[Any]:
     """Inline text, None at each edge of a block, and the elements that are read as a whole.
 
-    It keeps `items` at the open list items, and does not recurse: unclosed tags nest old pages
-    hundreds deep.
+    It keeps the markers of the open list items in `items`, and does not recurse: unclosed tags
+    nest old pages hundreds deep.
     """
 
     def shown(text: str | None) -> str:
@@ -166,7 +159,7 @@ def _flow(
             if event == "end":
                 items.pop()
             else:
-                items.append(_Item(_marker(element.getparent(), numbers)))
+                items.append(_marker(element.getparent(), numbers))
         if event == "end":
             yield None if element is root else shown(element.tail)
         elif is_whole(element):

@@ -138,9 +138,7 @@ class Evidence:
         words = content_words(self.text, self.language)
         tables: dict[object, dict[Unit, set[int]]] = defaultdict(dict)
         for unit in (unit for unit in found if unit.is_row):
-            terms = set(analyser.terms(unit.passage, self.language))
-            matched = {at for at, word in enumerate(words) if not terms.isdisjoint(word)}
-            tables[unit.section][unit] = matched
+            tables[unit.section][unit] = _matched(words, unit.passage, self.language)
         beaten = {
             row
             for rows in tables.values()
@@ -169,8 +167,13 @@ def content_words(text: str, language: str) -> list[list[str]]:
 
 def share_of_words(text: str, within: str, language: str) -> float:
     """How many of the words of `text` stand in `within`, in any of their forms."""
-    words, terms = content_words(text, language), set(analyser.terms(within, language))
-    return sum(not terms.isdisjoint(word) for word in words) / max(len(words), 1)
+    words = content_words(text, language)
+    return len(_matched(words, within, language)) / len(words) if words else 0.0
+
+
+def _matched(words: list[list[str]], within: str, language: str) -> set[int]:
+    terms = set(analyser.terms(within, language))
+    return {at for at, word in enumerate(words) if not terms.isdisjoint(word)}
 
 
 def _as_sentence(question: str) -> str:

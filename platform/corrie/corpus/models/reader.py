@@ -1,5 +1,7 @@
 """An extractive question-answering model, used only to tell whether a passage holds an answer."""
 
+import functools
+
 import numpy as np
 
 from corrie.corpus.models import cache
@@ -25,6 +27,9 @@ class Reader:
         return float(phrases[possible].max() - logits[0].sum())
 
 
+_reader = functools.cache(Reader)
+
+
 def load_reader(model: str, settings: Settings) -> Reader:
     """The pinned reader, prepared at its first use."""
-    return Reader(cache.load("reader", model, settings.model_dir))
+    return _reader(cache.load("reader", model, settings.model_dir))
