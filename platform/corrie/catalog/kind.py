@@ -93,8 +93,12 @@ class Kind(ABC):
         """
 
     @abstractmethod
-    def objects(self, entry: Entry) -> Iterable[StoredObject]:
-        """Every object that reading this version needs."""
+    def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterable[StoredObject]:
+        """Every object that reading this version needs.
+
+        A caller that visits many versions passes one `seen` for all. A kind may note in it the
+        lists that it has been through, and leave out what those name when it meets them again.
+        """
 
     @abstractmethod
     def validate(self, change: Change) -> None:
@@ -127,7 +131,8 @@ class Kind(ABC):
         self, kept: Sequence[Entry], store: Store, older_than: datetime
     ) -> list[ObjectInfo]:
         """The objects in the kind's folder that no kept version or running write needs."""
-        needed = {stored.key for entry in kept for stored in self.objects(entry)}
+        seen: set[str] = set()
+        needed = {stored.key for entry in kept for stored in self.objects(entry, seen)}
         unused = [found for found in store.list(store.prefix) if found.key not in needed]
         return gone_quiet(unused, write_of, older_than)
 

@@ -72,7 +72,7 @@ class CorpusKind(Kind):
         version = building.publish(self._connection, rights, recipe, merged.records, ours, [theirs])
         return replace(target, location=version.id)
 
-    def objects(self, entry: Entry) -> Iterator[StoredObject]:
+    def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterator[StoredObject]:
         return versions.objects_of(self._load(entry))
 
     def validate(self, change: Change) -> None:

@@ -73,12 +73,13 @@ def _check(connection: Connection, kept: _Kept) -> FsckResult:
     stored = {found.key: found for folder in folders for found in root.list(folder)}
     lead = min(_clock_lead(root) for _ in range(3))  # a slow request overstates it
     seen: set[str] = set()
+    lists: set[str] = set()
 
     def faults(entry: Entry, committed: float) -> Iterator[str]:
         is_rewritten = KINDS[entry.kind].content_addressed
         final = None if is_rewritten else max(committed, kept.copied_at) + lead
         try:
-            for needed in kind_of(connection, entry.kind).objects(entry):
+            for needed in kind_of(connection, entry.kind).objects(entry, lists):
                 if needed.key not in seen and (fault := _fault(needed, stored, final)):
                     yield f"{needed.key} {fault}"
                 seen.add(needed.key)

@@ -32,7 +32,7 @@ class DatasetKind(Kind):
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
         raise EntryConflictError("both sides packed it")
 
-    def objects(self, entry: Entry) -> Iterable[StoredObject]:
+    def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterable[StoredObject]:
         store = self._storage.reader(entry)
         yield StoredObject(store.key(entry.location))
         manifest = read_manifest(store, entry)

@@ -24,7 +24,7 @@ class TableKind(Kind):
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
         return merge(self._connection, base, source, target, dry_run=dry_run)
 
-    def objects(self, entry: Entry) -> Iterator[StoredObject]:
+    def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterator[StoredObject]:
         table = StoredTable.load(self._connection, entry)
         for location, file in table.objects(None):
             # Manifests get no size, since not every engine records it exactly.
