@@ -27,7 +27,17 @@ def _to_format_2(sql: sa.Connection) -> None:
         sql.exec_driver_sql(statement)
 
 
-MIGRATIONS: list[Callable[[sa.Connection], None]] = [_to_format_2]
+def _to_format_3(sql: sa.Connection) -> None:
+    for statement in (
+        "CREATE TABLE document_revisions (key BIGINT NOT NULL PRIMARY KEY, corpus TEXT NOT NULL, "
+        "document TEXT NOT NULL, hash TEXT NOT NULL, path TEXT NOT NULL)",
+        "CREATE INDEX ix_document_revisions_document ON document_revisions (document)",
+        "CREATE INDEX ix_document_revisions_hash ON document_revisions (hash)",
+    ):
+        sql.exec_driver_sql(statement)
+
+
+MIGRATIONS: list[Callable[[sa.Connection], None]] = [_to_format_2, _to_format_3]
 """Step n takes a catalog from format n + 1 to n + 2. A released step never changes."""
 
 

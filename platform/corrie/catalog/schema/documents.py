@@ -65,6 +65,18 @@ document_aliases = Table(
     Column("document", Text, nullable=False, index=True),
 )
 
+# Every path and content that a document has had, on any ref. A version lists its documents by
+# path, so this is how one is found by id or by hash.
+document_revisions = Table(
+    "document_revisions",
+    metadata,
+    Column("key", BigInteger, primary_key=True, autoincrement=False),  # a `Record.key`
+    Column("corpus", Text, nullable=False),
+    Column("document", Text, nullable=False, index=True),
+    Column("hash", Text, nullable=False, index=True),
+    Column("path", Text, nullable=False),
+)
+
 # Fencing tokens, which order the syncs of a source: see corpus/write/fencing.py.
 sync_turns = Table(
     "sync_turns",
