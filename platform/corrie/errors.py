@@ -36,6 +36,12 @@ class NotFoundError(CorrieError):
     status = 404
 
 
+class CancelledError(CorrieError):
+    """The caller cancelled its request to a server, or closed the connection."""
+
+    status = 408
+
+
 class ConflictError(CorrieError):
     """The request does not fit the present state of the lake."""
 

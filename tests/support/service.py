@@ -1,5 +1,6 @@
 """The real service, on a loopback port, in a thread of the test process."""
 
+import os
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -14,10 +15,19 @@ from corrie_services.api.server import listen, server_for
 
 
 class Service:
-    def __init__(self, lake, url, cleanup):
+    def __init__(self, lake, url, cleanup, connection):
         self.lake = lake
         self.url = url
+        self.connection = connection
         self._cleanup = cleanup
+
+    @property
+    def slots(self):
+        """Who runs SQL on this server, and who waits."""
+        from corrie.sql import worker_pool
+
+        with worker_pool._lock:
+            return worker_pool._pool(os.getpid(), self.connection.settings).slots
 
     def token(self, subject="ada", role="reader", groups=()):
         return self.lake.access.create_token(subject, role, tuple(groups)).token
@@ -58,7 +68,7 @@ def serving(lake, **settings):
             time.sleep(0.01)
         try:
             with ExitStack() as cleanup:
-                yield Service(lake, url, cleanup)
+                yield Service(lake, url, cleanup, connection)
         finally:
             server.should_exit = True
             thread.join(20)

@@ -14,7 +14,7 @@ from corrie.catalog.catalog import Catalog, DirectCatalog
 from corrie.catalog.database import Database
 from corrie.catalog.jobs import JobQueue, Jobs
 from corrie.catalog.kind import kind_of
-from corrie.errors import AccessDeniedError, InvalidInputError, UnavailableError
+from corrie.errors import AccessDeniedError, CancelledError, InvalidInputError, UnavailableError
 from corrie.settings import Settings
 from corrie.storage.credentials import Credentials
 from corrie.storage.storage import DirectStorage, Storage, VendedStorage, Vendor
@@ -37,6 +37,8 @@ class Connection:
     is_remote: bool
     serves_caller = False
     """True on a server, where work for one caller must not endanger the others."""
+    is_cancelled: Callable[[], bool] | None = None
+    """Set by a server for one request: whether its caller has cancelled it, or has gone."""
 
     @staticmethod
     def open(settings: Settings) -> "Connection":
@@ -62,6 +64,10 @@ class Connection:
         """Add to the audit log, beside the catalog. Name documents by id, never by text."""
         with self.database.write(serial=False) as sql:
             audit.add(sql, self.principal, action, detail)
+
+    def check_cancelled(self) -> None:
+        if self.is_cancelled and self.is_cancelled():
+            raise CancelledError("The query was cancelled.")
 
     def close(self) -> None:
         (self.server if self.is_remote else self.database).close()

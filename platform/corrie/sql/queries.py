@@ -45,7 +45,7 @@ def answer(
     cap = connection.settings.sql_max_rows
     rows = cap if max_rows is None else min(max_rows, cap)
     reply = Reply(format, state.commit, rows, _LARGEST_REPLY)
-    with borrow_worker(connection.settings) as process:
+    with borrow_worker(connection) as process:
         statement = Binder(connection, process.files, process.call).bind(query, params, state)
         path = process.files / "reply"
         sent = process.call(worker.render, process.config, statement, path, reply)
@@ -58,7 +58,7 @@ def evaluate(
     """The values of row-wise expressions over one batch, which they may call by `alias`."""
     select = ", ".join(f"{value.sql} AS {quote(name)}" for name, value in columns.items())
     if connection.serves_caller:
-        with borrow_worker(connection.settings) as process:
+        with borrow_worker(connection) as process:
             return process.call(worker.evaluate, process.config, rows, alias, select)
     with Engine(connection) as engine:
         return engine.db.from_arrow(rows).set_alias(alias).project(select).to_arrow_table()

@@ -1,4 +1,4 @@
-"""The server's pool of SQL worker processes, which are killed at a time or memory limit."""
+"""The server's pool of SQL worker processes, which are killed at a limit or a cancel."""
 
 import atexit
 import os
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -16,6 +17,7 @@ from typing import Any
 
 import psutil
 
+from corrie.connections.connection import Connection
 from corrie.errors import BusyError, CorrieError, LimitError, UnavailableError
 from corrie.settings import Settings
 from corrie.sql import worker
@@ -26,11 +28,14 @@ _WATCH_SECONDS = 0.02
 _START_SECONDS = 120
 _WAITING_PER_WORKER = 4
 _INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "LANG", "LC_ALL")
+_lock = threading.Lock()
 
 
 @contextmanager
-def borrow_worker(settings: Settings) -> Iterator["Worker"]:
-    with _pool(os.getpid(), settings).borrow() as process:
+def borrow_worker(caller: Connection) -> Iterator["Worker"]:
+    with _lock:
+        pool = _pool(os.getpid(), caller.settings)
+    with pool.borrow(caller) as process:
         yield process
 
 
@@ -40,6 +45,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.seconds_left = float(settings.sql_seconds)
+        self.borrower: Connection
         folder = new_folder(FileCache(settings).sandboxes)
         self.config = worker.Config(folder, settings.sql_memory_bytes)
         self.files = folder / "files"
@@ -69,6 +75,7 @@ class Worker:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(*arguments)` in the worker, out of the time that its borrower has left."""
+        self.borrower.check_cancelled()
         deadline = time.monotonic() + self.seconds_left
         try:
             self._channel.send((self.seconds_left, function, arguments))
@@ -101,6 +108,7 @@ class Worker:
         shutil.rmtree(self.config.folder, ignore_errors=True)
 
     def _enforce(self, deadline: float) -> None:
+        self.borrower.check_cancelled()
         if time.monotonic() > deadline:
             raise LimitError(
                 f"The query ran past the limit of {self._settings.sql_seconds} s. Narrow it, or "
@@ -113,27 +121,77 @@ class Worker:
             )
 
 
+class Slots:
+    """Shares the workers among callers. A few queries may queue; more are refused.
+
+    One caller gets all but one worker, and as large a share of the queue. A free worker goes to
+    whoever has the fewest, and among those to the first in line.
+    """
+
+    def __init__(self, workers: int) -> None:
+        self._workers, self._share = workers, max(workers - 1, 1)
+        self.running: Counter[str] = Counter()
+        self.waiting: dict[object, str] = {}
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def hold(self, subject: str, seconds: float, check: Callable[[], None]) -> Iterator[None]:
+        """Wait up to `seconds` for a slot, or until `check` raises."""
+        place, deadline = object(), time.monotonic() + seconds
+        with self._changed:
+            self._admit(subject)
+            self.waiting[place] = subject
+            try:
+                while self._next() is not place:
+                    check()
+                    if time.monotonic() > deadline:
+                        raise BusyError("The server is busy with other queries. Try again shortly.")
+                    self._changed.wait(_WATCH_SECONDS)
+                self.running[subject] += 1
+            finally:
+                del self.waiting[place]
+        try:
+            yield
+        finally:
+            with self._changed:
+                self.running -= Counter([subject])
+                self._changed.notify_all()
+
+    def _admit(self, subject: str) -> None:
+        admitted = self.running + Counter(self.waiting.values())
+        if admitted.total() >= self._workers * (1 + _WAITING_PER_WORKER):
+            raise BusyError("The server is busy with other queries. Try again shortly.")
+        if admitted[subject] >= self._share * (1 + _WAITING_PER_WORKER):
+            raise BusyError(f"You have {admitted[subject]} queries under way. Wait for one to end.")
+
+    def _next(self) -> object | None:
+        if self.running.total() >= self._workers:
+            return None
+        place, subject = min(self.waiting.items(), key=lambda item: self.running[item[1]])
+        return place if self.running[subject] < self._share else None
+
+
 class _Pool:
-    """Starts workers on demand and reuses them. A few queries may queue; more are refused."""
+    """Starts workers on demand and reuses them."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._idle: list[Worker] = []
-        self._admitted = threading.Semaphore(settings.sql_workers * (1 + _WAITING_PER_WORKER))
-        self._running = threading.Semaphore(settings.sql_workers)
+        self.slots = Slots(settings.sql_workers)
         atexit.register(self._stop)
 
     @contextmanager
-    def borrow(self) -> Iterator[Worker]:
-        with _holding(self._admitted, 0), _holding(self._running, self._settings.sql_seconds):
+    def borrow(self, caller: Connection) -> Iterator[Worker]:
+        seconds = self._settings.sql_seconds
+        with self.slots.hold(caller.principal.subject, seconds, caller.check_cancelled):
             process = self._take()
+            process.borrower, process.seconds_left = caller, seconds
             try:
                 yield process
             finally:
                 # What one query left allocated must not count against the next.
                 if process.alive and process.memory() < process.config.memory_bytes * 0.5:
                     empty_folder(process.files)
-                    process.seconds_left = self._settings.sql_seconds
                     self._idle.append(process)
                 else:
                     process.stop()
@@ -153,13 +211,3 @@ class _Pool:
 @cache
 def _pool(pid: int, settings: Settings) -> _Pool:
     return _Pool(settings)
-
-
-@contextmanager
-def _holding(slots: threading.Semaphore, seconds: float) -> Iterator[None]:
-    if not slots.acquire(timeout=seconds):
-        raise BusyError("The server is busy with other queries. Try again shortly.")
-    try:
-        yield
-    finally:
-        slots.release()

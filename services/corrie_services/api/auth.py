@@ -1,5 +1,7 @@
 """Authentication: a request under /v1 or /iceberg gets no further without a valid token."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -62,6 +64,20 @@ async def _caller(request: Request) -> DirectConnection:
 
 Caller = Annotated[DirectConnection, Depends(_caller)]
 """The lake, with the rights of whoever sent the request."""
+
+
+async def _watched(request: Request, caller: Caller) -> AsyncIterator[DirectConnection]:
+    # The body has been read, so the next message can only say that the client has gone.
+    gone = asyncio.ensure_future(request.receive())
+    caller.is_cancelled = gone.done
+    try:
+        yield caller
+    finally:
+        gone.cancel()
+
+
+WatchedCaller = Annotated[DirectConnection, Depends(_watched, scope="function")]
+"""The same, for a route with a JSON body. Its SQL ends if the client closes the connection."""
 
 
 def document(schema: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from corrie.catalog.model import MAIN
 from corrie.connections.checkout import Checkout
-from corrie_services.api.auth import Caller
+from corrie_services.api.auth import WatchedCaller
 
 if TYPE_CHECKING:
     from corrie.sql.rendering import Format
@@ -74,7 +74,7 @@ class SqlResult(BaseModel):
 )
 def sql(
     request: SqlRequest,
-    caller: Caller,
+    caller: WatchedCaller,
     accept: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> StreamingResponse:
     """One read-only statement on the tables of a ref, as JSON, CSV or Arrow by `Accept`.
