@@ -24,6 +24,8 @@ class KindSpec:
     """Remote callers get storage credentials for the entries that they may read."""
     parent: str | None = None
     """The kind whose grants cover its entries, which are then named `PARENT.NAME`."""
+    shares_names: str | None = None
+    """The kind with which it has one set of names, and so one set of grants."""
     field_ids: bool = False
     """The catalog numbers its columns, so that no two branches use one id."""
     content_addressed: bool = False
@@ -52,11 +54,28 @@ KINDS = {
     "dataset": KindSpec(
         "corrie.training.kind:DatasetKind", "datasets/", readers="grants", credentials=True
     ),
+    "view": KindSpec(
+        "corrie.views.kind:ViewKind", readers="grants", parent="namespace", shares_names="table"
+    ),
 }
 STORED = tuple(name for name, kind in KINDS.items() if kind.folder)
-"""The kinds that keep objects. A namespace is only a name."""
+"""The kinds that keep objects. The catalog holds all of a namespace or a view."""
 SCOPES = tuple(name for name, kind in KINDS.items() if kind.readers == "grants")
 """The kinds that a grant can name."""
+
+
+TABLE_FUNCTIONS = {
+    "documents": ("corpus", "corrie.corpus.relations:documents"),
+    "search": ("corpus", "corrie.corpus.relations:search"),
+    "samples": ("dataset", "corrie.training.relations:samples"),
+}
+"""SQL's table functions: the kind of entry that each reads, and its code, as `module:function`."""
+
+
+def rivals(kind: str) -> list[str]:
+    """The other kinds that take their names from the same set."""
+    shared = KINDS.get(kind, KindSpec()).shares_names
+    return [name for name, spec in KINDS.items() if name == shared or spec.shares_names == kind]
 
 
 def spec_of(kind: str) -> KindSpec:

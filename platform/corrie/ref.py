@@ -49,6 +49,10 @@ class Ref:
         """The names of the tables that you may read."""
         return self._names("table")
 
+    def views(self) -> list[str]:
+        """The names of the views that you may read. `sql` reads one like a table."""
+        return self._names("view")
+
     def corpora(self) -> list[str]:
         """The names of the corpora in which you may read something."""
         return self._names("corpus")

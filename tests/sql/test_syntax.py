@@ -55,7 +55,10 @@ def test_a_query_names_its_tables_and_not_its_with_clauses(query, tables):
         "select 'threads'.CURRENT_SETTING()",
         "select list_transform([1], lambda x: stats(x))",
         "select json_serialize_plan('select 1')",
-        "from t at (version => 1)",
+        "from t at (timestamp => now())",
+        "with t as (select 1) from t at (version => 'v1')",
+        "explain (format json) select 1",
+        "explain insert into t values (1)",
         "select '\0'",
     ],
 )
@@ -69,7 +72,7 @@ def test_anything_but_reading_tables_is_refused(query):
     [
         "from 'sales.csv'",
         "describe 'data/sales.parquet'",
-        "from information_schema.views",
+        "from system.information_schema.views",
         "from system.main.duckdb_views",
         "from 'a.csv', (with \"a.csv\" as (select 1) select 1)",
     ],
@@ -132,6 +135,8 @@ def test_huge_and_deep_queries_are_refused():
         "#1",
         "a + ?",
         "(from read_csv('sales.csv'))",
+        "(select max(view_definition) from information_schema.views)",
+        "(select max(a) from t at (version => 'v1'))",
     ],
 )
 def test_an_expression_is_one_value_and_nothing_more(text):

@@ -129,6 +129,11 @@ def require_access(
         )
 
 
+def grant_scope(kind: str) -> str:
+    """The kind that grants on its entries name."""
+    return _spec(kind).shares_names or kind
+
+
 def grant_name(scope: str, name: str) -> str:
     """One spelling for each name, so that no other spelling slips past a grant."""
     return short_name(name) if _spec(scope).parent else name.casefold()
@@ -140,7 +145,7 @@ def short_name(name: str) -> str:
 
 
 def _scopes(kind: str, name: str) -> list[tuple[str, str]]:
-    name = grant_name(kind, name)
+    kind, name = grant_scope(kind), grant_name(kind, name)
     if parent := _spec(kind).parent:
         return [(kind, name), (parent, name.rpartition(".")[0] or DEFAULT_NAMESPACE)]
     return [(kind, name)]

@@ -41,7 +41,7 @@ from corrie.errors import (
     NotFoundError,
     StaleError,
 )
-from corrie.kinds import KINDS, SCOPES, STORED, spec_of
+from corrie.kinds import KINDS, SCOPES, STORED, rivals, spec_of
 from corrie.storage.store import Store
 
 _LONGEST_TIMED_PIN = 24 * 3600
@@ -284,6 +284,11 @@ class Catalog:
             raise LimitError(f"A commit's message has at most {LONGEST_MESSAGE:,} characters.")
         head = graph.get(sql, branch.commit)
         changed = tree.apply(sql, head.live_tree(), changes)
+        added = [change.key for change in changes if not change.before]
+        contested = {(other, name) for kind, name in added for other in rivals(kind)}
+        holders = State(id, tuple(tree.find(sql, changed, contested) if contested else ()))
+        for key in added:
+            holders.require_free(*key)
         vertex = graph.add(sql, id, [head, *merged], self._principal.subject, message, changed)
         sql.execute(refs.update().where(refs.c.name == branch.name).values(commit=id))
         return vertex.public()

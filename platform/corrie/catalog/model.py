@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError
+from corrie.errors import AccessDeniedError, AlreadyExistsError, InvalidInputError, NotFoundError
+from corrie.kinds import rivals
 
 MAIN = "main"
 SHORT_ID = 12
@@ -22,7 +23,7 @@ _COMMIT_LIKE = re.compile(rf"[0-9a-f]{{{SHORT_ID},}}")
 
 @dataclass(frozen=True)
 class Entry:
-    """One version of a table, corpus, dataset or namespace.
+    """One version of a table, view, corpus, dataset or namespace.
 
     `id` stays the same across versions and names its prefix in the store. `location` points
     at this version, and `meta` is small JSON; only the entry's kind understands them.
@@ -110,13 +111,30 @@ class State:
 
     def require(self, kind: str, name: str) -> Entry:
         if entry := self.get(kind, name):
+            self.note(entry, self.commit)
             return entry
+        if rival := self.rival(kind, name):
+            raise NotFoundError(f"{name} is a {rival.kind}, not a {kind}.")
         names = [e.name for e in self.of(kind)]
         known = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
         raise NotFoundError(
             f"There is no {kind} {name!r} at commit {self.commit[:SHORT_ID]}"
             + (f", which has: {known}." if names else ".")
         )
+
+    def note(self, entry: Entry, commit: str) -> None:
+        """Report a read, at this commit or another, to whoever watches the checkout."""
+
+    def rival(self, kind: str, name: str) -> Entry | None:
+        """The entry of another kind that has taken this name."""
+        return next(filter(None, (self.get(other, name) for other in rivals(kind))), None)
+
+    def require_free(self, kind: str, name: str) -> None:
+        if rival := self.rival(kind, name):
+            raise AlreadyExistsError(
+                f"{name} is a {rival.kind}, so no {kind} can have that name. "
+                f"Drop the {rival.kind} first, or choose another name."
+            )
 
     def with_changes(self, changes: Mapping[Key, Change]) -> Self:
         kept = (e for e in self.entries if e.key not in changes)

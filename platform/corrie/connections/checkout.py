@@ -29,12 +29,10 @@ class _WatchedState(State):
     def lists(self, entry: Entry) -> bool:
         return self.watched.lists(entry)
 
-    def require(self, kind: str, name: str) -> Entry:
-        entry = super().require(kind, name)
+    def note(self, entry: Entry, commit: str) -> None:
         for entries in self.reads:
             if entry not in entries:
                 entries.append(entry)
-        return entry
 
 
 @dataclass
@@ -125,6 +123,9 @@ class Checkout:
     def commit(self, changes: list[Change], message: str) -> str:
         """One compare-and-swap. In a transaction it is staged, and this returns the start."""
         if self._staged is not None:
+            after = self.state().with_changes({change.key: change for change in changes})
+            for change in filter(lambda change: change.after, changes):
+                after.require_free(*change.key)
             for change in changes:
                 before = self._staged.pop(change.key, change).before
                 if before != change.after:

@@ -1,5 +1,6 @@
 from .database import literal as literal
 from .engine import Engine as Engine
+from .queries import describe as describe
 from .queries import evaluate as evaluate
 from .queries import query as query
 from .syntax import Expression as Expression

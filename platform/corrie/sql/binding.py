@@ -4,25 +4,25 @@ import operator
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
-from corrie.access.policy import DEFAULT_NAMESPACE
-from corrie.catalog.kind import Fetch, Kind, Scan, kind_of
-from corrie.catalog.model import Entry, State
+from corrie.catalog.kind import Fetch, Scan
+from corrie.catalog.model import State
 from corrie.connections.connection import Connection
-from corrie.kinds import KINDS, STORED
 from corrie.sql.cache import FileCache
-from corrie.sql.database import literal
-from corrie.sql.names import define_long_names, define_view
-from corrie.sql.planner import Params, Statement, plan
+from corrie.sql.names import define_view, quote_table
+from corrie.sql.planner import Params, Setup, Statement, plan
+from corrie.sql.relations import explaining
+from corrie.sql.relations.resolving import Resolver
 from corrie.sql.syntax import check_query
+from corrie.storage.store import Store
 
 # Up to this many cached files and bytes, checking all of them is faster than planning.
 _FEW_FILES = 16
@@ -32,6 +32,7 @@ _TABLES_AT_ONCE = 4
 
 T = TypeVar("T")
 
+Scans = Mapping[str, Scan]
 Plans = dict[str, tuple[Any, set[int] | None]]
 """By table, its `Scan.plan`, and the field ids of the columns that are read, or None for all."""
 # A dashboard repeats its queries, and planning takes longer than a short query does.
@@ -45,56 +46,84 @@ class Binder:
     def __init__(
         self, connection: Connection, folder: Path, call: Callable[..., Any] = operator.call
     ) -> None:
-        self._connection, self._call = connection, call
+        self._connection, self._folder, self._call = connection, folder, call
         self._cache = FileCache(connection.settings)
         self.fetch: Fetch = partial(self._cache.fetch, folder)
 
     def bind(self, query: str, params: Params, state: State) -> Statement:
         """`state` holds only what the caller may read, so other tables do not exist."""
         checked = self._call(check_query, query)
-        if checked.lists_tables:
-            kinds = filter(self._is_scannable, {e.kind for e in state.entries} & set(STORED))
-            names = sorted(entry.name for kind in kinds for entry in state.of(kind))
-            return Statement("", "SELECT unnest(?::VARCHAR[]) AS name", [names])
-        extras = _extras(query, checked.tables, state)
-        entries = {name: self._find(name, state) for name in sorted(checked.tables)}
-        scans = _each(lambda name: self._scan(entries[name]), entries)
-        key = (query, extras, repr(params), *((e.key, e.location) for e in entries.values()))
+        resolver = Resolver(self._connection, self._call, state)
+        text, params = resolver.resolve(checked, params)
+        scans, setup = _each(resolver.scan, resolver.tables), resolver.setup()
+        plans = self._cached_plans(text, params, resolver, scans, setup)
+        if checked.explain:
+            return self._explain(Statement("", text, params), resolver, scans, plans)
+        return Statement(self._define(resolver, scans, plans, setup), text, params)
+
+    def define_whole(self, name: str, state: State) -> str:
+        """Statements that make all of a table or a view visible by its name."""
+        resolver = Resolver(self._connection, self._call, state)
+        text, _ = resolver.resolve(check_query(f"FROM {quote_table(name)}"), None)
+        scans, setup = _each(resolver.scan, resolver.tables), resolver.setup(long_names=True)
+        if name not in scans:
+            self._plan(text, None, resolver, scans, setup)  # It says which view is broken.
+        plans: Plans = {name: (scan.plan([[]]), None) for name, scan in scans.items()}
+        plans |= dict.fromkeys(resolver.rows, ([[]], None))
+        return self._define(resolver, scans, plans, setup)
+
+    def _define(self, resolver: Resolver, scans: Scans, plans: Plans, setup: Setup) -> str:
+        selects = _each(lambda name: scans[name].select(*plans[name], self.fetch), scans)
+        # One at a time, since they may need the worker.
+        selects |= {n: rows.select(plans[n][0], self._folder) for n, rows in resolver.rows.items()}
+        tables = (define_view(name, select) for name, select in selects.items())
+        return ";\n".join([*tables, *(statement for _, statement in setup)])
+
+    def _explain(
+        self, query: Statement, resolver: Resolver, scans: Scans, plans: Plans
+    ) -> Statement:
+        reads = []
+        for name, scan in scans.items():
+            files = _files_read(scan, plans[name][0], self.fetch)
+            sizes = scan.files()
+            reads.append(f"{name}: reads {len(files & sizes.keys()):,} of {len(sizes):,} files")
+        # Only footers are fetched, and no table function is called.
+        nothing: Plans = {
+            name: (plan if name in scans else [], set()) for name, (plan, _) in plans.items()
+        }
+        setup = self._define(resolver, scans, nothing, resolver.setup())
+        lines = self._call(explaining.operators, replace(query, setup=setup), self._folder)
+        return explaining.as_statement([*lines, *reads])
+
+    def _cached_plans(
+        self, query: str, params: Params, resolver: Resolver, scans: Scans, setup: Setup
+    ) -> Plans:
+        versions = tuple((name, entry.location) for name, entry in resolver.tables.items())
+        shapes = tuple((name, rows.schema) for name, rows in resolver.rows.items())
+        key = (query, tuple(setup), repr(params), versions, shapes)
         with _lock:
             plans = _plan_cache.get(key)
         if plans is None:
-            plans = self._plan(query, params, scans, extras)
-            if checked.deterministic and _are_plain(params) and len(key[2]) < _LONGEST_CACHED:
+            plans = self._plan(query, params, resolver, scans, setup)
+            if resolver.deterministic and _are_plain(params) and len(key[2]) < _LONGEST_CACHED:
                 with _lock:
                     _plan_cache[key] = plans
-        selects = _each(lambda name: scans[name].select(*plans[name], self.fetch), scans)
-        views = (define_view(name, select) for name, select in selects.items())
-        return Statement(";".join([*views, extras]), query, params)
+        return plans
 
-    def define_whole(self, name: str, state: State) -> str:
-        """Statements that make all of a table visible by its name."""
-        scan = self._scan(self._find(name, state))
-        select = scan.select(scan.plan([[]]), None, self.fetch)
-        return f"{define_view(name, select)};{define_long_names([name])}"
-
-    def _find(self, name: str, state: State) -> Entry:
-        # Kinds are imported on demand, so ask those first that have the name. If none that SQL
-        # can read has it, the first of those reports it missing.
-        holders = (kind for kind in STORED if state.get(kind, name))
-        return state.require(next(filter(self._is_scannable, chain(holders, STORED))), name)
-
-    def _is_scannable(self, kind: str) -> bool:
-        return type(kind_of(self._connection, kind)).scan is not Kind.scan
-
-    def _scan(self, entry: Entry) -> Scan:
-        return kind_of(self._connection, entry.kind).scan(entry)
-
-    def _plan(self, query: str, params: Params, scans: dict[str, Scan], extras: str) -> Plans:
-        if all(map(self._at_hand, _each(lambda name: scans[name].files(), scans).values())):
+    def _plan(
+        self, query: str, params: Params, resolver: Resolver, scans: Scans, setup: Setup
+    ) -> Plans:
+        only_tables = not (resolver.rows or any(view for view, _ in setup))
+        if only_tables and all(
+            map(self._at_hand, _each(lambda n: scans[n].files(), scans).values())
+        ):
             return {name: (scan.plan([[]]), None) for name, scan in scans.items()}
-        columns = {name: scan.columns() for name, scan in scans.items()}
-        pushed = self._call(plan, query, params, columns, extras)
-        return {name: (scans[name].plan(p.filters), p.columns) for name, p in pushed.items()}
+        columns = {name: each.columns() for name, each in scans.items()}
+        columns |= {name: rows.columns() for name, rows in resolver.rows.items()}
+        return {
+            name: (scans[name].plan(p.filters) if name in scans else p.filters, p.columns)
+            for name, p in self._call(plan, query, params, columns, setup).items()
+        }
 
     def _at_hand(self, sizes: Mapping[str, int]) -> bool:
         few = len(sizes) <= _FEW_FILES and sum(sizes.values()) <= _FEW_BYTES
@@ -115,13 +144,12 @@ def _are_plain(params: Params) -> bool:
     return all(isinstance(value, str | int | float | date | Decimal | None) for value in values)
 
 
-def _extras(query: str, tables: Collection[str], state: State) -> str:
-    """Definitions that few queries use, and that the others need not wait for."""
-    words = query.lower()
-    statements = [define_long_names(tables)] if DEFAULT_NAMESPACE in words else []
-    for kind, spec in KINDS.items():
-        if spec.version_macro and f"{kind}_version" in words:
-            pairs = ", ".join(f"{literal(e.name)}: {literal(e.location)}" for e in state.of(kind))
-            version = f"(MAP {{{pairs}}}::MAP(VARCHAR, VARCHAR))[name]"
-            statements.append(f"CREATE OR REPLACE MACRO {kind}_version(name) AS {version}")
-    return ";".join(statements)
+def _files_read(scan: Scan, plan: Any, fetch: Fetch) -> set[str]:
+    urls: set[str] = set()
+
+    def noting(store: Store, sizes: Mapping[str, int], columns: Any) -> dict[str, Path]:
+        urls.update(sizes)
+        return fetch(store, sizes, columns)
+
+    scan.select(plan, set(), noting)
+    return urls

@@ -98,6 +98,6 @@ class Engine:
         return self.db.sql(statement.query, params=statement.params)
 
     def expose(self, names: Iterable[str], state: State) -> None:
-        """Make whole tables visible by name, for an expression with subqueries."""
+        """Make whole tables and views visible by name, for an expression with subqueries."""
         for name in names:
             self.db.execute(self._binder.define_whole(name, state))

@@ -1,14 +1,18 @@
 """Table names: their rules, their quoting, and the views that give them meaning in DuckDB."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from corrie.access.policy import DEFAULT_NAMESPACE
 from corrie.errors import InvalidInputError
 
+CATALOG = "corrie"
+"""The first part of a name of three parts."""
+INFORMATION_SCHEMA = "information_schema"
+
 _PART = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,127}")
 # DuckDB keeps these schemas for itself, so a table inside one could not be queried.
-_RESERVED_NAMESPACES = {"main", "information_schema", "pg_catalog", "temp", "system", "memory"}
+_RESERVED_NAMESPACES = {"main", INFORMATION_SCHEMA, "pg_catalog", "temp", "system", "memory"}
 
 
 def table_name(name: str) -> str:
@@ -26,6 +30,18 @@ def table_name(name: str) -> str:
     if namespace in _RESERVED_NAMESPACES:
         raise InvalidInputError(f"SQL reserves the namespace {namespace!r}. Choose another.")
     return table if namespace == DEFAULT_NAMESPACE else f"{namespace}.{table}"
+
+
+def name_at(path: Sequence[str], namespace: str = DEFAULT_NAMESPACE) -> str:
+    """The table that SQL means by the parts of a name. `main` is DuckDB's word for `default`."""
+    *parents, table = path
+    if len(parents) == 2 and parents[0].lower() == CATALOG:
+        del parents[0]
+    parents = [DEFAULT_NAMESPACE if part.lower() == "main" else part for part in parents]
+    if [part.lower() for part in parents] == [INFORMATION_SCHEMA]:
+        return f"{INFORMATION_SCHEMA}.{table.lower()}"
+    # A quoted "sales.csv" is one name, by which DuckDB would look for a file.
+    return table_name(".".join(p.replace(".", "/") for p in (*(parents or [namespace]), table)))
 
 
 def split_name(name: str) -> tuple[str, str]:

@@ -9,14 +9,16 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import duckdb
+import pyarrow as pa
 
-from corrie.errors import CorrieError
-from corrie.sql.database import empty_session, open_database
+from corrie.errors import CorrieError, InvalidInputError
+from corrie.sql.database import empty_session, open_database, translate
 from corrie.sql.names import define_view, quote
 from corrie.sql.syntax import Node, parse
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from corrie.catalog.kind import Columns
 
 Params = Sequence[Any] | Mapping[str, Any] | None
+Setup = Sequence[tuple[str, str]]
+"""Statements to run once the tables exist, each after the name of the view that it defines."""
 
 # The others could draw conclusions from the tables being empty.
 _OPTIMIZERS = (
@@ -55,19 +59,20 @@ class Pushdown:
     """The field ids of the top-level columns that it reads."""
 
 
+@dataclass(frozen=True)
+class Shape:
+    """The columns of a result: as Arrow gives them, and their types as SQL spells them."""
+
+    schema: pa.Schema
+    types: tuple[str, ...]
+
+
 def plan(
-    query: str, params: Params, tables: Mapping[str, "Columns"], setup: str = ""
+    query: str, params: Params, tables: Mapping[str, "Columns"], setup: Setup = ()
 ) -> dict[str, Pushdown]:
     """How a checked query reads each table. Raises DuckDB's error if the query does not bind."""
     names = list(tables)
-    with _lock, empty_session(_planner(os.getpid())) as session:
-        for number, (name, columns) in enumerate(tables.items()):
-            stand_in = f'"stand in {number}"'
-            definitions = ", ".join(f"f{id_} {type}" for id_, (_, type) in columns.items())
-            session.execute(f"CREATE TABLE {stand_in} ({definitions})")
-            renames = ", ".join(f"f{id_} AS {quote(name)}" for id_, (name, _) in columns.items())
-            session.execute(define_view(name, f"SELECT {renames} FROM {stand_in}"))
-        session.execute(setup)
+    with _stand_ins(tables, setup) as session:
         try:
             [(_, explained)] = session.execute(f"EXPLAIN (FORMAT JSON) {query}", params).fetchall()
         except duckdb.Error:
@@ -79,6 +84,43 @@ def plan(
         table.filters.append(_conditions(scan.get("Filters") or []))
         table.columns.update(map(int, re.findall(r"\bf(\d{1,9})\b", json.dumps(scan))))
     return pushed
+
+
+def describe(query: str, params: Params, tables: Mapping[str, "Columns"], setup: Setup) -> Shape:
+    """The columns of a checked query."""
+    try:
+        with _stand_ins(tables, setup) as session:
+            result = session.sql(query, params=params)
+            return Shape(result.limit(0).to_arrow_table().schema, tuple(map(str, result.types)))
+    except duckdb.Error as error:
+        raise translate(error) from None
+
+
+def evaluate(select: str, params: Params) -> Any:
+    """The one value of a checked query that reads no table, as JSON has it."""
+    with _lock, _planner(os.getpid()).cursor() as session:
+        [(value,)] = session.execute(select, params).fetchall()
+    return json.loads(value)
+
+
+@contextmanager
+def _stand_ins(
+    tables: Mapping[str, "Columns"], setup: Setup
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    with _lock, empty_session(_planner(os.getpid())) as session:
+        for number, (name, columns) in enumerate(tables.items()):
+            stand_in = f'"stand in {number}"'
+            definitions = ", ".join(f"f{id_} {type}" for id_, (_, type) in columns.items())
+            session.execute(f"CREATE TABLE {stand_in} ({definitions})")
+            renames = ", ".join(f"f{id_} AS {quote(name)}" for id_, (name, _) in columns.items())
+            session.execute(define_view(name, f"SELECT {renames} FROM {stand_in}"))
+        for view, statement in setup:
+            try:
+                session.execute(statement)
+            except duckdb.Error as error:
+                cause = str(translate(error)).partition("\n\nLINE")[0]
+                raise InvalidInputError(f"View {view} cannot be read. {cause}") from None
+        yield session
 
 
 @cache

@@ -1,10 +1,12 @@
 """Running callers' SQL. A server does it in a worker, under limits; anyone else, in process."""
 
+import operator
 from collections.abc import Mapping
 from typing import IO
 
 import pyarrow as pa
 
+from corrie.catalog.model import State
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.errors import LimitError
@@ -12,7 +14,8 @@ from corrie.sql import worker
 from corrie.sql.binding import Binder
 from corrie.sql.engine import Engine
 from corrie.sql.names import quote
-from corrie.sql.planner import Params
+from corrie.sql.planner import Params, Shape
+from corrie.sql.relations import resolving
 from corrie.sql.rendering import Format, Reply, Sent
 from corrie.sql.syntax import Expression
 from corrie.sql.worker_pool import borrow_worker
@@ -50,6 +53,14 @@ def answer(
         path = process.files / "reply"
         sent = process.call(worker.render, process.config, statement, path, reply)
         return path.open("rb"), sent
+
+
+def describe(connection: Connection, state: State, query: str, params: Params = None) -> Shape:
+    """The columns that a query would give. No rows are fetched."""
+    if not connection.serves_caller:
+        return resolving.describe(connection, operator.call, state, query, params)
+    with borrow_worker(connection) as process:
+        return resolving.describe(connection, process.call, state, query, params)
 
 
 def evaluate(

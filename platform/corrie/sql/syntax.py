@@ -3,16 +3,18 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 
 from corrie.errors import InvalidInputError, LimitError, NotFoundError
+from corrie.kinds import TABLE_FUNCTIONS
 from corrie.sql.database import open_database, translate
-from corrie.sql.names import table_name
+from corrie.sql.names import INFORMATION_SCHEMA, name_at, split_name
+from corrie.sql.tokens import tokens, with_plain_spaces
 
 Node = dict[str, Any]
 
@@ -29,19 +31,37 @@ _INTERNAL = re.compile(
 )
 _CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _MANY_ROWS = {"unnest", "unlist", "generate_subscripts", "regexp_split_to_table"}
+_EXPLAIN_OPTIONS = {"analyze", "analyse", "format", "verbose"}
 _SHOW_TABLES = {'"tables"', "__show_tables_expanded"}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """One place where a query reads the lake: by a name, a name with AT, or a table function."""
+
+    form: Literal["name", "at", "call"]
+    path: tuple[str, ...]
+    start: int | None
+    """In bytes of the query's text. The parser gives none for `DESCRIBE name` and the like."""
 
 
 @dataclass(frozen=True)
 class Query:
     """What `check_query` learned of a statement that it allows."""
 
-    tables: frozenset[str]
-    """The lake's tables that it names."""
+    text: str
+    """The SELECT that was checked, and that is to be run."""
+    references: tuple[Reference, ...] = ()
+    explain: bool = False
     lists_tables: bool = False
     """It is SHOW TABLES, which the catalog answers."""
     deterministic: bool = False
     """It depends neither on the clock nor on chance, so it always needs the same files."""
+
+    @property
+    def tables(self) -> frozenset[str]:
+        """The tables and views that it names, for callers that bind by name alone."""
+        return _names(self.references)
 
 
 @dataclass(frozen=True)
@@ -61,15 +81,45 @@ class Expression:
 @lru_cache(maxsize=64)
 def check_query(text: str) -> Query:
     """Refuse anything but one statement that reads the lake's tables."""
+    _check_characters(text)
+    text, explain = _without_explain(with_plain_spaces(text))
     statements = parse(text)
     if len(statements) != 1:
         found = f"{len(statements)} statements" if statements else "no statement"
         raise InvalidInputError(f"The query holds {found}. Send one SELECT.")
     source = statements[0].get("from_table", {})
     if source.get("show_type") == "SHOW_SPECIAL" and source["table_name"].lower() in _SHOW_TABLES:
-        return Query(frozenset(), lists_tables=True)
-    tables = frozenset(_tables(statements[0], frozenset()))
-    return Query(tables, deterministic=_is_deterministic(statements[0]))
+        return Query(text, lists_tables=True)
+    references = _references(statements[0])
+    return Query(text, references, explain, deterministic=_is_deterministic(statements[0]))
+
+
+def check_view(text: str) -> Query:
+    """Refuse anything but a query without parameters. Its text can follow `CREATE VIEW v AS`."""
+    checked = check_query(text)
+    if checked.explain or checked.lists_tables or parameters(checked.text):
+        raise InvalidInputError("A view is one SELECT, with no parameters.")
+    words = [token for token in tokens(checked.text) if token.text != ";"]
+    return check_query(
+        f"FROM (\n{checked.text.encode()[words[0].start : words[-1].end].decode()}\n)"
+    )
+
+
+def paths(text: str) -> set[tuple[str, ...]]:
+    """The parts of each name that a query reads, whether or not it can be a table's."""
+    return {reference.path for reference in _tables(parse(text), frozenset())}
+
+
+def parameters(text: str) -> dict[int, str]:
+    """The name or the number of each parameter, by the byte at which it starts."""
+    nodes = _expressions(parse(text))
+    return {n["query_location"]: n["identifier"] for n in nodes if n["class"] == "PARAMETER"}
+
+
+def columns(text: str) -> dict[int, list[str]]:
+    """The parts of each column's name, by the byte at which it starts."""
+    nodes = _expressions(parse(text))
+    return {n["query_location"]: n["column_names"] for n in nodes if n["class"] == "COLUMN_REF"}
 
 
 def check_expression(text: str) -> Expression:
@@ -84,7 +134,7 @@ def check_expression(text: str) -> Expression:
     if _unplaced(bare) != _unplaced(wrapped) or len(wrapped[0].get("select_list", ())) != 1:
         raise InvalidInputError(f"{text!r} is not one SQL expression, such as: tip / fare")
     expression = wrapped[0]["select_list"][0]
-    tables = frozenset(_tables(expression, frozenset()))
+    tables = _names(_references(expression))
     for node in _expressions(expression, subqueries=False):
         if node["class"] in ("STAR", "PARAMETER", "POSITIONAL_REFERENCE") or (
             node.get("function_name", "").lower() in _MANY_ROWS
@@ -104,10 +154,7 @@ def check_expression(text: str) -> Expression:
 
 def parse(text: str) -> list[Node]:
     """The parse trees of the SELECT statements in `text`."""
-    if len(text) > MAX_LENGTH:
-        raise LimitError(f"The query is longer than {MAX_LENGTH:,} characters. Use parameters.")
-    if re.search("[\0\ud800-\udfff]", text):
-        raise InvalidInputError("The query holds a NUL or a broken character. Remove it.")
+    _check_characters(text)
     try:
         with _parser(os.getpid()).cursor() as session:
             [(serialized,)] = session.execute(
@@ -125,6 +172,52 @@ def parse(text: str) -> list[Node]:
     if kinds == {"MULTI"}:
         raise InvalidInputError("PIVOT needs its values listed: PIVOT t ON c IN ('a', 'b') ...")
     raise _read_only()
+
+
+def _check_characters(text: str) -> None:
+    if len(text) > MAX_LENGTH:
+        raise LimitError(f"The query is longer than {MAX_LENGTH:,} characters. Use parameters.")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise InvalidInputError("The query holds a NUL or a broken character. Remove it.")
+
+
+def _without_explain(text: str) -> tuple[str, bool]:
+    words = tokens(text)[:3] if "explain" in text.lower() else []
+    if not words or words[0].text.lower() != "explain":
+        return text, False
+    if next((word.text.lower() for word in words[1:] if word.text != "("), "") in _EXPLAIN_OPTIONS:
+        raise InvalidInputError("EXPLAIN takes no options, and runs nothing. Leave them out.")
+    return text.encode()[words[0].end :].decode().lstrip(), True
+
+
+def _references(tree: Node) -> tuple[Reference, ...]:
+    references = tuple(dict.fromkeys(_tables(tree, frozenset())))
+    for reference in references:
+        try:
+            name_at(reference.path)
+        except InvalidInputError:
+            raise NotFoundError(
+                f"There is no table {'.'.join(reference.path)!r}. SQL reads only the lake's "
+                "tables, which SHOW TABLES lists."
+            ) from None
+    return references
+
+
+def _names(references: Iterable[Reference]) -> frozenset[str]:
+    names = set()
+    for reference in references:
+        name = name_at(reference.path)
+        if (
+            reference.form != "name"
+            or len(reference.path) > 2
+            or split_name(name)[0] == INFORMATION_SCHEMA
+        ):
+            raise InvalidInputError(
+                "Here SQL reads only tables and views, as NAME or NAMESPACE.NAME. To use AT or a "
+                "table function, put it in a view."
+            )
+        names.add(name)
+    return frozenset(names)
 
 
 @cache
@@ -148,8 +241,8 @@ def _fold(name: str) -> bytes:
     return name.encode().lower()
 
 
-def _tables(node: Any, ctes: frozenset[bytes], *, is_source: bool = False) -> Iterator[str]:
-    """Validate a subtree, and yield the tables that it names, given the WITH names in scope."""
+def _tables(node: Any, ctes: frozenset[bytes], *, is_source: bool = False) -> Iterator[Reference]:
+    """Validate a subtree, and yield what it reads of the lake, given the WITH names in scope."""
     if isinstance(node, list):
         for item in node:
             yield from _tables(item, ctes)
@@ -175,26 +268,26 @@ def _tables(node: Any, ctes: frozenset[bytes], *, is_source: bool = False) -> It
             yield from _tables(child, ctes, is_source=joined or key in ("from_table", "source"))
 
 
-def _source(node: Node, ctes: frozenset[bytes]) -> Iterator[str]:
+def _source(node: Node, ctes: frozenset[bytes]) -> Iterator[Reference]:
     """Validate one item of a FROM clause."""
     kind = node["type"]
+    start = node["query_location"] if node.get("query_location_length") else None
     if kind == "BASE_TABLE":
         *namespace, name = path = _path(node)
         if namespace in ([], ["recurring"]) and _fold(name) in ctes:
+            if "at_clause" in node:
+                raise InvalidInputError(f"AT follows a table or a view, but WITH defines {name}.")
             return
-        if "at_clause" in node:
-            raise InvalidInputError("AT is not available. To read the past, choose another ref.")
-        try:
-            # A quoted "sales.csv" is one name, by which DuckDB would look for a file.
-            yield table_name(".".join(part.replace(".", "/") for part in path))
-        except InvalidInputError:
-            raise NotFoundError(
-                f"There is no table {'.'.join(path)!r}. SQL reads only the lake's tables, "
-                "which SHOW TABLES lists."
-            ) from None
+        if node.get("at_clause", {}).get("unit", "VERSION") != "VERSION":
+            raise InvalidInputError("AT takes a ref, as in AT (VERSION => 'main@2026-03-01').")
+        yield Reference("at" if "at_clause" in node else "name", tuple(path), start)
     elif kind == "TABLE_FUNCTION":
         name = node["function"].get("function_name", "")
-        if name.lower() not in _GENERATORS:
+        if name.lower() in TABLE_FUNCTIONS and len(_path(node["function"])) == 1:
+            if node.get("with_ordinality") == "WITH_ORDINALITY":
+                raise InvalidInputError(f"{name}() has no ordinality. Use row_number() OVER ().")
+            yield Reference("call", (name.lower(),), start)
+        elif name.lower() not in _GENERATORS:
             raise InvalidInputError(
                 f"{name}() is not available: SQL reads only the lake's tables. "
                 "To query a file, import it first with `corrie table import`."

@@ -17,7 +17,7 @@ from corrie.errors import (
     InvalidInputError,
     MergeConflictError,
 )
-from corrie.kinds import STORED
+from corrie.kinds import STORED, spec_of
 from corrie.versioning import checks
 from corrie.versioning.changes import Diff, EntryDiff, EntryName, Merged
 
@@ -130,7 +130,7 @@ class History:
     def _describe(self, change: Change, options: DiffOptions) -> EntryDiff:
         kind, name = change.key
         details = Details()
-        if kind in STORED:
+        if spec_of(kind).code:
             details = kind_of(self._connection, kind).diff(change.before, change.after, options)
         if change.before and change.after:
             return EntryDiff(kind, name, "changed", details.lines, details.facts)
@@ -197,7 +197,7 @@ class History:
         return changes, tuple(sorted(EntryName(*c.key) for c in changes if is_known(c.key)))
 
     def _combined(self, both: BothChanged, *, dry_run: bool) -> Entry:
-        if both.target.kind not in STORED:
+        if not spec_of(both.target.kind).code:
             return both.target
         kind = kind_of(self._connection, both.target.kind)
         return kind.merge(both.base, both.source, both.target, dry_run=dry_run)

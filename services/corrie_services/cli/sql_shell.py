@@ -104,7 +104,8 @@ class Shell:
                 self.run(statement.strip())
 
     def _complete_names(self) -> None:
-        names = [entry.name for entry in self.checkout.state().of("table")]
+        state = self.checkout.state()
+        names = [entry.name for kind in ("table", "view") for entry in state.of(kind)]
         with suppress(ImportError):
             import readline
 

@@ -103,6 +103,7 @@ class Directory:
         if scope not in SCOPES or level not in ("read", "write"):
             raise InvalidInputError(f"Grant read or write on one of: {', '.join(SCOPES)}.")
         check_identities([principal])
+        scope = policy.grant_scope(scope)
         grant = Grant(scope, policy.grant_name(scope, check_name(scope, name)), principal, level)
         with self._database.write() as sql:
             sql.execute(grants.delete().where(*_on(scope, name), grants.c.principal == _ADMINS))
@@ -117,6 +118,7 @@ class Directory:
     def revoke(self, scope: str, name: str, principal: str) -> None:
         """Take a grant back. If it was the last, the name stays closed to all but admins."""
         policy.require(self._principal, "manage grants")
+        scope = policy.grant_scope(scope)
         with self._database.write() as sql:
             doomed = grants.delete().where(*_on(scope, name), grants.c.principal == principal)
             if not sql.execute(doomed).rowcount:
@@ -178,7 +180,8 @@ def _digest(token: str) -> str:
 
 
 def _on(scope: str, name: str) -> tuple[Any, Any]:
-    return grants.c.scope == scope, grants.c.name == policy.grant_name(scope, name)
+    scope, name = policy.grant_scope(scope), policy.grant_name(scope, name)
+    return grants.c.scope == scope, grants.c.name == name
 
 
 def _token_info(row: Any) -> TokenInfo:

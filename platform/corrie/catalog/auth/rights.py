@@ -118,7 +118,9 @@ def forget_names(sql: sa.Connection, stored: Iterable[Entry]) -> None:
     writing = set(sql.scalars(sa.select(open_writes.c.id)))
     settled = {(kind, id) for kind, id, _ in used if id not in writing}
     granted = {(grant.scope, grant.name) for grant in all_grants(sql)}
-    regranted = {(kind, id) for kind, id, name in used if (kind, name) in granted}
+    regranted = {
+        (kind, id) for kind, id, name in used if (policy.grant_scope(kind), name) in granted
+    }
     for kind, id, name, lasting in sql.execute(bindings.select()).all():
         is_former = (kind, id) in settled and (kind, id, name) not in used
         if is_former and (not lasting or (kind, id) in regranted):

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from corrie.catalog.commits import graph, tree
 from corrie.catalog.model import Change, Entry, Key
 from corrie.errors import Conflict, InvalidInputError
+from corrie.kinds import rivals
 
 Entries = Mapping[Key, Entry]
 Side = Literal["source", "target"]
@@ -65,7 +66,24 @@ def plan(
             result.conflicts.append(Conflict(*key, "dropped on the target, changed on the source"))
         else:
             result.combine.append(BothChanged(was, theirs, ours))
+    _settle_names(result, target, sides)
     return result
+
+
+def _settle_names(plan: Plan, target: Entries, sides: Mapping[Key, Side]) -> None:
+    """Where the source brings a name that the target has given to an entry of another kind."""
+    dropped = {change.key for change in plan.take if not change.after}
+    for change in [change for change in plan.take if not change.before]:
+        kind, name = change.key
+        for key in {(other, name) for other in rivals(kind)} & (target.keys() - dropped):
+            side = sides.get(change.key)
+            if side == "source":
+                plan.take.append(Change(target[key], None))
+                continue
+            plan.take.remove(change)
+            if side is None:
+                cause = f"a {kind} on the source, a {key[0]} on the target"
+                plan.conflicts.append(Conflict(kind, name, cause))
 
 
 def entries_at(sql: sa.Connection, vertex: graph.Vertex) -> dict[Key, Entry]:

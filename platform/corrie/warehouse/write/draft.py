@@ -225,6 +225,8 @@ def commit(
         nonlocal draft
         if entry is None and not may_create:
             entry = checkout.state().require(KIND, name)
+        elif entry is None:
+            checkout.state().require_free(KIND, name)
         before = StoredTable.load(checkout.connection, entry) if entry else None
         draft = Draft(checkout.connection, name, before, draft)
         edit(draft)

@@ -1,0 +1,1 @@
+"""Views: named queries, versioned beside the tables. `sql.relations` expands them."""
