@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,9 +21,10 @@ from corrie.warehouse import scanning
 from corrie.warehouse.features import features
 from corrie.warehouse.features.features import Feature
 from corrie.warehouse.iceberg import partitions, schemas
+from corrie.warehouse.iceberg.staleness import Staleness
 from corrie.warehouse.iceberg.stored import KIND, find
-from corrie.warehouse.scan import reading
-from corrie.warehouse.write import compaction, deleting, evolution, relations
+from corrie.warehouse.scan import exporting, reading
+from corrie.warehouse.write import compaction, deleting, evolution, relations, tables
 from corrie.warehouse.write.draft import Written
 
 if TYPE_CHECKING:
@@ -34,7 +36,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TableInfo:
-    """A table at one commit. `columns` maps each name to its Iceberg type."""
+    """A table at one commit. `columns` maps each name to its Iceberg type.
+
+    One that was made from a `query` is `stale` when it has `changed_inputs`.
+    """
 
     name: str
     commit: str
@@ -46,6 +51,8 @@ class TableInfo:
     partitioning: tuple[str, ...]
     query: str | None
     metadata_location: str
+    stale: bool = False
+    changed_inputs: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         width = max(map(len, self.columns))
@@ -59,6 +66,11 @@ class TableInfo:
             lines.append(f"partitioned by {', '.join(self.partitioning)}")
         if self.query:
             lines.append(f"created from: {self.query.strip()}")
+        if self.stale:
+            lines.append(
+                f"stale: older than {', '.join(self.changed_inputs)}. "
+                f"Run `corrie table refresh {self.name} --rebuild`."
+            )
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -101,6 +113,7 @@ class Table:
         files = [task.file for task in table.tasks()]
         with sql.Engine(checkout.connection) as engine:
             rows = relations.row_count(engine, table)
+        changed = Staleness(checkout.connection, checkout.state()).changed_inputs(table.entry)
         return TableInfo(
             self.name,
             checkout.state().commit,
@@ -112,6 +125,8 @@ class Table:
             partitions.describe(table.metadata.spec(), table.schema),
             table.lineage.query,
             table.entry.location,
+            bool(changed),
+            changed,
         )
 
     def to_arrow(
@@ -124,6 +139,10 @@ class Table:
         """The rows, or those that meet `filter`, an SQL condition such as `"fare > 10"`."""
         table = find(self._checkout, self.name)
         return reading.to_arrow(self._checkout.connection, table, columns, filter, limit)
+
+    def export(self, file: str | os.PathLike[str]) -> int:
+        """Write the rows, exactly, to a `.parquet`, `.csv` or `.jsonl` file. Returns how many."""
+        return exporting.export(self._checkout.connection, find(self._checkout, self.name), file)
 
     def loader(
         self,
@@ -205,12 +224,19 @@ class WritableTable(Table):
         """Compute stale row-wise features, and all those with windows or joins, again."""
         return features.refresh(self._checkout, self.name)
 
+    def rebuild(self) -> Written:
+        """Run the query that made the table again, after those of its stale ancestors."""
+        return tables.rebuild(self._checkout, self.name)
+
     def delete(self, filter: str) -> Written:
         """Delete the rows for which an SQL condition is true. Other files are not rewritten."""
         return deleting.delete_rows(self._checkout, self.name, filter)
 
     def add_empty_column(self, name: str, type: str | pa.DataType) -> Written:
-        """Add a column that is NULL in the present rows, of a type such as `"decimal(10,2)"`."""
+        """Add a column that is NULL in the present rows, of a type such as `"decimal(10,2)"`.
+
+        `"p.b"` adds a field to the struct `p`.
+        """
         return evolution.add_column(self._checkout, self.name, name, type)
 
     def rename_column(self, old: str, new: str) -> Written:
@@ -218,7 +244,10 @@ class WritableTable(Table):
         return evolution.rename_column(self._checkout, self.name, old, new)
 
     def widen_column(self, name: str, type: str | pa.DataType) -> Written:
-        """Widen int to long, float to double, or a decimal to more digits."""
+        """Widen int to long, float to double, or a decimal to more digits.
+
+        Other widenings, such as long to double, rewrite the table's files, and change no value.
+        """
         return evolution.widen_column(self._checkout, self.name, name, type)
 
     def drop_columns(self, *names: str) -> Written:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Literal
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from corrie.sql.database import literal
 
-Format = Literal["json", "csv", "arrow"]
+Format = Literal["json", "jsonl", "csv", "arrow"]
 
 _BATCH_ROWS = 16_384
 _SMALL = {"boolean", "tinyint", "smallint", "integer", "utinyint", "usmallint", "uinteger"}
@@ -25,12 +26,16 @@ _EXACT = 2**53 - 1
 
 @dataclass(frozen=True)
 class Reply:
-    """The options for writing a result: its format, its commit, and caps on rows and bytes."""
+    """The options for writing a result: its format, its commit, and caps on rows and bytes.
+
+    With `exact`, CSV has no guard against formulas.
+    """
 
     format: Format
     commit: str
     max_rows: int | None = None
     max_bytes: float = math.inf
+    exact: bool = False
 
 
 @dataclass
@@ -72,9 +77,14 @@ def write(result: DuckDBPyRelation, out: IO[bytes], reply: Reply) -> Sent:
             for batch in capped(reader):
                 stream.write_batch(batch)
     elif format == "csv":
-        names = (_csv_text(literal(name)) for name in result.columns)
+        names = (_csv_text(literal(name), reply.exact) for name in result.columns)
         [(header,)] = result.limit(0).count("*").project(_csv_line(list(names))).fetchall()
-        _write_joined(out, header, lines(_csv_line(_each(result, _csv))), b"")
+        fields = _each(result, partial(_csv, exact=reply.exact))
+        _write_joined(out, header, lines(_csv_line(fields)), b"")
+    elif format == "jsonl":
+        values = _each(result, partial(_json, wide=True))
+        pairs = (f"{literal(n)}, {value}" for n, value in zip(result.columns, values, strict=True))
+        _write_joined(out, "", lines(f"json_object({', '.join(pairs)})::VARCHAR || chr(10)"), b"")
     else:
         columns = [
             {"name": name, "type": str(type)}
@@ -125,14 +135,17 @@ def _text(value: str, type: DuckDBPyType) -> str:
     return f"{value}::VARCHAR"
 
 
-def _json(value: str, type: DuckDBPyType, depth: int = 0) -> str:
-    """SQL for the value as JSON that loses nothing: what a double cannot hold is a string."""
+def _json(value: str, type: DuckDBPyType, depth: int = 0, wide: bool = False) -> str:
+    """SQL for the value as JSON that loses nothing: what a double cannot hold is a string.
+
+    With `wide`, for readers that keep 64 bits, every integer is a number.
+    """
     item = f"item{depth}"
 
     def inner(child: str, child_type: DuckDBPyType) -> str:
-        return _json(child, child_type, depth + 1)
+        return _json(child, child_type, depth + 1, wide)
 
-    if type.id in _SMALL:
+    if type.id in _SMALL or (wide and type.id == "bigint"):
         return f"to_json({value})"
     if type.id in _WIDE | _REAL:
         exact = f"isfinite({value})" if type.id in _REAL else f"abs({value}::DOUBLE) <= {_EXACT}"
@@ -163,14 +176,15 @@ def _child(type: DuckDBPyType, index: int) -> DuckDBPyType:
     return child
 
 
-def _csv(value: str, type: DuckDBPyType) -> str:
-    return _text(value, type) if is_number(type) else _csv_text(_text(value, type))
+def _csv(value: str, type: DuckDBPyType, exact: bool) -> str:
+    return _text(value, type) if is_number(type) else _csv_text(_text(value, type), exact)
 
 
-def _csv_text(text: str) -> str:
+def _csv_text(text: str, exact: bool) -> str:
     """Quote the text, after an apostrophe if a spreadsheet would take it for a formula."""
     inert = rf"regexp_replace({text}, '^([\s\pZ]*[-=+@＝＋－＠]|[\t\r\n])', '''\1')"
-    return rf"""regexp_replace(replace({inert}, '"', '""'), '(?s)^(.*[",;\t\r\n].*|)$', '"\1"')"""
+    text = text if exact else inert
+    return rf"""regexp_replace(replace({text}, '"', '""'), '(?s)^(.*[",;\t\r\n].*|)$', '"\1"')"""
 
 
 def _csv_line(fields: list[str]) -> str:

@@ -33,6 +33,7 @@ class Shell:
     format: rendering.Format | Literal["table"]
     max_rows: int | None
     params: dict[str, str]
+    exact: bool = False
 
     def run(self, query: str) -> None:
         state = self.checkout.state()
@@ -119,7 +120,7 @@ class Shell:
     def _print(self, result: duckdb.DuckDBPyRelation, commit: str) -> rendering.Sent:
         if self.format == "table":
             return self._print_table(result, commit)
-        reply = rendering.Reply(self.format, commit, self.max_rows)
+        reply = rendering.Reply(self.format, commit, self.max_rows, exact=self.exact)
         return rendering.write(result, sys.stdout.buffer, reply)
 
     def _print_table(self, result: duckdb.DuckDBPyRelation, commit: str) -> rendering.Sent:

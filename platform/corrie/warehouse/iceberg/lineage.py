@@ -46,6 +46,15 @@ class Definition:
 
 
 @dataclass(frozen=True)
+class Input:
+    """An entry that a table's query read. `version` changes when a query could tell."""
+
+    kind: str
+    name: str
+    version: str
+
+
+@dataclass(frozen=True)
 class Lineage:
     """A table's features, its source query, and tokens by which a merge sees what changed."""
 
@@ -55,6 +64,7 @@ class Lineage:
     # For each key (its field ids, joined by commas), a token of the last upsert on it.
     upserts: dict[str, str] = field(default_factory=dict)
     query: str | None = None
+    inputs: tuple[Input, ...] = ()
     format: int = FORMAT_VERSION
 
     @classmethod

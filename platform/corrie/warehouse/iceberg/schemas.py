@@ -103,6 +103,37 @@ def children(kind: IcebergType) -> Sequence[NestedField]:
     return kind.fields if isinstance(kind, StructType) else ()
 
 
+def with_field(fields: Iterable[NestedField], changed: NestedField) -> list[NestedField]:
+    """The fields with `changed` in place of the one that has its id, at any depth."""
+    return [
+        changed
+        if field.field_id == changed.field_id
+        else with_children(field, with_field(children(field.field_type), changed))
+        for field in fields
+    ]
+
+
+def with_children(field: NestedField, inner: Sequence[NestedField]) -> NestedField:
+    """The field with other `children`."""
+    kind = field.field_type
+    if isinstance(kind, StructType):
+        kind = StructType(*inner)
+    elif isinstance(kind, ListType):
+        kind = ListType(kind.element_id, inner[0].field_type, kind.element_required)
+    elif isinstance(kind, MapType):
+        key, value = (child.field_type for child in inner)
+        kind = MapType(kind.key_id, key, kind.value_id, value, kind.value_required)
+    return field.model_copy(update={"field_type": kind})
+
+
+def at_path(schema: Schema, path: str) -> NestedField | None:
+    """A column, or a field within one, as in `p.b` and `tags.element`."""
+    try:
+        return lookup(schema, path) or schema.find_field(path, case_sensitive=False)
+    except ValueError:
+        return None
+
+
 def lookup(schema: Schema, name: str) -> NestedField | None:
     """The top-level column of this name, in any case."""
     exact = (field for field in schema.fields if field.name == name)

@@ -225,8 +225,8 @@ def _lineage(base: Version, source: Version, target: Version, schema: Schema) ->
         for key in ours.upserts | theirs.upserts
     }
     rows = _token(was.rows, theirs.rows, ours.rows)
-    query = theirs.query if ours.query == was.query else ours.query
-    merged = Lineage(rows, tuple(features), upserts, query).restricted_to(columns)
+    made = theirs if (ours.query, ours.inputs) == (was.query, was.inputs) else ours
+    merged = Lineage(rows, tuple(features), upserts, made.query, made.inputs).restricted_to(columns)
     try:
         merged.replay_order()
     except InvalidInputError:

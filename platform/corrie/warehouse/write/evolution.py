@@ -1,25 +1,34 @@
-"""Schema and partition evolution. No change here rewrites a file."""
+"""Schema and partition evolution. Only some widenings rewrite files."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
-from pyiceberg.types import NestedField
+from pyiceberg.types import ListType, NestedField, StructType
 
 from corrie import formats
 from corrie.connections.checkout import Checkout
 from corrie.errors import ConflictError, InvalidInputError
+from corrie.sql import Engine
 from corrie.warehouse.iceberg import partitions, schemas
 from corrie.warehouse.iceberg.lineage import new_token
-from corrie.warehouse.write import rowwise
-from corrie.warehouse.write.draft import Draft, Written, commit
+from corrie.warehouse.write import rowwise, widening
+from corrie.warehouse.write.draft import Draft, Written, commit, commit_with_engine
 
 
 def add_column(checkout: Checkout, name: str, column: str, type: str | pa.DataType) -> Written:
+    """`p.b` is a field of `p`, if that is a struct or a list of structs."""
     field = _field(column, type)
+    path, _, last = column.rpartition(".")
 
     def edit(draft: Draft) -> None:
-        draft.set_fields([*draft.schema.fields, *draft.new_fields([field])])
+        parent = schemas.at_path(draft.schema, path) if path else None
+        while parent and isinstance(parent.field_type, ListType):
+            parent = parent.field_type.element_field
+        if parent and isinstance(parent.field_type, StructType):
+            _add_within(draft, parent, [field.with_name(last)])
+        else:
+            draft.set_fields([*draft.schema.fields, *draft.new_fields([field])])
 
     return commit(checkout, name, edit, f"Add a column to {name}")
 
@@ -38,17 +47,11 @@ def rename_column(checkout: Checkout, name: str, old: str, new: str) -> Written:
 def widen_column(checkout: Checkout, name: str, column: str, type: str | pa.DataType) -> Written:
     wider = schemas.iceberg_type(_field(column, type).type)
 
-    def edit(draft: Draft) -> None:
-        field = schemas.column(draft.schema, column, name)
-        if wider != field.field_type and not schemas.widens(field.field_type, wider):
-            raise InvalidInputError(
-                f"Column {field.name!r} cannot go from {schemas.describe(field.field_type)} to "
-                f"{schemas.describe(wider)} in place. Iceberg widens int to long, float to double, "
-                "and a decimal to more digits. For another type, add a feature that casts it."
-            )
-        _update(draft, field.model_copy(update={"field_type": wider}))
+    def edit(engine: Engine, draft: Draft) -> None:
+        field = schemas.at_path(draft.schema, column) or schemas.column(draft.schema, column, name)
+        widening.widen(engine, draft, field, wider)
 
-    return commit(checkout, name, edit, f"Widen a column of {name}")
+    return commit_with_engine(checkout, name, edit, f"Widen a column of {name}")
 
 
 def drop_columns(checkout: Checkout, name: str, columns: Sequence[str]) -> Written:
@@ -88,6 +91,26 @@ def drop_fields(draft: Draft, dropped: Iterable[NestedField]) -> None:
                 f"{first} the table first."
             )
     draft.set_fields(field for field in draft.schema.fields if field.field_id not in names)
+
+
+def add_nested_fields(draft: Draft, field: NestedField, given: pa.DataType) -> None:
+    """Give a column those fields of the type `given` that it lacks, at any depth."""
+    inner = schemas.children(field.field_type)
+    if pa.types.is_struct(given):
+        known = {child.name: child for child in inner}
+        if new := [child for child in given if child.name not in known]:
+            _add_within(draft, field, new)
+        pairs = [(known[child.name], child.type) for child in given if child.name in known]
+    else:
+        last = given.item_type if pa.types.is_map(given) else getattr(given, "value_type", None)
+        pairs = [(child, last) for child in inner[-1:]]
+    for child, type in pairs:
+        add_nested_fields(draft, child, type)
+
+
+def _add_within(draft: Draft, struct: NestedField, new: Sequence[pa.Field]) -> None:
+    inner = [*schemas.children(struct.field_type), *draft.new_fields(new)]
+    _update(draft, schemas.with_children(struct, inner))
 
 
 def replace_schema(draft: Draft, given: pa.Schema) -> None:
@@ -137,7 +160,7 @@ def replace_schema(draft: Draft, given: pa.Schema) -> None:
 
 
 def _update(draft: Draft, changed: NestedField) -> None:
-    draft.set_fields((schemas.by_id(draft.schema) | {changed.field_id: changed}).values())
+    draft.set_fields(schemas.with_field(draft.schema.fields, changed))
 
 
 def _field(name: str, kind: str | pa.DataType) -> pa.Field:

@@ -13,7 +13,7 @@ from corrie.errors import AlreadyExistsError, InvalidInputError, NotFoundError
 from corrie.sql import Engine
 from corrie.sql.names import table_name
 from corrie.warehouse.iceberg import partitions, schemas
-from corrie.warehouse.iceberg.lineage import Lineage
+from corrie.warehouse.iceberg.lineage import Input, Lineage
 from corrie.warehouse.iceberg.stored import KIND, StoredTable
 from corrie.warehouse.write import evolution, rowwise, upserting
 from corrie.warehouse.write.draft import Draft, Written, commit, commit_with_engine
@@ -75,6 +75,7 @@ def overwrite(
     partition_by: Names | None,
     message: str,
     query: str | None = None,
+    inputs: tuple[Input, ...] = (),
 ) -> Written:
     """Make the table hold exactly these rows and columns, with its row-wise features."""
 
@@ -88,7 +89,10 @@ def overwrite(
             draft.rows = draft.write(_incoming(draft, reading))
         draft.remove_all_files()
         draft.lineage = Lineage(
-            features=draft.lineage.features, upserts=draft.lineage.upserts, query=query
+            features=draft.lineage.features,
+            upserts=draft.lineage.upserts,
+            query=query,
+            inputs=inputs,
         ).restricted_to(schemas.by_id(draft.schema))
 
     return commit(checkout, name, edit, message, may_create=True)

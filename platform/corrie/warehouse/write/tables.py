@@ -1,17 +1,20 @@
-"""Creates a table from a query, and renames and drops tables."""
+"""Creates a table from a query and rebuilds it, and renames and drops tables."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
 
 import pyarrow as pa
 
 from corrie import formats
 from corrie.catalog.model import Change
 from corrie.connections.checkout import Checkout, retry_races
-from corrie.errors import AlreadyExistsError
+from corrie.errors import AlreadyExistsError, ConflictError, InvalidInputError
 from corrie.sql import Engine
 from corrie.sql.names import table_name
-from corrie.warehouse.iceberg.stored import KIND
+from corrie.warehouse.iceberg.staleness import Staleness, as_input
+from corrie.warehouse.iceberg.stored import KIND, find
 from corrie.warehouse.write.draft import Written
 from corrie.warehouse.write.importing import overwrite
 from corrie.warehouse.write.relations import stream
@@ -29,20 +32,71 @@ def create_table(
     """Store a query's result as a table, and record the query with it."""
     name = table_name(name)
     checkout.require_writable()
-    state = checkout.state()
-    if state.get(KIND, name) and not replace:
+    if checkout.state().get(KIND, name) and not replace:
         raise AlreadyExistsError(
             f"Table {name} already exists. Pass replace=True (--replace), or use another name."
         )
     with Engine(checkout.connection) as engine:
-        result = engine.select(query, state)
+        with checkout.watch() as read:
+            result = engine.select(query, checkout.state())
+        inputs = tuple(as_input(checkout.connection, entry) for entry in read)
         schema = result.limit(0).to_arrow_table().schema
         batches = (batch for rows in stream(result) for batch in rows.to_batches())
         with formats.read(pa.RecordBatchReader.from_batches(schema, batches)) as reading:
             message = message or f"Create {name} from a query"
-            written = overwrite(checkout, name, reading, replace, partition_by, message, query)
+            written = overwrite(
+                checkout, name, reading, replace, partition_by, message, query, inputs
+            )
             notes = (*reading.warnings, *written.notes)
     return Written(name, written.rows, written.commit, notes)
+
+
+def rebuild(checkout: Checkout, name: str) -> Written:
+    """Run a table's query again, after those of its stale ancestors, as one commit."""
+
+    def attempt() -> Written:
+        notes: list[str] = []
+        whole = (
+            nullcontext() if checkout.in_transaction else checkout.transaction(f"Rebuild {name}")
+        )
+        with whole as transaction:
+            for table in _rebuild_order(checkout, name):
+                query = str(find(checkout, table).lineage.query)
+                written = create_table(checkout, table, query, replace=True)
+                notes += written.notes
+                if table != name:
+                    notes.append(f"Rebuilt {table} first, which was stale.")
+        commit = (transaction and transaction.commit) or written.commit
+        return replace(written, commit=commit, notes=tuple(notes))
+
+    return retry_races(attempt)
+
+
+def _rebuild_order(checkout: Checkout, name: str) -> list[str]:
+    """The table and its stale ancestors, each after those that it reads."""
+    if not find(checkout, name).lineage.query:
+        raise InvalidInputError(
+            f"Table {name} has no query to run again. `corrie table create` records one."
+        )
+    state = checkout.state()
+    staleness = Staleness(checkout.connection, state)
+    graph: dict[str, list[str]] = {}
+    waiting = [name]
+    while waiting:
+        if (table := waiting.pop()) not in graph:
+            inputs = find(checkout, table).lineage.inputs
+            entries = (state.get(KIND, read.name) for read in inputs if read.kind == KIND)
+            graph[table] = [
+                e.name for e in entries if e and (e.name == table or staleness.changed_inputs(e))
+            ]
+            waiting += graph[table]
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        raise ConflictError(
+            f"Cannot rebuild {name}: {error.args[1][0]} was made from its own rows, so its query "
+            "would apply twice. Create it anew from other tables."
+        ) from error
 
 
 def drop_table(checkout: Checkout, name: str) -> str:

@@ -36,6 +36,9 @@ def _params(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) 
     type=click.IntRange(min=0),
     help="Stop after this many. A table stops at 1,000; other formats have no cap.",
 )
+@click.option(
+    "--exact", is_flag=True, help="In CSV, put no apostrophe before text that looks like a formula."
+)
 @json_option
 def sql(
     query: str | None,
@@ -43,12 +46,13 @@ def sql(
     params: dict[str, str],
     format: Any,
     max_rows: int | None,
+    exact: bool,
     as_json: bool,
 ) -> None:
     """Run a read-only query. With no QUERY, open a shell, or read statements from stdin."""
     from corrie_services.cli.sql_shell import Shell
 
-    shell = Shell(open_checkout(ref), "json" if as_json else format, max_rows, params)
+    shell = Shell(open_checkout(ref), "json" if as_json else format, max_rows, params, exact)
     if query is None:
         shell.interact()
     else:

@@ -81,8 +81,11 @@ def list_(ref: str, as_json: bool) -> None:
     lake = open_lake()
     pinned = lake.ref(lake.ref(ref).commit)
     tables = [pinned.table(name).info() for name in pinned.tables()]
-    rows = [(t.name, f"{t.rows:,}", len(t.columns), f"{t.bytes / 1e6:,.2f}") for t in tables]
-    text = columns(["table", "rows", "columns", "MB"], rows) if rows else f"No tables on {ref}."
+    rows = [
+        (t.name, f"{t.rows:,}", len(t.columns), f"{t.bytes / 1e6:,.2f}", "stale" * t.stale)
+        for t in tables
+    ]
+    text = columns(["table", "rows", "columns", "MB", ""], rows) if rows else f"No tables on {ref}."
     show(as_json, {"tables": tables, "commit": pinned.name}, text)
 
 
@@ -93,6 +96,20 @@ def show_(name: str, ref: str, as_json: bool) -> None:
     """Show a table's columns, features, partitioning and metadata location."""
     info = open_lake().ref(ref).table(name).info()
     show(as_json, info, f"{info}\nmetadata: {info.metadata_location}")
+
+
+@table.command()
+@click.argument("name")
+@click.argument("file")
+@ref_and_json
+def export(name: str, file: str, ref: str, as_json: bool) -> None:
+    """Write a table's exact values to a .parquet, .csv or .jsonl file."""
+    lake = open_lake()
+    pinned = lake.ref(lake.ref(ref).commit)
+    source = pinned.table(name)
+    rows = source.export(file)
+    done = {"table": source.name, "rows": rows, "file": file, "commit": pinned.name}
+    show(as_json, done, f"Exported {counted(rows, 'row')} to {file} (commit {short(pinned.name)}).")
 
 
 @table.command("add-columns")
@@ -126,11 +143,19 @@ def add_columns(
 
 @table.command()
 @click.argument("name")
+@click.option(
+    "--rebuild",
+    is_flag=True,
+    help="Run the query that made the table again instead, after those of its stale ancestors.",
+)
 @ref_and_json
-def refresh(name: str, ref: str, as_json: bool) -> None:
+def refresh(name: str, rebuild: bool, ref: str, as_json: bool) -> None:
     """Compute stale features, and those with windows or joins, again."""
-    written = open_branch(ref).table(name).refresh_features()
-    _report(as_json, written, "Refreshed features for {rows} of {table}")
+    target = open_branch(ref).table(name)
+    if rebuild:
+        _report(as_json, target.rebuild(), "Rebuilt {table} with {rows}")
+    else:
+        _report(as_json, target.refresh_features(), "Refreshed features for {rows} of {table}")
 
 
 @table.command()
