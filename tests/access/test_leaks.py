@@ -9,6 +9,7 @@ import random
 import re
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 
 import click
 import pytest
@@ -140,6 +141,7 @@ class Caller:
         about = {"branch": "ref", "model": "trained"}.get(name.split()[0], "name")
         values = values | {"name": values[about], "dataset": values["name"], "folder": folder}
         values |= {"name": "made"} if name.endswith("create") else {}
+        values["file"] = exported = Path(f"{folder}.csv")
         given = [p for p in command.params if isinstance(p, click.Argument)]
         line = [*name.split(), *(str(values.get(p.name, "x")) for p in given)]
         options = {"--ref": values["ref"], "--key": "id", "--where": "true", "--threshold": "0"}
@@ -147,7 +149,9 @@ class Caller:
         for option in options.keys() & {flag for p in command.params for flag in p.opts}:
             line += [option, options[option]]
         result = CliRunner().invoke(main, line, env=self._env, catch_exceptions=False)
-        self._note(name, " ".join(line), result.output, result.exit_code == 0)
+        output = result.output + (exported.read_text() if exported.exists() else "")
+        exported.unlink(missing_ok=True)
+        self._note(name, " ".join(line), output, result.exit_code == 0)
 
     def own(self, values):
         """A writer works on copies of the refs, so that the history stays as the model has it."""

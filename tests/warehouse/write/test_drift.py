@@ -47,14 +47,14 @@ def test_a_widening_that_rewrites_keeps_values_and_features(main, server, lake):
     for column, wider in (("n", "double"), ("day", "timestamp"), ("p.q", "decimal(9,1)")):
         table.widen_column(column, wider)
     assert "retyped" in str(main.diff("late", key="id").entries[0].details)
-    main.import_table("t", [{"id": 2, "n": 0.25}], mode="append")
+    main.import_table("t", [{"id": 2, "n": 0.25, "p": []}], mode="append")
     side.merge()
 
     first = {"day": datetime(2026, 1, 2), "p": [{"q": Decimal(1)}], "twice": 6, "next": 2}
     assert rows(main) == as_pyiceberg_reads(lake)
     assert rows(main) == [
         {"id": 1, "n": 3, **first},
-        {"id": 2, "n": 0.25, "day": None, "p": None, "twice": 0.5, "next": 3},
+        {"id": 2, "n": 0.25, "day": None, "p": [], "twice": 0.5, "next": 3},
     ]
     with pytest.raises(MergeConflictError, match="another type"):
         late.merge()
