@@ -122,13 +122,14 @@ class Branch(Ref):
             raise InvalidInputError("Give either a source or a query.")
         self._checkout.require_writable()
         cluster = None if ray is None else Cluster(ray)
+        checkout = self._checkout.deriving(afresh=True)
         if query is None:
-            return pack(self._checkout, name, source, cluster, **options)
+            return pack(checkout, name, source, cluster, **options)
         from corrie.sql import Engine
 
-        with Engine(self._checkout.connection) as engine:
-            rows = engine.select(query, self._checkout.state()).to_arrow_reader(1024)
-            return pack(self._checkout, name, rows, cluster, **options)
+        with Engine(checkout.connection) as engine:
+            rows = engine.select(query, checkout.state()).to_arrow_reader(1024)
+            return pack(checkout, name, rows, cluster, **options)
 
     def drop_dataset(self, name: str) -> str:
         """Remove a dataset from this branch. Other refs and earlier commits keep it."""

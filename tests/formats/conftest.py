@@ -28,7 +28,7 @@ def load(tmp_path, monkeypatch):
     """Read a source to its end. Bytes, or text with a line end, are first saved as `name`."""
     monkeypatch.chdir(tmp_path)
 
-    def load(source, name="data.csv", schema=None, storage=None, **options):
+    def load(source, name="data.csv", schema=None, checkout=None, **options):
         if isinstance(source, str) and ("\n" in source or "\r" in source):
             source = source.encode()
         if isinstance(source, bytes):
@@ -36,7 +36,7 @@ def load(tmp_path, monkeypatch):
             source = name
         schema = schema and pa.schema(schema)
         chosen = formats.ReadOptions(**options)
-        with formats.read(source, chosen, schema=schema, storage=storage) as reading:
+        with formats.read(source, chosen, schema=schema, checkout=checkout) as reading:
             table = pa.Table.from_batches(reading.batches(), reading.schema)
         table.validate(full=True)
         return Loaded(table, "\n".join(reading.warnings), "\n".join(map(str, reading.detected)))

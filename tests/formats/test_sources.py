@@ -68,18 +68,18 @@ def test_the_command_line_has_a_flag_for_every_option():
 
 
 def test_objects_are_read_by_url_prefix_and_glob(load, refusal, lake):
-    storage = lake._connection.storage
+    storage, main = lake._connection.storage, lake.branch()._checkout
     url = f"s3://raw-{storage.root.bucket}"
     store = storage.external(url)
     store.ensure_bucket()
     for key, n in {"in/day=1/a b.csv.gz": 1, "in/day=2/b.csv.gz": 2, "inner/c.csv.gz": 3}.items():
         store.put(key, gzip.compress(f"n\n{n}\n".encode()))
 
-    assert load(f"{url}/in/day=1/a b.csv.gz", storage=storage).columns == {"n": [1]}
-    assert load(f"{url}/in", storage=storage).columns == {"n": [1, 2], "day": [1, 2]}
-    assert load(f"{url}/*/*.gz", storage=storage).columns == {"n": [3]}
-    assert load(url, storage=storage).columns["n"] == [1, 2, 3]
-    assert "No object matches" in refusal(f"{url}/gone.csv", storage=storage)
+    assert load(f"{url}/in/day=1/a b.csv.gz", checkout=main).columns == {"n": [1]}
+    assert load(f"{url}/in", checkout=main).columns == {"n": [1, 2], "day": [1, 2]}
+    assert load(f"{url}/*/*.gz", checkout=main).columns == {"n": [3]}
+    assert load(url, checkout=main).columns["n"] == [1, 2, 3]
+    assert "No object matches" in refusal(f"{url}/gone.csv", checkout=main)
 
 
 def test_a_remote_caller_reads_no_object_with_the_lakes_keys(server, lake):

@@ -49,7 +49,9 @@ def source(request, folder, lake):
         folder[path] = path
         storage.root.put(f"in/{path}", path.encode())
     location = folder.path if request.param == "folder" else storage.root.uri("in")
-    return open_source(location, storage, ListOptions(readers="tags" in request.param))
+    return open_source(
+        location, lake.branch()._checkout, ListOptions(readers="tags" in request.param)
+    )
 
 
 def test_a_listing_goes_on_after_any_cursor(source):
@@ -86,7 +88,9 @@ def test_the_markers_of_folders_are_no_files(lake):
             bucket_name=storage.root.bucket, object_name=key, data=io.BytesIO(), length=0
         )
     for readers in (False, True):
-        source = open_source(storage.root.uri("in"), storage, ListOptions(readers=readers))
+        source = open_source(
+            storage.root.uri("in"), lake.branch()._checkout, ListOptions(readers=readers)
+        )
         assert [file.path for file in source.list()] == ["a/b/empty.txt"]
 
 

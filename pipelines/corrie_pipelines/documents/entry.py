@@ -82,7 +82,7 @@ def sync(
         moved_from=moved_from,
     )
     cluster = _cluster(checkout, ray, limits)
-    files = open_for_sync(source, checkout.connection.storage, posix=posix)
+    files = open_for_sync(source, checkout, posix=posix)
     files.name = source_name or files.name
     if checkout.connection.is_remote:
         result = remote.sync(checkout, corpus, files, options)
@@ -95,7 +95,7 @@ def sync(
 
 def watch(branch: Branch, corpus: str, source: Location, **options: Any) -> Iterator[SyncResult]:
     """Sync now and whenever the source changes, and yield the results. `options` are `sync`'s."""
-    files = open_for_sync(source, _checkout(branch).connection.storage)
+    files = open_for_sync(source, _checkout(branch))
     options.setdefault("notify", functools.cache(notice))  # each warning once
     return watching.repeat(files, lambda: sync(branch, corpus, source, **options))
 

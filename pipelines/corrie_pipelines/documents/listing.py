@@ -4,11 +4,11 @@ import os
 import time
 from dataclasses import dataclass, field, replace
 
+from corrie.connections.checkout import Checkout
 from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError
 from corrie.sources import Failure, File, ListOptions, Skipped, Source, acl, open_source
 from corrie.sources.folder import NOT_A_FILE
 from corrie.sources.source import printable
-from corrie.storage.storage import Storage
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "@eadir"}
 
@@ -27,7 +27,7 @@ class Listing:
 
 
 def open_for_sync(
-    location: str | os.PathLike[str], storage: Storage, *, posix: bool = False
+    location: str | os.PathLike[str], checkout: Checkout, *, posix: bool = False
 ) -> Source:
     options = ListOptions(
         hidden=lambda path: is_hidden(path) or path != printable(path),
@@ -37,7 +37,7 @@ def open_for_sync(
         readers=True,
         posix=posix,
     )
-    return open_source(location, storage, options)
+    return open_source(location, checkout, options)
 
 
 def list_documents(source: Source) -> Listing:

@@ -7,10 +7,11 @@ from functools import reduce
 from pydantic import TypeAdapter
 
 from corrie.access import policy
-from corrie.access.principal import check_identities
+from corrie.access.principal import EVERYONE, check_identities
 from corrie.connections.checkout import Checkout
 from corrie.corpus.records.documents import Metadata
 from corrie.corpus.records.recipe import Recipe
+from corrie.corpus.write.edits import some
 from corrie.corpus.write.writer import CorpusWriter, LastSynced
 from corrie.errors import ConflictError, CorrieError, InvalidInputError
 from corrie.executors import Cluster
@@ -254,6 +255,7 @@ class Sync:
             or is_under(path, unlisted)
         ]
         inherited = {container: self._rule_of_new_members(container) for container in intake.opened}
+        is_public, exposed = self._source.is_public(), []
         for path in dict.fromkeys([*intake.hashes, *kept]):
             known = writer.known.get(origins.get(path, path))
             containers = intake.containers.get(path, ())
@@ -265,7 +267,13 @@ class Sync:
             if known and rule and path not in intake.hashes:  # wider ones were meant for the new
                 rule = replace(rule, readers=policy.common_readers(known.readers, rule.readers))
             if known and rule and not known.by_hand:
-                changed += set(rule.readers) != set(known.readers)
+                held = policy.common_readers(known.readers, rule.readers)
+                changed += set(rule.readers if self._source.trusted else held) != set(known.readers)
+            is_restricted = (rule and EVERYONE not in rule.readers) or (
+                known and known.is_restricted
+            )
+            if is_public and is_restricted:
+                exposed.append(path)
             if options.dry_run:
                 continue
             fresh = files[path] if path in intake.hashes else None
@@ -282,6 +290,12 @@ class Sync:
                 exact=options.partial and fresh is not None,
                 # An upload at a member's path leaves it one, so that an erasure still finds it.
                 containers=containers if containers or not options.partial else None,
+                trusted=self._source.trusted,
+            )
+        if exposed:
+            self._warnings.append(
+                f"Not everyone may read {some(exposed)} in {self._corpus}, but everyone may read "
+                f"the originals in {self._source.name}. Close those files with `corrie grant add`."
             )
         return changed
 

@@ -80,11 +80,11 @@ class Execution:
 
     def _step(self, step: Step) -> Outcome:
         self._undo_failed_try(step)
-        connection, before = connection_of(self._lake), self._versions()
+        checkout, before = Checkout(connection_of(self._lake), self._name), self._versions()
         inputs = fingerprints.digest(
             {
                 "code": self._code[step.name],
-                "sources": [fingerprints.source(connection.storage, s) for s in step.sources],
+                "sources": [fingerprints.source(checkout, s) for s in step.sources],
                 "results": {name: self.memos[name]["result"] for name in step.after},
             }
         )
@@ -98,7 +98,6 @@ class Execution:
             self.memos[step.name] = memo
             return "skipped"
 
-        checkout = Checkout(connection, self._name)
         given = {name: _copy(self.memos[name]["result"]) for name in step.takes}
         with checkout.watch() as entries:
             result = step.function(Branch(checkout), **given)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from corrie.catalog.catalog import Catalog
+from corrie.connections.checkout import Checkout
 from corrie.errors import NotFoundError
 from corrie.sources import File, ListOptions, is_url, open_source
-from corrie.storage.storage import Storage
 from corrie_pipelines.flows.plan import Plan, Step
 
 
@@ -30,12 +30,12 @@ def code(flow: Plan, step: Step) -> str:
     return digest([_text(step.function), [line for line in rest.splitlines() if line.strip()]])
 
 
-def source(storage: Storage, place: str) -> str:
+def source(checkout: Checkout, place: str) -> str:
     """The names, sizes and times or ETags of a file, a folder or an `s3://` prefix."""
     if is_url(place):
         scheme, _, host, key, *_ = *place.split("/", 3), ""
         folder, slash, _ = key.rpartition("/")  # A prefix may end inside a name.
-        files = _files(storage, f"{scheme}//{host}/{folder}")
+        files = _files(checkout, f"{scheme}//{host}/{folder}")
         found = ((folder + slash + f.path, f.size, f.stamp or str(f.modified)) for f in files)
         return digest(sorted(file for file in found if file[0].startswith(key)))
     path = Path(place).expanduser().absolute()
@@ -43,7 +43,9 @@ def source(storage: Storage, place: str) -> str:
         raise NotFoundError(f"The source {place} is no file, folder or s3:// prefix.")
     if not path.is_dir():
         return digest([(str(path), path.stat().st_size, path.stat().st_mtime_ns)])
-    return digest(sorted((str(path / f.path), f.size, int(f.stamp)) for f in _files(storage, path)))
+    return digest(
+        sorted((str(path / f.path), f.size, int(f.stamp)) for f in _files(checkout, path))
+    )
 
 
 def head(catalog: Catalog, flow: Plan, branch: str) -> str:
@@ -58,8 +60,8 @@ def merge_message(flow: Plan) -> str:
     return f"Merge a run of flow {flow.name}"
 
 
-def _files(storage: Storage, place: str | Path) -> Iterator[File]:
-    return (f for f in open_source(place, storage, ListOptions()).list() if isinstance(f, File))
+def _files(checkout: Checkout, place: str | Path) -> Iterator[File]:
+    return (f for f in open_source(place, checkout, ListOptions()).list() if isinstance(f, File))
 
 
 def _text(function: Callable[..., Any]) -> str:

@@ -14,6 +14,7 @@ import dagster
 
 from corrie import Lake, connect
 from corrie.access import policy
+from corrie.connections.checkout import Checkout
 from corrie.errors import CorrieError, InvalidInputError, check_format
 from corrie.host.progress import notice
 from corrie.lake import connection_of
@@ -207,7 +208,8 @@ def _changes(flow: Plan, lake: Lake) -> str:
         raise InvalidInputError(
             f"Flow {flow.name} waits for new objects, but no step has sources=."
         )
-    seen = [fingerprints.source(connection.storage, p) for p in places if flow.on_new_objects]
+    checkout = Checkout(connection, flow.into)
+    seen = [fingerprints.source(checkout, p) for p in places if flow.on_new_objects]
     if flow.on_commit:
         seen.append(fingerprints.head(connection.catalog, flow, flow.on_commit))
     return fingerprints.digest(seen)

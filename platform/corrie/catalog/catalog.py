@@ -15,7 +15,8 @@ from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.catalog.auth import audit, rights
 from corrie.catalog.auth.rights import Access
-from corrie.catalog.commits import collection, graph, messages, tree
+from corrie.catalog.commits import collection, derivations, graph, messages, tree
+from corrie.catalog.commits.derivations import Derivation
 from corrie.catalog.database import Database, insert
 from corrie.catalog.kind import Kind
 from corrie.catalog.model import (
@@ -147,10 +148,18 @@ class Catalog:
             commits = [vertex.public() for vertex in islice(graph.ancestry(sql, start), limit)]
         return commits if self._principal.is_admin else self._redacted(commits, start)
 
-    def commit(self, branch: str, changes: list[Change], message: str, nonce: str) -> Commit:
+    def commit(
+        self,
+        branch: str,
+        changes: list[Change],
+        message: str,
+        nonce: str,
+        derived: tuple[Derivation, ...] = (),
+    ) -> Commit:
         """Apply all changes or none; stale if a `before` is not what the branch holds now.
 
         A repeat with the same nonce returns the first result, so a retry is never applied twice.
+        `derived` says what the new versions were made from.
         """
         policy.require(self._principal, "commit")
         id = hashlib.sha256(f"{self._principal.subject}\n{nonce}".encode()).hexdigest()[:32]
@@ -158,6 +167,7 @@ class Catalog:
             if earlier := graph.find(sql, id):
                 return earlier.public()
             self._require_writable(sql, branch, changes)
+            self._require_own(sql, derived)
         for change in changes:
             check_name(*change.key)
             if self._served and spec_of(change.entry.kind).code:
@@ -170,6 +180,7 @@ class Catalog:
             for entry in filter(None, (change.after for change in changes)):
                 rights.claim(sql, self._principal, entry.kind, entry.id, entry.name)
                 _close_prefixes(sql, entry)
+            derivations.add(sql, id, derived)
             return self._advance(sql, ref, id, changes, message, [])
 
     def _is_listed(self, entry: Entry) -> bool:
@@ -258,6 +269,13 @@ class Catalog:
         access = Access.load(sql, self._principal, {entry.id for entry in entries})
         for entry in entries:
             access.require(entry, "write")
+
+    def _require_own(self, sql: sa.Connection, derived: Sequence[Derivation]) -> None:
+        """Nobody adds to the lineage of an entry that they may not write."""
+        if derived:
+            access = Access.load(sql, self._principal, {each.entry.id for each in derived})
+            for each in derived:
+                access.require(each.entry, "write")
 
     def _landing(self, changes: Sequence[Change]) -> AbstractContextManager[sa.Connection]:
         stored = [(c.before, c.after) for c in changes if c.after and c.after.kind in STORED]

@@ -33,6 +33,14 @@ def _to_format_3(sql: sa.Connection) -> None:
         "document TEXT NOT NULL, hash TEXT NOT NULL, path TEXT NOT NULL)",
         "CREATE INDEX ix_document_revisions_document ON document_revisions (document)",
         "CREATE INDEX ix_document_revisions_hash ON document_revisions (hash)",
+        "CREATE TABLE derivations (id TEXT NOT NULL, position INTEGER NOT NULL, "
+        "earlier JSON NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL, entry TEXT NOT NULL, "
+        '"commit" TEXT NOT NULL, time DOUBLE PRECISION NOT NULL, source_kind TEXT NOT NULL, '
+        "source_name TEXT NOT NULL, source_entry TEXT NOT NULL, source_origins JSON NOT NULL, "
+        "source_commit TEXT NOT NULL, source_path TEXT NOT NULL, PRIMARY KEY (id, position))",
+        "CREATE INDEX ix_derivations_entry ON derivations (entry)",
+        "CREATE INDEX ix_derivations_source_entry ON derivations (source_entry)",
+        "ALTER TABLE documents ADD COLUMN requested JSON",
     ):
         sql.exec_driver_sql(statement)
 

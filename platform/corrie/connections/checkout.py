@@ -1,19 +1,22 @@
 """A ref as one caller works on it: reads resolve it, and writes commit to it with retries."""
 
+import copy
 import random
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from corrie.access import policy
+from corrie.catalog.commits.derivations import Derivation, Read, origins, with_origins
 from corrie.catalog.model import Change, Entry, Key, State, require_unprotected
 from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError, NotFoundError, StaleError, UnavailableError
+from corrie.kinds import STORED
 
 T = TypeVar("T")
 _MOST_RACES = 500
@@ -24,15 +27,22 @@ class _WatchedState(State):
     """A state that records which entries are read, for lineage and for flows."""
 
     watched: State
-    reads: tuple[list[Entry], ...]
+    watchers: tuple[Callable[[Entry, str], None], ...]
 
     def lists(self, entry: Entry) -> bool:
         return self.watched.lists(entry)
 
     def note(self, entry: Entry, commit: str) -> None:
-        for entries in self.reads:
-            if entry not in entries:
-                entries.append(entry)
+        for tell in self.watchers:
+            tell(entry, commit)
+
+
+@dataclass
+class _Inputs:
+    """What one write has read so far, and the commit to which it resolved each source's ref."""
+
+    reads: list[Read] = field(default_factory=list)
+    states: dict[str, State] = field(default_factory=dict)
 
 
 @dataclass
@@ -51,36 +61,67 @@ class Checkout:
         self.ref = ref
         self._fixed = state
         self._staged: dict[Key, Change] | None = None
-        self._reads: tuple[list[Entry], ...] = ()
+        self._derived: list[Derivation] = []
+        self._watchers: tuple[Callable[[Entry, str], None], ...] = ()
+        self._inputs: _Inputs | None = None
+        self._afresh = False
 
     def state(self) -> State:
         """Resolve the ref. Call it once for each read, and report its commit."""
         state = self._fixed or self.connection.catalog.state(self.ref)
         state = state.with_changes(self._staged) if self._staged else state
-        if self._reads:
-            return _WatchedState(state.commit, state.entries, state, self._reads)
+        if self._watchers:
+            return _WatchedState(state.commit, state.entries, state, self._watchers)
         return state
 
     def frozen(self) -> "Checkout":
         """A checkout that keeps seeing what this one sees now."""
         state = self.state()
         frozen = Checkout(self.connection, state.commit, state)
-        frozen._reads = self._reads
+        frozen._watchers = self._watchers
         return frozen
 
     @contextmanager
     def watch(self) -> Iterator[list[Entry]]:
         """Collects the entries that are read through this checkout, or one frozen from it."""
-        outer = self._reads
-        self._reads = (*outer, [])
+        entries: list[Entry] = []
+
+        def collect(entry: Entry, _commit: str) -> None:
+            if entry not in entries:
+                entries.append(entry)
+
+        outer = self._watchers
+        self._watchers = (*outer, collect)
         try:
-            yield self._reads[-1]
+            yield entries
         finally:
-            self._reads = outer
+            self._watchers = outer
+
+    def deriving(self, *, afresh: bool = False) -> "Checkout":
+        """This checkout for one write: lineage shows what it reads as the inputs of its commit.
+
+        With `afresh`, the write keeps none of the entry's data, so its earlier inputs end.
+        """
+        one = copy.copy(self)
+        one._afresh = afresh
+        if one._inputs is None:
+            one._inputs = _Inputs()
+            one._watchers = (*self._watchers, one._add_input)
+        return one
+
+    def source(self, kind: str, name: str, ref: str | None, path: str) -> Entry:
+        """An entry at any ref, of which a write reads `path`. The write resolves a ref once."""
+        ref, states = ref or self.ref, (self._inputs or _Inputs()).states
+        if ref not in states:
+            states[ref] = self.state() if ref == self.ref else self.connection.catalog.state(ref)
+        unwatched = State(states[ref].commit, states[ref].entries)  # since only a part is read
+        entry = unwatched.require(kind, name)
+        self._add_input(entry, unwatched.commit, path)
+        return entry
 
     def note(self, kind: str, name: str) -> None:
         """Tell `watch` of a read that a server resolves."""
-        if self._reads and (state := self.state()).get(kind, name):
+        if self._watchers and (state := self.state()).get(kind, name):
             state.require(kind, name)
 
     @property
@@ -114,18 +155,27 @@ class Checkout:
             state = self.state()
             before = state.get(kind, name)
             after = change(before)
-            return (
-                state.commit if after == before else self.commit([Change(before, after)], message)
-            )
+            if after == before and not self._gives_first_origin(before):
+                return state.commit
+            return self.commit([Change(before, after)], message)
 
         return retry_races(attempt)
 
     def commit(self, changes: list[Change], message: str) -> str:
         """One compare-and-swap. In a transaction it is staged, and this returns the start."""
+        derived: list[Derivation] = []
+        traced = [self._traced(change, derived) for change in changes]
+        return self.commit_as_is(traced, message, derived)
+
+    def commit_as_is(
+        self, changes: list[Change], message: str, derived: Sequence[Derivation] = ()
+    ) -> str:
+        """As `commit`, for entries that bring their own origins, as those of a revert do."""
         if self._staged is not None:
             after = self.state().with_changes({change.key: change for change in changes})
             for change in filter(lambda change: change.after, changes):
                 after.require_free(*change.key)
+            self._derived += derived
             for change in changes:
                 before = self._staged.pop(change.key, change).before
                 if before != change.after:
@@ -139,7 +189,8 @@ class Checkout:
             wait=wait_exponential(0.25),
             reraise=True,
         )
-        return patiently(self.connection.catalog.commit, self.ref, changes, message, nonce).id
+        commit = self.connection.catalog.commit
+        return patiently(commit, self.ref, changes, message, nonce, tuple(derived)).id
 
     @contextmanager
     def transaction(self, message: str | None = None) -> Iterator[Transaction]:
@@ -148,13 +199,40 @@ class Checkout:
         self.require_writable()
         staged: dict[Key, Change] = {}
         start, transaction = self.state(), Transaction()
-        self._fixed, self._staged = start, staged
+        self._fixed, self._staged, self._derived = start, staged, []
         try:
             yield transaction
         finally:
             self._fixed = self._staged = None
         message = message or f"Change {', '.join(name for _, name in sorted(staged))}"
-        transaction.commit = self.commit([*staged.values()], message) if staged else start.commit
+        transaction.commit = start.commit
+        if staged:
+            transaction.commit = self.commit_as_is([*staged.values()], message, self._derived)
+
+    def _add_input(self, entry: Entry, commit: str, path: str = "") -> None:
+        staged = (self._staged or {}).get(entry.key)
+        read = Read(entry, None if staged and staged.after == entry else commit, path)
+        if self._inputs and all((r.entry, r.path) != (entry, path) for r in self._inputs.reads):
+            self._inputs.reads.append(read)
+
+    def _gives_first_origin(self, entry: Entry | None) -> bool:
+        """The same data, now from the lake, is worth a commit."""
+        reads = self._inputs.reads if self._inputs and self._afresh else ()
+        return bool(entry and not origins(entry) and any(r.entry.id != entry.id for r in reads))
+
+    def _traced(self, change: Change, derived: list[Derivation]) -> Change:
+        """The change with its new version's origins. A new derivation is added to `derived`."""
+        before, after = change.before, change.after
+        if after is None or after.kind not in STORED:
+            return change
+        reads = self._inputs.reads if self._inputs else []
+        kept = [] if self._afresh else [after, before]
+        kept += (read.entry for read in reads)
+        earlier = {id for entry in kept if entry and entry.id == after.id for id in origins(entry)}
+        if inputs := tuple(read for read in reads if read.entry.id != after.id):
+            derived.append(Derivation(secrets.token_hex(16), after, tuple(earlier), inputs))
+            earlier = {derived[-1].id}
+        return Change(before, with_origins(after, earlier))
 
 
 def retry_races(attempt: Callable[[], T]) -> T:

@@ -73,12 +73,14 @@ class Corpora:
         return Tables(version.store).location(version.snapshot())
 
     def approve(self, ref: str, name: str, glob: str, hash: str | None) -> list[str]:
-        """Approve the newest content of documents."""
+        """Approve the newest content of documents, and the readers that wait for them."""
         policy.require(self._connection.principal, "approve documents")
         view = self._view(ref, name)
         chosen = _reviewed(view, glob, hash)
+        pending = _pending(view, chosen)
         with acl_store.transaction(self._connection, view.rights.corpus) as acl:
-            acl.approve([(r.id, r.newest) for r in _pending(view, chosen)])
+            acl.grant_requests({record.id: record.newest.hash for record in pending})
+            acl.approve([(record.id, record.newest) for record in pending])
         return [record.path for record in chosen]
 
     def reject(self, ref: str, name: str, glob: str, hash: str | None) -> Removal:
@@ -96,6 +98,7 @@ class Corpora:
             commit = writer.commit(f"Reject documents of {name}").commit
         with acl_store.transaction(self._connection, view.rights.corpus) as acl:
             acl.reject({record.id: record.newest.hash for record in pending})
+            acl.request({r.id: None for r in pending if view.rights.requested(r) is not None})
         return Removal(tuple(record.path for record in pending), commit)
 
     def allow(self, ref: str, name: str, glob: str, principals: list[str] | None) -> list[str]:
@@ -157,4 +160,4 @@ def _reviewed(view: View, glob: str, hash: str | None) -> list[Record]:
 
 
 def _pending(view: View, records: list[Record]) -> list[Record]:
-    return [record for record in records if not view.rights.approval(record, record.newest)]
+    return list(filter(view.rights.is_pending, records))

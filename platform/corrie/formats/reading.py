@@ -30,7 +30,7 @@ from corrie.formats.wording import counted, shown
 from corrie.host.progress import progress
 
 if TYPE_CHECKING:
-    from corrie.storage.storage import Storage
+    from corrie.connections.checkout import Checkout
 
 # A path, folder, glob or s3:// URL; Arrow data or a data frame; or a list of these.
 Importable: TypeAlias = Any
@@ -55,17 +55,17 @@ def read(
     options: ReadOptions | None = None,
     *,
     schema: pa.Schema | None = None,
-    storage: "Storage | None" = None,
+    checkout: "Checkout | None" = None,
 ) -> Iterator["Reading"]:
     """Open a source, and find types that fit all of it.
 
     `schema` is that of the table which the rows are for. Its columns are matched by name and
-    keep their types. `storage` reads s3:// sources with the caller's rights.
+    keep their types. `checkout` reads URLs with the caller's rights.
     """
     options, table = options or ReadOptions(), schema or pa.schema([])
     with TemporaryDirectory(prefix="corrie-import-") as scratch, ThreadPoolExecutor(1) as thread:
         try:
-            parts = _open(source, options, table.names, storage, Path(scratch))
+            parts = _open(source, options, table.names, checkout, Path(scratch))
             yield Reading(parts, options, table, thread)
         except MemoryError as error:
             raise LimitError(
@@ -77,11 +77,11 @@ def _open(
     source: Importable,
     options: ReadOptions,
     known: list[str],
-    storage: "Storage | None",
+    checkout: "Checkout | None",
     scratch: Path,
 ) -> list[Part]:
     several = isinstance(source, list | tuple) and not any(isinstance(s, dict) for s in source)
-    finder = Finder(scratch, storage, any_name=options.format is not None)
+    finder = Finder(scratch, checkout, any_name=options.format is not None)
     parts, seen = [], set()
     for one in source if several else [source]:
         if not isinstance(one, str | os.PathLike):

@@ -10,18 +10,18 @@ from corrie.formats.reading import Importable, read
 from corrie.host.progress import notice
 
 if TYPE_CHECKING:
-    from corrie.storage.storage import Storage
+    from corrie.connections.checkout import Checkout
 
 
 def read_records(
-    source: Importable, storage: "Storage | None" = None, **options: Any
+    source: Importable, checkout: "Checkout | None" = None, **options: Any
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each row by column name, after its place, such as `labels.csv line 3`. Prints warnings.
 
     `options` are those of `RecordOptions`.
     """
     try:
-        with read(source, RecordOptions(**options), storage=storage) as reading:
+        with read(source, RecordOptions(**options), checkout=checkout) as reading:
             yield from reading.rows()
     except InvalidInputError as error:
         raise InvalidInputError(_for_records(str(error))) from error

@@ -21,10 +21,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from corrie import sources
+from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, NotFoundError
 from corrie.formats import limits
 from corrie.sources.folder import Folder
-from corrie.storage.storage import Storage
 
 _COMPRESSIONS: tuple[tuple[bytes, str, Callable[[Path], Any]], ...] = (
     (rb"\x1f\x8b", "gzip", gzip.open),
@@ -112,7 +112,7 @@ class Finder:
     """Finds the files of sources. What is remote or packed gets a plain copy in `scratch`."""
 
     scratch: Path
-    storage: Storage | None
+    checkout: Checkout | None
     any_name: bool  # Take a folder's files whatever their names end in.
     skipped: list[str] = field(default_factory=list)
 
@@ -150,11 +150,11 @@ class Finder:
                 yield File(name, Path(name), partition=_partition(name.removeprefix(root)))
 
     def _remote(self, url: str) -> Iterator[File]:
-        if self.storage is None:
+        if self.checkout is None:
             raise InvalidInputError(f"{url} can be read only through a lake's connection.")
         key = "".join(url.split("/", 3)[3:])
         pattern = key.removeprefix(_fixed_part(key)) if glob.has_magic(key) else ""
-        source = sources.open_source(url.removesuffix(pattern), self.storage, _LISTING)
+        source = sources.open_source(url.removesuffix(pattern), self.checkout, _LISTING)
         if key and not key.endswith("/"):
             with suppress(NotFoundError):
                 yield File(url, source.local_path(sources.File.named(pattern), self.scratch))

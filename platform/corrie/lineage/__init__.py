@@ -1,1 +1,1 @@
-"""Which data made each model, and which models used some data."""
+"""What each model, table, dataset and corpus was made from, and what was made of some data."""

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from corrie.access import policy
 from corrie.catalog.database import moment
-from corrie.catalog.model import MAIN, State
+from corrie.catalog.model import MAIN, Entry, State
 from corrie.catalog.schema.lineage import lineage_documents as used_documents
 from corrie.catalog.schema.lineage import lineage_inputs as inputs
 from corrie.catalog.schema.lineage import lineage_models as models
@@ -27,8 +27,10 @@ _Versions = Iterable[tuple[str, Model]]
 class Lookup:
     """One request's lineage queries, with the caller's rights. `describe` loads the ids found."""
 
-    def __init__(self, connection: Connection, *, ask_registry: bool = True) -> None:
-        self._connection = connection
+    def __init__(
+        self, connection: Connection, ref: str = MAIN, *, ask_registry: bool = True
+    ) -> None:
+        self._connection, self._ref = connection, ref
         url = registry.address(connection.settings) if ask_registry else ""
         self._registry = registry.Registry(url) if url else None
         self._states: dict[str, State] = {}
@@ -65,24 +67,29 @@ class Lookup:
             ids[:0] = (row.record for row in self._rows(own) if version in ("", str(row.version)))
         return list(dict.fromkeys(ids))
 
-    def users(self, name: str) -> list[str]:
-        """The runs that read a table, dataset, corpus or document, newest first."""
+    def users(self, name: str, entries: Sequence[Entry]) -> list[str]:
+        """The runs that read one of these entries, what had this name, or that document."""
         table = policy.grant_name("table", name)
         named = sa.or_(
             inputs.c.name == name,
             sa.and_(inputs.c.kind == "table", inputs.c.name == table),
-            inputs.c.entry.in_(self._entries(name)),
+            inputs.c.entry.in_([entry.id for entry in entries]),
         )
         found = [row for row in self._inputs(named) if self._may_read(row)]
         found += self._users_of_document(name)
-        return list(dict.fromkeys(r.record for r in sorted(found, key=lambda r: -r.time)))
+        return [row.record for row in found]
 
-    def is_data(self, name: str) -> bool:
-        """Whether main has something of that name, which the caller may read."""
-        corpus, _, path = name.partition("/")
-        if path and self._main.get("corpus", corpus):
-            return CorpusViews(self._connection, self._main.commit).id_at(corpus, path) is not None
-        return bool(self._entries(name))
+    def named(self, name: str) -> list[Entry]:
+        """What the ref calls by that name."""
+        table = policy.grant_name("table", name)
+        found = (e for e in self.state.entries if e.name == (table if e.kind == "table" else name))
+        return list(filter(self.state.lists, found))
+
+    def holds(self, entry: Entry, path: str) -> bool:
+        """Whether an entry of the ref has something at that path, which the caller may read."""
+        if entry.kind == "corpus":
+            return bool(CorpusViews(self._connection, self.state.commit).id_at(entry.name, path))
+        return False
 
     def documents(self, id: str) -> list[UsedDocument]:
         """All that a record lists, whoever may read them."""
@@ -126,8 +133,8 @@ class Lookup:
         if not (path and readers):
             return []
         commits = {row.commit for row in readers}
-        if self._main.get("corpus", corpus):
-            commits.add(self._main.commit)
+        if self.state.get("corpus", corpus):
+            commits.add(self.state.commit)
         at = {commit: CorpusViews(self._connection, commit) for commit in commits}
         # A document may have had this path at one of these commits only.
         ids = {id for corpora in at.values() if (id := corpora.id_at(corpus, path))}
@@ -145,13 +152,6 @@ class Lookup:
             inputs, records, inputs.c.record == records.c.id
         )
         return self._rows(joined.where(condition))
-
-    def _entries(self, name: str) -> list[str]:
-        """The ids of what main calls by that name now."""
-        table = policy.grant_name("table", name)
-        return [
-            e.id for e in self._main.entries if e.name == (table if e.kind == "table" else name)
-        ]
 
     def _may_read(self, row: Any) -> bool:
         # The record pins its commit, so the entry is still there.
@@ -175,8 +175,8 @@ class Lookup:
             return sql.execute(query).all()
 
     @cached_property
-    def _main(self) -> State:
-        return self._connection.catalog.state(MAIN)
+    def state(self) -> State:
+        return self._connection.catalog.state(self._ref)
 
 
 def _number(version: str) -> int:

@@ -1,5 +1,7 @@
 """The value types of lineage: records, their inputs and flags, and stored models."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -8,11 +10,12 @@ from corrie.catalog.model import SHORT_ID
 from corrie.versioning.changes import EntryName
 
 ModelKind = Literal["embedder", "lora"]
+RUN = "run"
 
 
 @dataclass(frozen=True, order=True)
 class Input(EntryName):
-    """A table, dataset or corpus that was read, under its name at the record's commit."""
+    """An entry that was read, under its name at the record's commit."""
 
 
 @dataclass(frozen=True)
@@ -118,17 +121,70 @@ class StoredModel:
         return "\n".join([f"{self}: {learnt}", metrics, *(f"FLAGGED: {f}" for f in record.flags)])
 
 
+@dataclass(frozen=True)
+class Link:
+    """One hop of lineage: `target`, which may be a run, was made from `source`.
+
+    `path` is the file, folder or glob that was read of a set of files. `read_at` has each commit at
+    which the source was read, newest first, and `written_at` is the target's after the newest.
+    """
+
+    source: Input
+    path: str
+    read_at: tuple[str, ...]
+    target: Input
+    written_at: str
+
+
 @dataclass(frozen=True, repr=False)
 class Trace:
-    """The lineage of one name, newest first: the runs that made it, and those that read it."""
+    """The lineage of one name, over any number of hops.
+
+    `made_by` and `used_by` are runs, newest first. `upstream` leads back to the raw files, and
+    `downstream` on to all that was made of it; both start with the nearest links.
+    """
 
     made_by: tuple[Record, ...]
     used_by: tuple[Record, ...]
+    upstream: tuple[Link, ...] = ()
+    downstream: tuple[Link, ...] = ()
 
     def __repr__(self) -> str:
-        parts = {"Made by": self.made_by, "Used by": self.used_by}
-        return "\n\n".join(
-            "\n\n".join([f"{title} {len(records)} run(s):", *map(repr, records)])
-            for title, records in parts.items()
-            if records
+        back = [(link.target, link.source, _read(link)) for link in self.upstream]
+        on = [(link.source, link.target, _written(link)) for link in self.downstream]
+        parts = (
+            _runs("Made by", self.made_by),
+            "\n".join(["Made from:", *_tree(back)] if back else []),
+            "\n".join(["Made into:", *_tree(on)] if on else []),
+            _runs("Used by", self.used_by),
         )
+        return "\n\n".join(filter(None, parts))
+
+
+def _runs(title: str, records: Sequence[Record]) -> str:
+    return "\n\n".join([f"{title} {len(records)} run(s):", *map(repr, records)] if records else [])
+
+
+def _read(link: Link) -> str:
+    newest, *earlier = link.read_at
+    what = f"{link.source}/{link.path}" if link.path else link.source
+    return f"{what} at {newest[:SHORT_ID]}" + (f" and {len(earlier):,} earlier" if earlier else "")
+
+
+def _written(link: Link) -> str:
+    part = f", from {link.path}" if link.path else ""
+    return f"{link.target} at {link.written_at[:SHORT_ID]}{part}"
+
+
+def _tree(hops: Sequence[tuple[Input, Input, str]]) -> Iterator[str]:
+    """Indented lines, from each hop's start, end and label. What repeats is unfolded once."""
+    below = defaultdict(list)
+    for start, end, label in hops:
+        below[start].append((end, label))
+    while below:
+        root = next(iter(below))
+        waiting = [(1, root, str(root))]
+        while waiting:
+            depth, node, label = waiting.pop()
+            yield "  " * depth + label
+            waiting += [(depth + 1, *hop) for hop in reversed(below.pop(node, []))]

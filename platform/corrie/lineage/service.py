@@ -1,10 +1,12 @@
 """The RPC protocol behind `Lake.lineage`."""
 
 from corrie.catalog.auth import audit
+from corrie.catalog.model import MAIN
 from corrie.catalog.schema.models import stored_models
 from corrie.connections.connection import Connection
 from corrie.errors import ConflictError, NotFoundError
 from corrie.lineage import recorder
+from corrie.lineage.chains import Chains
 from corrie.lineage.documents import CorpusViews
 from corrie.lineage.lookup import Lookup
 from corrie.lineage.records import Record, Trace, UsedDocument
@@ -12,7 +14,7 @@ from corrie.models.weights import stored
 
 
 class Lineage:
-    """Which data made each model, and which models used some data. This is `Lake.lineage`."""
+    """What each model and entry was made from, and what was made of it. This is `Lake.lineage`."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -27,16 +29,28 @@ class Lineage:
             return newest[0]
         raise NotFoundError(f"No tracked run made {name!r}.{lookup.caveat}")
 
-    def trace(self, name: str) -> Trace:
-        """Every run that made a model, or that read a table, dataset, corpus or `CORPUS/PATH`."""
-        lookup = Lookup(self._connection)
-        trace = Trace(lookup.describe(lookup.makers(name)), lookup.describe(lookup.users(name)))
-        if not (trace.made_by or trace.used_by or lookup.is_data(name)):
+    def trace(self, name: str, ref: str = MAIN) -> Trace:
+        """All that went into a model or an entry as `ref` has it, and all that came of it.
+
+        `NAME/PATH` is a document of a corpus, or a file or folder of a set of files.
+        """
+        lookup = Lookup(self._connection, ref)
+        made_by = lookup.describe(lookup.makers(name))
+        first, _, path = name.partition("/")
+        found = [entry for entry in lookup.named(first) if not path or lookup.holds(entry, path)]
+        # What was made from a corpus is not known by document.
+        followed = [entry for entry in found if not (path and entry.kind == "corpus")]
+        chains = Chains(self._connection, lookup.state)
+        edges, runs = chains.downstream(followed, path)
+        users = lookup.describe(list({*runs, *lookup.users(name, followed)}))
+        used_by = tuple(sorted(users, key=lambda record: record.time, reverse=True))
+        if not (made_by or used_by or found):
             raise NotFoundError(
-                f"No tracked run made or read {name!r}. Name a model, a run, a table, a dataset, "
-                f"a corpus or CORPUS/PATH.{lookup.caveat}"
+                f"No tracked run made or read {name!r}, and {ref} has no such data. Name a model, "
+                f"a run, a table, a dataset, a corpus, a set of files or NAME/PATH.{lookup.caveat}"
             )
-        return trace
+        upstream = chains.upstream(made_by, found)
+        return Trace(made_by, used_by, upstream, chains.links(followed, edges, used_by))
 
     def documents(self, id: str) -> list[UsedDocument]:
         """The documents of a record that the caller may read."""

@@ -6,15 +6,15 @@ To add one, subclass `Source` in a module of its own, and name its URL scheme in
 import os
 from collections.abc import Callable
 
+from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError
 from corrie.sources.bucket import open_bucket
 from corrie.sources.folder import Folder
 from corrie.sources.source import Failure, File, ListOptions, Skipped, Source
-from corrie.storage.storage import Storage
 
 __all__ = ["Failure", "File", "ListOptions", "Skipped", "Source", "is_url", "open_source"]
 
-SCHEMES: dict[str, Callable[[str, Storage, ListOptions], Source]] = {"s3": open_bucket}
+SCHEMES: dict[str, Callable[[str, Checkout, ListOptions], Source]] = {"s3": open_bucket}
 
 
 def is_url(location: str) -> bool:
@@ -22,12 +22,14 @@ def is_url(location: str) -> bool:
     return "://" in location and location.partition("://")[0] in SCHEMES
 
 
-def open_source(location: str | os.PathLike[str], storage: Storage, options: ListOptions) -> Source:
-    """The source at a URL or a path."""
+def open_source(
+    location: str | os.PathLike[str], checkout: Checkout, options: ListOptions
+) -> Source:
+    """The source at a URL or a path, read with the rights of the checkout's caller."""
     if not isinstance(location, str) or "://" not in location:
         return Folder(location, options)
     if options.posix:
         raise InvalidInputError("Objects have no POSIX modes. Use tags or .acl files.")
     if not is_url(location):
         raise InvalidInputError(f"{location} is not of the form s3://BUCKET/PREFIX.")
-    return SCHEMES[location.partition("://")[0]](location, storage, options)
+    return SCHEMES[location.partition("://")[0]](location, checkout, options)

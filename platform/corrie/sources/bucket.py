@@ -11,19 +11,20 @@ from threading import Event
 from typing import IO, Any
 from urllib.parse import unquote_plus
 
+from corrie.connections.checkout import Checkout
 from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError
 from corrie.settings import Settings
 from corrie.sources import acl
 from corrie.sources.acl import TAG
 from corrie.sources.source import Failure, File, ListOptions, Source
-from corrie.storage.storage import Storage
 from corrie.storage.store import Store
 
 _LINK_LIFETIME = timedelta(hours=12)
 
 
-def open_bucket(url: str, storage: Storage, options: ListOptions) -> Source:
-    return (TaggedBucket if options.readers else Bucket)(storage.external(url), options)
+def open_bucket(url: str, checkout: Checkout, options: ListOptions) -> Source:
+    store = checkout.connection.storage.external(url)
+    return (TaggedBucket if options.readers else Bucket)(store, options)
 
 
 class Bucket(Source):

@@ -80,6 +80,8 @@ class Source:
 
     name: str
     warnings: Sequence[str] = ()
+    trusted = True
+    """False where the lake's writers can edit the `.acl` files, so that those let nobody new in."""
 
     def list(self, cursor: str = "") -> Iterator[File | Skipped | Failure]:
         """Stream the entries in a stable order, from after the path `cursor`.
@@ -105,6 +107,10 @@ class Source:
     def rule(self, file: File, acls: Mapping[str, Rule]) -> Rule | None:
         """Who may read a synced file, given the `.acl` files by folder."""
         return file.rule or inherited(file.path, acls)
+
+    def is_public(self) -> bool:
+        """Whether every user of the lake may read these files."""
+        return False
 
     def watch(self, changed: Callable[[], None], stop: Event) -> None:
         """Call `changed` after each change, until `stop` is set."""

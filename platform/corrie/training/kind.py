@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from corrie.catalog.auth.vendor import close_writes
+from corrie.catalog.commits.derivations import with_origins
 from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, StoredObject
 from corrie.catalog.model import Change, Entry
 from corrie.connections.connection import Connection
@@ -52,7 +53,7 @@ class DatasetKind(Kind):
             manifest = read_manifest(store, entry)
         except CorruptDataError as error:
             raise InvalidInputError(f"Dataset {entry.name} has no readable manifest.") from error
-        if entry.meta != {"samples": manifest.samples, "bytes": manifest.bytes}:
+        if with_origins(entry, ()).meta != {"samples": manifest.samples, "bytes": manifest.bytes}:
             raise InvalidInputError(f"The counts of dataset {entry.name} are not its manifest's.")
         keys = [manifest.index.key, *(shard.key for shard in manifest.shards)]
         close_writes(self._connection.database, entry, keys)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from corrie.access import policy
 from corrie.catalog.auth.rights import Access
 from corrie.catalog.commits import graph, merge
+from corrie.catalog.commits.derivations import merged_origins, with_origins
 from corrie.catalog.commits.merge import BothChanged, Entries, Side
 from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, kind_of
 from corrie.catalog.model import LONGEST_MESSAGE, MAIN, SHORT_ID, Change, Entry, Key, State
@@ -123,7 +124,7 @@ class History:
             if not changes:
                 return Merged(head.id, ())
             message = f"Revert {short}: {undone.message}"[:LONGEST_MESSAGE]
-            return Merged(checkout.commit(changes, message), names)
+            return Merged(checkout.commit_as_is(changes, message), names)
 
         return retry_races(attempt)
 
@@ -200,7 +201,8 @@ class History:
         if not spec_of(both.target.kind).code:
             return both.target
         kind = kind_of(self._connection, both.target.kind)
-        return kind.merge(both.base, both.source, both.target, dry_run=dry_run)
+        sides = both.base, both.source, both.target
+        return with_origins(kind.merge(*sides, dry_run=dry_run), merged_origins(*sides))
 
 
 def _closed(what: str) -> AccessDeniedError:

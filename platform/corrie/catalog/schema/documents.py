@@ -38,6 +38,7 @@ documents = Table(
     Column("reason", Text, nullable=False),
     Column("manual", JSON(none_as_null=True)),  # readers set by hand, which come first
     Column("holdbacks", JSON(none_as_null=True)),  # see `FormerReaders` in corpus/acl/
+    Column("requested", JSON(none_as_null=True)),  # wider readers, until an admin approves them
     Column("set_by", Text, nullable=False),
     Column("set_at", Double, nullable=False),
     Column("epoch", BigInteger, nullable=False),

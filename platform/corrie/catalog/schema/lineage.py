@@ -1,6 +1,6 @@
-"""Tables that record which data each run and model used."""
+"""Tables that record which data each run, model and entry was made from."""
 
-from sqlalchemy import JSON, Column, Double, Index, Table, Text
+from sqlalchemy import JSON, Column, Double, Index, Integer, Table, Text
 
 from corrie.catalog.schema import metadata
 
@@ -33,6 +33,26 @@ lineage_models = Table(
     Column("record", Text, primary_key=True),
     Column("name", Text, primary_key=True, index=True),
     Column("version", Text, primary_key=True),
+)
+
+# One row for each read of a write: see commits/derivations.py.
+derivations = Table(
+    "derivations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("earlier", JSON, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("entry", Text, nullable=False, index=True),
+    Column("commit", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("source_kind", Text, nullable=False),
+    Column("source_name", Text, nullable=False),
+    Column("source_entry", Text, nullable=False, index=True),
+    Column("source_origins", JSON, nullable=False),
+    Column("source_commit", Text, nullable=False),
+    Column("source_path", Text, nullable=False),
 )
 
 # No paths: those stay in the corpus, where rights and erasure reach them.

@@ -29,7 +29,10 @@ class FormerReaders:
 
 @dataclass(frozen=True, slots=True)
 class Readers:
-    """A document's ACL: `manual` if it was set by hand, else `mirrored` from its source."""
+    """A document's ACL: `manual` if it was set by hand, else `mirrored` from its source.
+
+    `requested` are the wider readers that an untrusted source gives. They wait for approval.
+    """
 
     mirrored: tuple[str, ...]
     reason: str
@@ -37,6 +40,7 @@ class Readers:
     set_by: str
     set_at: datetime
     former: tuple[FormerReaders, ...] = ()
+    requested: tuple[str, ...] | None = None
 
     @property
     def allow(self) -> tuple[str, ...]:
@@ -70,6 +74,14 @@ class Rights:
     def allow(self, record: Record) -> tuple[str, ...]:
         readers = self.readers.get(record.id)
         return readers.allow if readers else ()
+
+    def requested(self, record: Record) -> tuple[str, ...] | None:
+        """The readers that approval would bring, if any wait. Those set by hand come first."""
+        readers = self.readers.get(record.id)
+        return readers.requested if readers and readers.manual is None else None
+
+    def is_pending(self, record: Record) -> bool:
+        return not self.approval(record, record.newest) or self.requested(record) is not None
 
     def audiences(self, id: str, hash: str, put: int | None = None) -> list[tuple[str, ...]]:
         """The ACLs that apply to one content. A caller must be in each.

@@ -108,6 +108,28 @@ class AclTransaction:
         for readers, ids in groups.items():
             self._audit("docs.mirror", documents=ids, readers=readers)
 
+    def request(self, readers: Mapping[str, tuple[str, ...] | None]) -> None:
+        """Set the readers that wait for approval, by document. None withdraws them."""
+        groups: dict[tuple[str, ...] | None, list[str]] = {}
+        for id, wanted in readers.items():
+            groups.setdefault(wanted, []).append(id)
+        for wanted, ids in groups.items():
+            for some in batches(ids):
+                chosen = documents.update().where(documents.c.id.in_(some))
+                self.sql.execute(chosen.values(requested=wanted, epoch=self.corpus.epoch))
+            self._audit("docs.request", documents=ids, readers=wanted)
+
+    def grant_requests(self, contents: Mapping[str, str]) -> None:
+        """Before `approve`: give the readers that wait these contents, and none before them."""
+        waiting = {
+            id: (now.requested, now.reason)
+            for id, now in self._readers(contents)
+            if now.requested is not None and now.manual is None
+        }
+        self.keep_former_readers({id: (contents[id], new) for id, (new, _) in waiting.items()})
+        self.mirror(waiting, replace=True)
+        self.request(dict.fromkeys(waiting))
+
     def keep_former_readers(self, versions: Mapping[str, tuple[str, tuple[str, ...]]]) -> None:
         """Before `mirror`: where new readers are wider, keep older revisions to the former ones.
 
@@ -227,4 +249,5 @@ def _readers(row: Any) -> Readers:
     manual = None if row.manual is None else tuple(row.manual)
     former = (FormerReaders(**f | {"readers": tuple(f["readers"])}) for f in row.holdbacks or ())
     signature = row.set_by, moment(row.set_at)
-    return Readers(tuple(row.mirrored), row.reason, manual, *signature, tuple(former))
+    requested = None if row.requested is None else tuple(row.requested)
+    return Readers(tuple(row.mirrored), row.reason, manual, *signature, tuple(former), requested)

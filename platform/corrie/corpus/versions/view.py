@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.catalog.model import Entry
 from corrie.connections.checkout import Checkout
@@ -80,11 +81,12 @@ class View:
         revision = self._readable(record)[-1]
         serving = self.rights.searchable(self.principal, record)
         approval = self.rights.approval(record, revision)
+        requested = self._requested(record)
         return Document(
             id=record.id,
             path=record.path,
-            status="approved" if approval else "pending",
-            allow=self.rights.allow_once_approved(record, revision),
+            status="approved" if approval and not requested else "pending",
+            allow=requested or self.rights.allow_once_approved(record, revision),
             chunks=revision.chunks,
             title=revision.title,
             type=revision.type,
@@ -104,7 +106,9 @@ class View:
         reason = readers.reason or ("given when it was added" if readers.mirrored else "none given")
         if readers.manual is not None:
             reason = f"set by hand, in place of {', '.join(readers.mirrored) or 'admins only'}"
-        if document.allow != readers.allow:
+        if self._requested(record):
+            reason += f"; until that is approved, {', '.join(readers.allow) or 'admins only'}"
+        elif document.allow != readers.allow:
             reason += "; further readers came with a later version, and do not get this one"
         return DocumentAccess(
             path=record.path,
@@ -125,7 +129,9 @@ class View:
             name=self.name,
             documents=len(shown),
             chunks=sum(revision.chunks for _, revision in shown),
-            pending=sum(not self.rights.approval(*content) for content in shown),
+            pending=sum(
+                not self.rights.approval(r, c) or bool(self._requested(r)) for r, c in shown
+            ),
             recipe=self.version.recipe,
             auto_approve=self.rights.approve_rule if self.principal.is_admin else (),
             commit=self.commit,
@@ -133,6 +139,12 @@ class View:
 
     def scope(self, filter: Filter) -> Scope:
         return _scopes(self.version.manifest, self.rights)(self.principal, filter)
+
+    def _requested(self, record: Record) -> tuple[str, ...] | None:
+        """Like pending content, readers that wait are shown to writers only."""
+        return (
+            self.rights.requested(record) if policy.may(self.principal, "add documents") else None
+        )
 
     def _readable(self, record: Record) -> tuple[Revision, ...]:
         return self.rights.readable(self.principal, record)

@@ -26,6 +26,7 @@ class PutRequest:
 
     With `exact`, as in an upload, no reader beyond `readers` may get it, even one set by hand.
     With `restores`, it replaces the pending revision even if both were read from one file.
+    Unless it is `trusted`, a writer may have chosen its readers, so it lets nobody new in.
     """
 
     path: str
@@ -39,6 +40,7 @@ class PutRequest:
     exact: bool = False
     containers: tuple[str, ...] | None = None
     restores: bool = False
+    trusted: bool = True
 
 
 @dataclass
@@ -54,10 +56,13 @@ class Plan:
     aliases: dict[str, str] = field(default_factory=dict)
     kept_by_hand: list[str] = field(default_factory=list)
     needs_admin: list[str] = field(default_factory=list)
+    requested: dict[str, tuple[str, ...] | None] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)
 
     @property
     def changes_rights(self) -> bool:
-        return any((self.readers, self.by_hand, self.approved, self.approved_by_rule, self.aliases))
+        readers = self.readers, self.by_hand, self.requested
+        return any((*readers, self.approved, self.approved_by_rule, self.aliases))
 
     def differs_from(self, manifest: Manifest) -> bool:
         before = manifest.records
@@ -70,6 +75,7 @@ class Plan:
         notes = (
             (self.kept_by_hand, "they were set by hand, and the source's differ"),
             (self.needs_admin, "only an admin may change them"),
+            (self.waiting, "the source's are wider, and wait for `corrie docs approve`"),
         )
         return tuple(f"Kept the readers of {some(paths)}: {why}." for paths, why in notes if paths)
 
@@ -206,6 +212,7 @@ class Planner:
             id = uuid.uuid4().hex
         if id != aliases.get(name, name) and (is_new or (old and old.path != put.path)):
             plan.aliases[name] = id
+        put = self._hold_back(plan, put, id)
         revisions = old.revisions if old and not is_new else self._revisions(id, put, old)
         metadata = put.metadata if put.metadata is not None else old.metadata if old else {}
         source = self.source or (old.source if old else "")
@@ -217,11 +224,29 @@ class Planner:
             is_reread = len(revisions) > 1 and revisions[0].hash == hash
             if put.approve and not is_reread:
                 plan.approved.append((id, record.newest))
-            elif is_new and any(fits(n, g) for n in record.names for g in self.rights.approve_rule):
+            elif is_new and self._rule_approves(put, record):
                 plan.approved_by_rule.append((id, record.newest))
             if put.readers is not None and (is_new or len(revisions) > 1):
                 plan.new_versions[id] = hash, put.readers
         self._set_readers(plan, put, id)
+
+    def _hold_back(self, plan: Plan, put: PutRequest, id: str) -> PutRequest:
+        """The put without the readers that an untrusted source adds. Those wait for approval."""
+        known = self.rights.readers.get(id)
+        if known is None or put.readers is None or not policy.may(self.principal, "change readers"):
+            return put
+        waits = not (put.trusted or policy.audience_may_read(put.readers, known.mirrored))
+        if (requested := put.readers if waits else None) != known.requested:
+            plan.requested[id] = requested
+        if waits and known.manual is None:
+            plan.waiting.append(put.path)
+        held = policy.common_readers(known.mirrored, put.readers)
+        return replace(put, readers=held) if waits else put
+
+    def _rule_approves(self, put: PutRequest, record: Record) -> bool:
+        """A rule approves content, never the first readers that an untrusted source gives."""
+        is_met = any(fits(name, glob) for name in record.names for glob in self.rights.approve_rule)
+        return is_met and (put.trusted or self.rights.serving(record) is not None)
 
     def _may_return(self, id: str, put: PutRequest) -> bool:
         """Whether a removed document gets its rights back, rather than start as a new one."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from corrie.access import policy
-from corrie.access.principal import check_identities
+from corrie.access.principal import EVERYONE, check_identities
 from corrie.catalog.model import Entry, check_name
 from corrie.connections.checkout import Checkout
 from corrie.corpus.acl import store as acl_store
@@ -34,6 +34,7 @@ class LastSynced:
     readers: tuple[str, ...]
     by_hand: bool
     containers: tuple[str, ...]
+    is_restricted: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,13 @@ class CorpusWriter:
         for path, record in self._start.own().items():
             readers = self._start.rights.readers[record.id]
             given = readers.reason, readers.mirrored, readers.manual is not None
-            known[path] = LastSynced(record.newest.hash, record.stamp, *given, record.containers)
+            known[path] = LastSynced(
+                record.newest.hash,
+                record.stamp,
+                *given,
+                record.containers,
+                EVERYONE not in readers.allow,
+            )
         return known
 
     def check(self, path: str) -> None:
@@ -168,12 +175,13 @@ class CorpusWriter:
         moved_from: str | None = None,
         exact: bool = False,
         containers: tuple[str, ...] | None = None,
+        trusted: bool = True,
     ) -> None:
         """Make a staged or held content the newest at `path`.
 
         With `readers` None they stay as they are, and a new document is for admins only.
-        `moved_from` is the path that had this content: the document keeps its id. For `exact`, see
-        `PutRequest`.
+        `moved_from` is the path that had this content: the document keeps its id. For `exact`
+        and `trusted`, see `PutRequest`.
         """
         self.check(path)
         if approve:
@@ -184,9 +192,10 @@ class CorpusWriter:
             raise InvalidInputError(f"The content of {path} has not been staged.")
         revision = edits.dated(self._revision(hash), modified, datetime.now(UTC))
         allow = None if readers is None else check_identities(readers)
-        self._puts[path] = PutRequest(
+        put = PutRequest(
             path, revision, allow, reason, stamp, metadata, approve, moved_from, exact, containers
         )
+        self._puts[path] = put if trusted else replace(put, trusted=False)
         self._removals.discard(path)
 
     def restore(self, path: str, approved: Revision) -> None:
@@ -226,7 +235,7 @@ class CorpusWriter:
             raise
         rights = acl_store.rights(self._connection.database, self._id)
         written = (r for r in plan.records.values() if self._rebuilding or r.path in self._puts)
-        pending = sum(not rights.approval(record, record.newest) for record in written)
+        pending = sum(map(rights.is_pending, written))
         if self._staging is None:
             return WriteResult(commit, 0, 0, pending, plan.warnings())
         self._staging.discard()
@@ -264,6 +273,7 @@ class CorpusWriter:
                 if sets_readers:
                     changed = plan.new_versions.keys() & plan.readers.keys()
                     acl.keep_former_readers({id: plan.new_versions[id] for id in changed})
+                    acl.request(plan.requested)
                 acl.mirror(plan.readers, replace=sets_readers)
                 for readers, ids in plan.by_hand.items():
                     acl.override(ids, readers)

@@ -8,9 +8,9 @@ from itertools import combinations, islice
 from typing import Any
 
 from corrie import formats
+from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError
 from corrie.formats.options import RecordOptions
-from corrie.storage.storage import Storage
 from corrie.training.pack.matching import Matcher, plain_path
 from corrie.training.pack.samples import Listing
 
@@ -28,13 +28,13 @@ Row = tuple[str, dict[str, Any]]
 
 
 def read_labels(
-    path: str, storage: Storage, listing: Listing, key: str | None, label: str | None
+    path: str, checkout: Checkout, listing: Listing, key: str | None, label: str | None
 ) -> dict[str, Any]:
     """Labels by the name of their sample, from any file that the table importer reads."""
     expected = [*_KEY_COLUMNS, *_LABEL_COLUMNS, *filter(None, (key, label))]
     samples = Matcher(listing)
-    header = _has_header(_head(path, storage, expected), samples, expected)
-    records = formats.read_records(path, storage, header=header, expected=expected)
+    header = _has_header(_head(path, checkout, expected), samples, expected)
+    records = formats.read_records(path, checkout, header=header, expected=expected)
     rows = list(_parted(records, header=header))
     columns = list(rows[0][1]) if rows else []
     if len(columns) < 2:
@@ -83,10 +83,10 @@ def _parted(rows: Iterable[Row], *, header: bool) -> Iterator[Row]:
             yield where, row
 
 
-def _head(path: str, storage: Storage, expected: Sequence[str]) -> list[list[str]]:
+def _head(path: str, checkout: Checkout, expected: Sequence[str]) -> list[list[str]]:
     """The first rows, from the header on. Errors and warnings are left to the full read."""
     options = RecordOptions(header=False, expected=expected)
-    with suppress(InvalidInputError), formats.read(path, options, storage=storage) as reading:
+    with suppress(InvalidInputError), formats.read(path, options, checkout=checkout) as reading:
         rows = _parted(islice(reading.rows(), 50), header=False)
         return [[*map(_text, row.values())] for _, row in rows]
     return []

@@ -17,7 +17,7 @@ from corrie.executors import Cluster
 from corrie.host.progress import notice, progress
 from corrie.sources import Skipped
 from corrie.storage import layout
-from corrie.storage.storage import Storage, VendedStorage
+from corrie.storage.storage import VendedStorage
 from corrie.storage.store import Store
 from corrie.training.loader.options import whole_number
 from corrie.training.pack import archives, samples
@@ -96,7 +96,7 @@ def pack(
     known = earlier.classes if earlier else ()
     try:
         with tempfile.TemporaryFile() as spool:
-            listing, by_folder = _list(source, storage, Spool(spool), labels, group, key, label)
+            listing, by_folder = _list(source, checkout, Spool(spool), labels, group, key, label)
             if by_folder:
                 was = {k: known[row["label"]] for k, row in old.items()} if known else {}
                 labelling.label_by_folder(listing, was)
@@ -152,7 +152,7 @@ def pack(
 
 def _list(
     source: Packable,
-    storage: Storage,
+    checkout: Checkout,
     spool: Spool,
     labels: Labels | None,
     group: bool,
@@ -170,7 +170,7 @@ def _list(
     else:
         if (key or label) and labels is None:
             raise InvalidInputError("--key and --label name columns of --labels or of a query.")
-        files = samples.list_files(os.fspath(source), storage, listing)
+        files = samples.list_files(os.fspath(source), checkout, listing)
         if isinstance(labels, str | os.PathLike):
             files.pop(os.path.relpath(labels, source), None)
         if archives.are_tars(files):
@@ -183,7 +183,7 @@ def _list(
         what = os.fspath(source) if isinstance(source, str | os.PathLike) else "The query"
         raise InvalidInputError(f"{what} has no samples. Nothing was packed.")
     if isinstance(labels, str | os.PathLike):
-        labels = read_labels(os.fspath(labels), storage, listing, key, label)
+        labels = read_labels(os.fspath(labels), checkout, listing, key, label)
     if labels is not None:
         labelling.label_by_key(listing, labels)
     labelling.drop_unlabelled(listing, "it has no label")

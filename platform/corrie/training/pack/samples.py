@@ -15,10 +15,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, NotFoundError
 from corrie.sources import File, ListOptions, Skipped, is_url, open_source
 from corrie.sources.source import printable
-from corrie.storage.storage import Storage
 from corrie.training.pack.contents import Content, SourceFile, Spool
 from corrie.training.shards.tar import DATA, split_extension
 
@@ -50,7 +50,7 @@ class Listing:
     """The folder or URL from which the keys' paths start."""
 
 
-def list_files(location: str, storage: Storage, listing: Listing) -> dict[str, SourceFile]:
+def list_files(location: str, checkout: Checkout, listing: Listing) -> dict[str, SourceFile]:
     """The files under a folder or URL, by relative path; or the one tar shard that it names."""
     root, is_local = Path(location).expanduser(), not is_url(location)
     is_shard = root.name.lower().endswith(TARS) and (not is_local or root.is_file())
@@ -60,7 +60,7 @@ def list_files(location: str, storage: Storage, listing: Listing) -> dict[str, S
         raise InvalidInputError(f"{root} is a file. Give a folder, a tar shard or an s3:// prefix.")
     listing.root, skipped = str(root.resolve()) if is_local else location, listing.skipped
     options = ListOptions(lambda path: is_litter(path) or path != printable(path), stamp=_stamp)
-    source, found = open_source(root if is_local else location, storage, options), {}
+    source, found = open_source(root if is_local else location, checkout, options), {}
     for entry in [File.named("")] if is_shard else source.list():
         path = entry.path or root.name
         if path != (shown := path.encode(errors="replace").decode()):

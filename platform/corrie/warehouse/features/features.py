@@ -70,6 +70,8 @@ def features_of(table: StoredTable) -> dict[int, Feature]:
 def add_expressions(
     checkout: Checkout, name: str, expressions: Mapping[str, str], join: str, redefine: bool
 ) -> Written:
+    checkout = checkout.deriving()
+
     def edit(engine: Engine, draft: Draft) -> None:
         _compute_sql(engine, checkout, draft, expressions, join, redefine, split_name(name)[1])
 
@@ -114,10 +116,11 @@ def add_frame(
     redefine: bool,
 ) -> Written:
     checkout.require_writable()
+    checkout = checkout.deriving()
     table = find(checkout, name)
     key = [field.name for field in schemas.columns(table.schema, on, name)]
     key_schema = pa.schema(table.arrow_schema.field(column) for column in key)
-    with formats.read(frame, schema=key_schema, storage=checkout.connection.storage) as reading:
+    with formats.read(frame, schema=key_schema, checkout=checkout) as reading:
         made = [field for field in reading.schema if field.name not in key]
         if not made or not set(key) <= set(reading.schema.names):
             raise InvalidInputError(
@@ -147,6 +150,7 @@ def add_frame(
 
 def refresh(checkout: Checkout, name: str) -> Written:
     """Compute every SQL feature again, from the rows and the other tables as they are now."""
+    checkout = checkout.deriving()
 
     def edit(engine: Engine, draft: Draft) -> None:
         queries = [f.field_id for f in draft.lineage.features if f.kind == "query"]

@@ -40,6 +40,7 @@ def import_table(
     _check_options(mode, key, partition_by, add_columns)
     options = _read_options(read_options)
     checkout.require_writable()
+    checkout = checkout.deriving()
     entry = checkout.state().get(KIND, name)
     if entry and mode == "create":
         raise _exists(name)
@@ -53,9 +54,7 @@ def import_table(
         known = StoredTable.load(checkout.connection, entry).arrow_schema
     message = message or f"{mode.capitalize()}{' to' if known else ''} {name}"
 
-    with formats.read(
-        source, options, schema=known, storage=checkout.connection.storage
-    ) as reading:
+    with formats.read(source, options, schema=known, checkout=checkout) as reading:
         if mode == "append":
             written = commit(checkout, name, partial(_append, reading, add_columns), message)
         elif mode == "upsert":
@@ -95,7 +94,7 @@ def overwrite(
             inputs=inputs,
         ).restricted_to(schemas.by_id(draft.schema))
 
-    return commit(checkout, name, edit, message, may_create=True)
+    return commit(checkout.deriving(afresh=True), name, edit, message, may_create=True)
 
 
 def _append(reading: formats.Reading, add_columns: bool, draft: Draft) -> None:

@@ -32,6 +32,7 @@ def create_table(
     """Store a query's result as a table, and record the query with it."""
     name = table_name(name)
     checkout.require_writable()
+    checkout = checkout.deriving()
     if checkout.state().get(KIND, name) and not replace:
         raise AlreadyExistsError(
             f"Table {name} already exists. Pass replace=True (--replace), or use another name."

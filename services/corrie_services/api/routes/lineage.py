@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter
 
+from corrie.catalog.model import MAIN
 from corrie.lineage.models import Models
 from corrie.lineage.recorder import Recorder
 from corrie.lineage.records import Trace
@@ -19,6 +20,6 @@ expose(router, Texts)
 
 
 @router.get("/v1/lineage/{name:path}", tags=["lineage"])
-def trace(name: str, caller: Caller) -> Trace:
-    """The runs that made a model, or that read a table, dataset, corpus or `CORPUS/PATH`."""
-    return Lineage(caller).trace(name)
+def trace(name: str, caller: Caller, ref: str = MAIN) -> Trace:
+    """All that went into a model, an entry or `NAME/PATH`, and all that was made of it."""
+    return Lineage(caller).trace(name, ref)

@@ -118,12 +118,13 @@ def delete(name: str, as_json: bool) -> None:
 @click.argument("name")
 @click.option("--documents", is_flag=True, help="List the documents that the model learnt.")
 @click.option("--forget", is_flag=True, help="Delete the record with this id, and free its commit.")
+@ref_option
 @json_option
-def lineage(name: str, documents: bool, forget: bool, as_json: bool) -> None:
-    """Say which data made a model, or which models used some data.
+def lineage(name: str, documents: bool, forget: bool, ref: str, as_json: bool) -> None:
+    """Say what something was made from, back to the raw files, and what was made of it.
 
-    NAME is a model (NAME, NAME/VERSION or NAME@ALIAS), a run, a table, a dataset, a corpus, or a
-    document as CORPUS/PATH.
+    NAME is a model (NAME, NAME/VERSION or NAME@ALIAS), a run, a table, a dataset, a corpus, a set
+    of files, or NAME/PATH for a document or a file.
     """
     if documents and forget:
         raise click.UsageError("Give --documents or --forget, not both.")
@@ -136,8 +137,13 @@ def lineage(name: str, documents: bool, forget: bool, as_json: bool) -> None:
         rows = ((document.corpus, document.path, document.hash) for document in used)
         show(as_json, {"documents": used}, columns(("CORPUS", "PATH", "CONTENT"), rows))
     else:
-        trace = records.trace(name)
-        show(as_json, trace, repr(trace) or f"No tracked run has read {name}.")
+        trace = records.trace(name, ref)
+        show(
+            as_json,
+            trace,
+            repr(trace)
+            or f"No tracked run has read {name}, and no data in the lake is linked to it.",
+        )
 
 
 COMMANDS = [finetune, model, lineage]
