@@ -15,6 +15,7 @@ from corrie.versioning.changes import Merged
 
 if TYPE_CHECKING:
     from corrie.corpus import WritableCorpus
+    from corrie.statements import Executed
     from corrie.table import WritableTable
     from corrie.training.pack.packing import Packable, PackOptions, PackResult
     from corrie.warehouse.write.draft import Written
@@ -34,6 +35,22 @@ class Branch(Ref):
         from corrie.corpus import WritableCorpus
 
         return WritableCorpus(self._checkout, name)
+
+    def execute(
+        self,
+        sql: str,
+        params: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        message: str | None = None,
+    ) -> Executed:
+        """Run statements that write, such as CREATE TABLE, INSERT or MERGE, as one commit or none.
+
+        They are in DuckDB's dialect, separated by `;`, and each sees what the earlier ones did.
+        `params` fill `?`, counted through the whole script, or `$name`.
+        """
+        from corrie import statements
+
+        return statements.execute(self._checkout, sql, params, message)
 
     def import_table(
         self,

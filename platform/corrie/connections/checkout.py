@@ -192,6 +192,28 @@ class Checkout:
         commit = self.connection.catalog.commit
         return patiently(commit, self.ref, changes, message, nonce, tuple(derived)).id
 
+    def atomically(self, work: Callable[["Checkout"], T], message: str | None) -> tuple[T, str]:
+        """Make one commit of what `work` writes to the checkout that it is given, and return it.
+
+        Unlike a transaction, it runs again if another writer gets there first, and it can nest.
+        """
+
+        def attempt() -> tuple[T, str]:
+            state = self.state()
+            staging = Checkout(self.connection, self.ref, state)
+            staging._staged, staging._watchers = {}, self._watchers
+            result = work(staging)
+            commit = self._commit_staged(staging._staged, staging._derived, message)
+            return result, commit or state.commit
+
+        return retry_races(attempt)
+
+    def _commit_staged(
+        self, staged: dict[Key, Change], derived: list[Derivation], message: str | None
+    ) -> str | None:
+        message = message or f"Change {', '.join(name for _, name in sorted(staged))}"
+        return self.commit_as_is([*staged.values()], message, derived) if staged else None
+
     @contextmanager
     def transaction(self, message: str | None = None) -> Iterator[Transaction]:
         if self.in_transaction:
@@ -204,10 +226,7 @@ class Checkout:
             yield transaction
         finally:
             self._fixed = self._staged = None
-        message = message or f"Change {', '.join(name for _, name in sorted(staged))}"
-        transaction.commit = start.commit
-        if staged:
-            transaction.commit = self.commit_as_is([*staged.values()], message, self._derived)
+        transaction.commit = self._commit_staged(staged, self._derived, message) or start.commit
 
     def _add_input(self, entry: Entry, commit: str, path: str = "") -> None:
         staged = (self._staged or {}).get(entry.key)

@@ -25,6 +25,12 @@ class Deadline:
         self._seconds = seconds
         self._started = time.monotonic()
 
+    @property
+    def left(self) -> float | None:
+        """The seconds that are left, to hand on to a part of the work."""
+        self.check()
+        return self._seconds and self._started + self._seconds - time.monotonic()
+
     def check(self) -> None:
         if self._seconds is not None and time.monotonic() > self._started + self._seconds:
             raise LimitError(

@@ -174,6 +174,16 @@ def parse(text: str) -> list[Node]:
     raise _read_only()
 
 
+def check_syntax(text: str) -> None:
+    """Refuse what DuckDB cannot parse, whatever kinds of statement it holds."""
+    _check_characters(text)
+    try:
+        with _parser(os.getpid()).cursor() as session:
+            session.extract_statements(text)
+    except duckdb.Error as error:
+        raise translate(error) from None
+
+
 def _check_characters(text: str) -> None:
     if len(text) > MAX_LENGTH:
         raise LimitError(f"The query is longer than {MAX_LENGTH:,} characters. Use parameters.")
@@ -228,7 +238,7 @@ def _parser(pid: int) -> duckdb.DuckDBPyConnection:
 def _read_only() -> InvalidInputError:
     return InvalidInputError(
         "SQL is read-only: send SELECT, DESCRIBE TABLE_NAME, SUMMARIZE or SHOW TABLES. "
-        "To change a table, use `corrie table` or the Python library."
+        'To change a table, use `corrie sql --write`, `Branch.execute` or "write": true.'
     )
 
 

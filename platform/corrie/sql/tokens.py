@@ -14,6 +14,8 @@ _ODD_SPACES = re.compile("[\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 class Token:
     start: int
     text: str
+    kind: str
+    """As DuckDB calls it, such as "keyword" or "operator"."""
 
     @property
     def end(self) -> int:
@@ -28,7 +30,7 @@ class Token:
 def tokens(text: str) -> list[Token]:
     """All but the comments."""
     pieces = _pieces(text)
-    return [Token(at, piece.rstrip()) for at, kind, piece in pieces if kind != "comment"]
+    return [Token(at, piece.rstrip(), kind) for at, kind, piece in pieces if kind != "comment"]
 
 
 def with_plain_spaces(text: str) -> str:

@@ -18,6 +18,8 @@ from corrie.sql import rendering
 from corrie.sql.database import empty_session, is_duckdb_error, open_database, translate
 from corrie.sql.planner import Statement
 
+DISK_PER_MEMORY = 8
+
 
 @dataclass(frozen=True)
 class Config:
@@ -47,7 +49,7 @@ def _database(config: Config) -> duckdb.DuckDBPyConnection:
     # DuckDB spills at its own limit, which does not count all that it allocates.
     options = {
         "memory_limit": f"{config.memory_bytes // 2}B",
-        "max_temp_directory_size": f"{config.memory_bytes * 8}B",
+        "max_temp_directory_size": f"{config.memory_bytes * DISK_PER_MEMORY}B",
     }
     return open_database(config.folder, options)
 

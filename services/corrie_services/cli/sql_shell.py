@@ -11,6 +11,7 @@ import click
 import duckdb
 from rich.cells import cell_len
 
+from corrie import statements
 from corrie.connections.checkout import Checkout
 from corrie.errors import CorrieError, InvalidInputError
 from corrie.formats.wording import counted
@@ -27,15 +28,20 @@ SHOW TABLES;  DESCRIBE name;  SUMMARIZE name;
 
 @dataclass
 class Shell:
-    """Runs read-only SQL on a ref, and prints the results in `format`."""
+    """Runs SQL on a ref, and prints the results in `format`."""
 
     checkout: Checkout
     format: rendering.Format | Literal["table"]
     max_rows: int | None
     params: dict[str, str]
     exact: bool = False
+    write: bool = False
+    message: str | None = None
 
     def run(self, query: str) -> None:
+        if self.write and not statements.is_query(self.checkout.connection, query):
+            self._run_script(query)
+            return
         state = self.checkout.state()
         with Engine(self.checkout.connection) as engine:
             result = engine.select(query, state, self.params or None)
@@ -54,14 +60,30 @@ class Shell:
         elif self.format == "table":
             click.echo(f"{rows} at {short(state.commit)}", err=True)
 
+    def _run_script(self, script: str) -> None:
+        executed = statements.execute(self.checkout, script, self.params, self.message)
+        if self.format != "table":
+            sys.stdout.buffer.write(statements.report(executed, self.format)[0].read())
+            return
+        for done in executed.statements:
+            rows = f": {counted(done.rows, 'row')}" if done.rows is not None else ""
+            click.echo(f"{done.statement} {done.name}".rstrip() + rows)
+            for note in done.notes:
+                click.echo(printable(note), err=True)
+        click.echo(f"{self.checkout.ref} is at {short(executed.commit)}", err=True)
+
     def interact(self) -> None:
         """At a terminal an error is shown and the shell goes on. From a pipe, it ends the run."""
+        if self.write and not sys.stdin.isatty():
+            self.run(sys.stdin.read())
+            return
         if not sys.stdin.isatty():
             for statement in self._statements(prompt=False):
                 self._execute(statement)
             return
         self._complete_names()
-        click.echo("Read-only SQL. Type .help for help.", err=True)
+        mode = "Each statement is a commit." if self.write else "Read-only SQL."
+        click.echo(f"{mode} Type .help for help.", err=True)
         while True:
             try:
                 for statement in self._statements(prompt=True):

@@ -1,6 +1,7 @@
 """An Iceberg table as a DuckDB relation: for callers' SQL, and for Corrie's own reads."""
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate
 
 import duckdb
 import pyarrow as pa
@@ -8,6 +9,7 @@ from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.table import FileScanTask
 
 from corrie.catalog.kind import Columns, Fetch, Filters
+from corrie.catalog.model import Entry
 from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError
 from corrie.sql import Engine, check_expression, planner
@@ -17,7 +19,17 @@ from corrie.warehouse.iceberg import schemas
 from corrie.warehouse.iceberg.stored import StoredTable
 from corrie.warehouse.scan.mapping import columns_of, layout_of
 from corrie.warehouse.scan.pruning import matching
-from corrie.warehouse.scan.statements import FILE_COLUMN, POSITION_COLUMN, LocalFile, scan_sql
+from corrie.warehouse.scan.statements import (
+    FILE_COLUMN,
+    POSITION_COLUMN,
+    ROW_COLUMN,
+    LocalFile,
+    scan_sql,
+)
+
+
+class NumberedEntry(Entry):
+    """A table that SQL reads with one more column, `corrie_row`: the number of each row."""
 
 
 class IcebergScan:
@@ -27,7 +39,10 @@ class IcebergScan:
         self._table, self._tasks = table, tasks
 
     def columns(self) -> Columns:
-        return {c.id: (c.name, c.type) for c in columns_of(self._table.metadata)}
+        columns = {c.id: (c.name, c.type) for c in columns_of(self._table.metadata)}
+        if isinstance(self._table.entry, NumberedEntry):
+            columns[self._table.metadata.last_column_id + 1] = ROW_COLUMN, "BIGINT"
+        return columns
 
     def files(self) -> dict[str, int]:
         return {task.file.file_path: task.file.file_size_in_bytes for task in self.plan([[]])}
@@ -55,7 +70,9 @@ class IcebergScan:
                 )
         paths = fetch(table.store, {f.file_path: f.file_size_in_bytes for f in data}, columns)
         paths |= fetch(table.store, {f.file_path: f.file_size_in_bytes for f in deletes}, None)
-        schema = columns_of(table.metadata)
+        schema, numbered = columns_of(table.metadata), isinstance(table.entry, NumberedEntry)
+        every = table.tasks() if numbered else []
+        starts = dict(zip((task.file.file_path for task in every), first_rows(every), strict=False))
         local = [
             LocalFile(
                 task.file.file_path,
@@ -63,10 +80,16 @@ class IcebergScan:
                 task.file.record_count,
                 layout_of(table.metadata, schema, task.file, paths[task.file.file_path]),
                 tuple(str(paths[file.file_path]) for file in task.delete_files),
+                starts.get(task.file.file_path, 0),
             )
             for task in plan
         ]
-        return scan_sql(schema, local, origin=origin)
+        return scan_sql(schema, local, origin=origin, numbered=numbered)
+
+
+def first_rows(tasks: Sequence[FileScanTask]) -> list[int]:
+    """The number of each file's first row, and last that of the first new row."""
+    return list(accumulate((task.file.record_count for task in tasks), initial=0))
 
 
 def scan_table(

@@ -9,6 +9,7 @@ from corrie.sql.names import quote
 
 FILE_COLUMN = "corrie_file"
 POSITION_COLUMN = "corrie_pos"
+ROW_COLUMN = "corrie_row"
 
 
 @dataclass(frozen=True)
@@ -48,27 +49,46 @@ class LocalFile:
     layout: Layout
     deletes: tuple[str, ...] = ()
     """Local paths of the position delete files that apply to it."""
+    first_row: int = 0
+    """The number of its first row, among those of the whole table."""
 
 
-def scan_sql(columns: Sequence[Column], files: Sequence[LocalFile], *, origin: bool = False) -> str:
-    """A SELECT of the live rows of these files. `origin` adds each row's file and position."""
-    if files and not origin and all(file.layout.as_is and not file.deletes for file in files):
+def scan_sql(
+    columns: Sequence[Column],
+    files: Sequence[LocalFile],
+    *,
+    origin: bool = False,
+    numbered: bool = False,
+) -> str:
+    """A SELECT of the live rows of these files.
+
+    `origin` adds each row's file and position, and `numbered` its number in the table.
+    """
+    if files and not (origin or numbered) and all(f.layout.as_is and not f.deletes for f in files):
         # Binding a mapping takes milliseconds, which a short query notices.
         return f"FROM read_parquet({_paths([f.path for f in files])}, {_options(files)})"
     groups = defaultdict(list)
     for file in files:
         groups[replace(file.layout, as_is=False)].append(file)
-    selects = [_select(columns, layout, group, origin) for layout, group in groups.items()]
+    selects = [
+        _select(columns, layout, group, origin, numbered) for layout, group in groups.items()
+    ]
     if selects:
         return " UNION ALL ".join(selects)
     nulls = [f"NULL::{column.type} AS {quote(column.name)}" for column in columns]
     if origin:
         nulls += [f"NULL::VARCHAR AS {FILE_COLUMN}", f"NULL::BIGINT AS {POSITION_COLUMN}"]
+    if numbered:
+        nulls.append(f"NULL::BIGINT AS {ROW_COLUMN}")
     return f"SELECT {', '.join(nulls)} LIMIT 0"
 
 
 def _select(
-    columns: Sequence[Column], layout: Layout, files: Sequence[LocalFile], origin: bool
+    columns: Sequence[Column],
+    layout: Layout,
+    files: Sequence[LocalFile],
+    origin: bool,
+    numbered: bool,
 ) -> str:
     source = (
         f"read_parquet({_paths([file.path for file in files])}, "
@@ -80,6 +100,9 @@ def _select(
     if origin:
         outputs.append(f"{urls}[data.file_index::BIGINT + 1] AS {FILE_COLUMN}")
         outputs.append(f"data.file_row_number AS {POSITION_COLUMN}")
+    if numbered:
+        first = f"{[file.first_row for file in files]}[data.file_index::BIGINT + 1]"
+        outputs.append(f"{first} + data.file_row_number AS {ROW_COLUMN}")
     if deletes := sorted({path for file in files for path in file.deletes}):
         source += f"""
             ANTI JOIN (

@@ -19,6 +19,7 @@ from corrie.warehouse.iceberg.datafiles import ROW_GROUP_ROWS
 from corrie.warehouse.iceberg.snapshots import live_rows
 from corrie.warehouse.iceberg.stored import StoredTable
 from corrie.warehouse.scan.reading import scan_table
+from corrie.warehouse.scan.statements import POSITION_COLUMN
 
 _BATCH_ROWS = ROW_GROUP_ROWS // 4
 _BATCH_BYTES = 16 << 20
@@ -27,14 +28,17 @@ T = TypeVar("T")
 
 
 def with_engine(
-    connection: Connection, work: Callable[[Engine], T], server_seconds: float | None = None
+    connection: Connection,
+    work: Callable[[Engine], T],
+    server_seconds: float | None = None,
+    deadline: Deadline | None = None,
 ) -> T:
     """Run `work` in an engine that spills to disk early, so that memory does not grow with rows.
 
     What cannot spill, such as very wide rows, is done again with more memory. A server stops
-    the work after `server_seconds`.
+    the work after `server_seconds`, or at the `deadline` of a larger work.
     """
-    deadline = Deadline(server_seconds if connection.serves_caller else None)
+    deadline = deadline or Deadline(server_seconds if connection.serves_caller else None)
     threads = min(os.cpu_count() or 1, 4)
     memory = f"{max(threads, 2) * 128}MB"
     try:
@@ -63,7 +67,10 @@ def read_file(
     """The live rows of one data file, in pieces of about the same size whatever their width."""
     width = task.file.file_size_in_bytes // max(task.file.record_count, 1) + 1
     rows = min(max(_BATCH_BYTES // width, 16), _BATCH_ROWS)
-    for piece in stream(scan_table(engine, table, [task], origin=origin), rows):
+    live = scan_table(engine, table, [task], origin=origin)
+    for piece in stream(
+        live.order(POSITION_COLUMN) if origin and task.delete_files else live, rows
+    ):
         engine.deadline.check()
         yield piece
 

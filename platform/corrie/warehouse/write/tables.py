@@ -5,19 +5,18 @@ from contextlib import nullcontext
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-import pyarrow as pa
-
 from corrie import formats
 from corrie.catalog.model import Change
 from corrie.connections.checkout import Checkout, retry_races
 from corrie.errors import AlreadyExistsError, ConflictError, InvalidInputError
-from corrie.sql import Engine
+from corrie.sql.engine import Deadline
 from corrie.sql.names import table_name
+from corrie.sql.planner import Params
+from corrie.sql.spooling import spool
 from corrie.warehouse.iceberg.staleness import Staleness, as_input
 from corrie.warehouse.iceberg.stored import KIND, find
 from corrie.warehouse.write.draft import Written
 from corrie.warehouse.write.importing import overwrite
-from corrie.warehouse.write.relations import stream
 
 
 def create_table(
@@ -28,6 +27,8 @@ def create_table(
     replace: bool = False,
     partition_by: str | Sequence[str] | None = None,
     message: str | None = None,
+    params: Params = None,
+    deadline: Deadline | None = None,
 ) -> Written:
     """Store a query's result as a table, and record the query with it."""
     name = table_name(name)
@@ -37,18 +38,17 @@ def create_table(
         raise AlreadyExistsError(
             f"Table {name} already exists. Pass replace=True (--replace), or use another name."
         )
-    with Engine(checkout.connection) as engine:
-        with checkout.watch() as read:
-            result = engine.select(query, checkout.state())
-        inputs = tuple(as_input(checkout.connection, entry) for entry in read)
-        schema = result.limit(0).to_arrow_table().schema
-        batches = (batch for rows in stream(result) for batch in rows.to_batches())
-        with formats.read(pa.RecordBatchReader.from_batches(schema, batches)) as reading:
-            message = message or f"Create {name} from a query"
-            written = overwrite(
-                checkout, name, reading, replace, partition_by, message, query, inputs
-            )
-            notes = (*reading.warnings, *written.notes)
+    with checkout.watch() as read:
+        result = spool(checkout.connection, query, params, checkout.state(), deadline or Deadline())
+    with result, formats.read(result.reader()) as reading:
+        # Without its parameters, the query could not run again.
+        recorded = None if params else query
+        inputs = tuple(as_input(checkout.connection, entry) for entry in read if recorded)
+        message = message or f"Create {name} from a query"
+        written = overwrite(
+            checkout, name, reading, replace, partition_by, message, recorded, inputs
+        )
+        notes = (*reading.warnings, *written.notes)
     return Written(name, written.rows, written.commit, notes)
 
 

@@ -1,4 +1,4 @@
-"""Read-only SQL for callers."""
+"""SQL for callers."""
 
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, Annotated, Any
@@ -33,6 +33,8 @@ class SqlRequest(BaseModel, extra="forbid"):
     )
     ref: str = MAIN
     max_rows: int | None = Field(None, ge=0, description="Lowers the server's cap.")
+    write: bool = Field(False, description="Allows statements that write, which are one commit.")
+    message: str | None = Field(None, description="That commit's message.")
 
     @field_validator("params", mode="before")
     @classmethod
@@ -79,14 +81,18 @@ def sql(
 ) -> StreamingResponse:
     """One read-only statement on the tables of a ref, as JSON, CSV or Arrow by `Accept`.
 
+    With `write` it can be a script, and the reply then has a row for each statement.
     The headers `Corrie-Commit` and `Corrie-Truncated` come with every format.
     """
+    from corrie import statements
     from corrie.sql.queries import answer
 
-    format = _preferred(accept)
-    file, sent = answer(
-        Checkout(caller, request.ref), request.query, request.params, format, request.max_rows
-    )
+    format, checkout = _preferred(accept), Checkout(caller, request.ref)
+    if request.write and not statements.is_query(caller, request.query):
+        executed = statements.execute(checkout, request.query, request.params, request.message)
+        file, sent = statements.report(executed, format)
+    else:
+        file, sent = answer(checkout, request.query, request.params, format, request.max_rows)
     headers = {
         "Corrie-Commit": sent.commit,
         "Corrie-Truncated": str(sent.truncated).lower(),

@@ -16,6 +16,8 @@ def _params(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) 
 @click.command()
 @click.argument("query", required=False)
 @ref_option
+@click.option("--write", is_flag=True, help="Allow statements that write. They are one commit.")
+@click.option("--message", "-m", help="That commit's message.")
 @click.option(
     "--param",
     "params",
@@ -43,16 +45,19 @@ def _params(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) 
 def sql(
     query: str | None,
     ref: str,
+    write: bool,
+    message: str | None,
     params: dict[str, str],
     format: Any,
     max_rows: int | None,
     exact: bool,
     as_json: bool,
 ) -> None:
-    """Run a read-only query. With no QUERY, open a shell, or read statements from stdin."""
+    """Run a query, or a script that writes. With no QUERY, open a shell, or read stdin."""
     from corrie_services.cli.sql_shell import Shell
 
-    shell = Shell(open_checkout(ref), "json" if as_json else format, max_rows, params, exact)
+    format = "json" if as_json else format
+    shell = Shell(open_checkout(ref), format, max_rows, params, exact, write, message)
     if query is None:
         shell.interact()
     else:

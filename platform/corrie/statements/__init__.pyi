@@ -1,0 +1,4 @@
+from .results import Executed as Executed
+from .results import report as report
+from .script import execute as execute
+from .script import is_query as is_query
