@@ -21,6 +21,8 @@ from .errors import MissingExtraError as MissingExtraError
 from .errors import NotFoundError as NotFoundError
 from .errors import StaleError as StaleError
 from .errors import UnavailableError as UnavailableError
+from .files import Files as Files
+from .files import WritableFiles as WritableFiles
 from .lake import Lake as Lake
 from .lake import connect as connect
 from .lineage.records import StoredModel as StoredModel

@@ -15,6 +15,7 @@ from corrie.versioning.changes import Merged
 
 if TYPE_CHECKING:
     from corrie.corpus import WritableCorpus
+    from corrie.files import WritableFiles
     from corrie.statements import Executed
     from corrie.table import WritableTable
     from corrie.training.pack.packing import Packable, PackOptions, PackResult
@@ -51,6 +52,17 @@ class Branch(Ref):
         from corrie import statements
 
         return statements.execute(self._checkout, sql, params, message)
+
+    def files(self, name: str) -> WritableFiles:
+        """A set of raw files, with the methods that change it on this branch."""
+        from corrie.files import WritableFiles
+
+        return WritableFiles(self._checkout, name)
+
+    def drop_files(self, name: str) -> str:
+        """Remove a set of files from this branch. Other refs and earlier commits keep it."""
+        self._checkout.state().require("files", name)
+        return self._checkout.update("files", name, lambda _: None, f"Drop the files {name}")
 
     def import_table(
         self,

@@ -29,9 +29,14 @@ class KindSpec:
     field_ids: bool = False
     """The catalog numbers its columns, so that no two branches use one id."""
     content_addressed: bool = False
-    """An object may be written again, with the same bytes, after its commit."""
+    """An object may be written again, with the same bytes, after its commit.
+
+    Since writes share such objects, no caller gets credentials that write there.
+    """
     version_macro: bool = False
     """SQL has `KIND_version(name)`, by which a merge check names the version of an entry."""
+    noun: str | None = None
+    """What messages call one entry, if not by the kind's name."""
 
 
 KINDS = {
@@ -56,6 +61,14 @@ KINDS = {
     ),
     "view": KindSpec(
         "corrie.views.kind:ViewKind", readers="grants", parent="namespace", shares_names="table"
+    ),
+    "files": KindSpec(
+        "corrie.files.kind:FilesKind",
+        "files/",
+        readers="grants",
+        credentials=True,
+        content_addressed=True,
+        noun="set of files",
     ),
 }
 STORED = tuple(name for name, kind in KINDS.items() if kind.folder)
@@ -82,3 +95,7 @@ def spec_of(kind: str) -> KindSpec:
     if kind not in KINDS:
         raise InvalidInputError(f"{kind!r} is not a kind of entry.")
     return KINDS[kind]
+
+
+def noun_of(kind: str) -> str:
+    return KINDS.get(kind, KindSpec()).noun or kind

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from corrie.corpus import Corpus
     from corrie.corpus.answers import Answer
     from corrie.corpus.search.hits import Mode, SearchResults
+    from corrie.files import Files
     from corrie.table import Table
     from corrie.training.dataset import Dataset
 
 
 class Ref:
-    """Tables, corpora and datasets at one ref. Get one from `Lake.ref`.
+    """Files, tables, corpora and datasets at one ref. Get one from `Lake.ref`.
 
     Each read resolves the name anew. To stay at one commit while a branch moves on, use
     `lake.ref(ref.commit)`.
@@ -60,6 +61,16 @@ class Ref:
     def datasets(self) -> list[str]:
         """The names of the datasets that you may read."""
         return self._names("dataset")
+
+    def file_sets(self) -> list[str]:
+        """The names of the sets of raw files that you may read."""
+        return self._names("files")
+
+    def files(self, name: str) -> Files:
+        """A set of raw files."""
+        from corrie.files import Files
+
+        return Files(self._checkout, name)
 
     def table(self, name: str) -> Table:
         """An Iceberg table, by `name` or `namespace.name`."""

@@ -20,7 +20,7 @@ NAMESPACES = ("", "", "hr.", "ops.")
 
 @dataclass
 class Data:
-    """A table or a dataset, with each name that it has had."""
+    """A table, a dataset or a set of files, with each name that it has had."""
 
     kind: str
     id: str
@@ -85,7 +85,7 @@ class History:
         )
 
     def run(self, rounds):
-        start = [self.create_table] * 3 + [self.pack] + [self.add_document] * 4
+        start = [self.create_table] * 3 + [self.pack, self.put] + [self.add_document] * 4
         steps = [self.create_table, self.append, self.rename, self.rename, self.grant, self.grant]
         steps += [self.revoke, self.add_document, self.new_version, self.new_version, self.approve]
         steps += [self.allow, self.fork, self.tag, self.merge, self.revert, self.train]
@@ -116,6 +116,11 @@ class History:
         name, value = self._plant("set"), self._plant("val")
         branch.pack(name, pa.table({"data": [value.encode()], "label": [value]}), label="label")
         self._note(branch, "dataset", name, [value])
+
+    def put(self, branch):
+        name, path, value = self._plant("set"), self._plant("val"), self._plant("val")
+        branch.files(name).put({path: value.encode()})
+        self._note(branch, "files", name, [path, value])
 
     def grant(self, _):
         names = [(data.kind, name) for data in self.data for name in data.names]

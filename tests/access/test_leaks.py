@@ -40,7 +40,7 @@ COMMANDS_WITHOUT_DATA = """
     branch protect, branch unprotect, docs allow, docs approve, docs auto-approve, docs rebuild,
     docs reject, expire, fsck, gc, grant add, grant reset, grant revoke, model delete, tag delete,
     token create, token revoke, table add-columns, table alter, table import, table partition,
-    dataset pack, docs sync, eval, audit, grant list, token list, backup, restore
+    dataset pack, files put, docs sync, eval, audit, grant list, token list, backup, restore
 """
 # They manage this machine, or run long on what the library's other calls return.
 COMMANDS_NOT_RUN = """
@@ -72,6 +72,8 @@ def targets(history, chance):
             for document in lake.ref(ref).corpus(entry.name).documents() if is_corpus else [None]:
                 namespace, _, table = entry.name.rpartition(".")
                 path, record = document.path if document else "*", chance.choice(history.records)
+                if entry.kind == "files":
+                    path = lake.ref(ref).files(entry.name).list()[0].path
                 used = document and {"corpus": entry.name, "id": document.id, "hash": document.hash}
                 yield {
                     **dict.fromkeys(("name", "corpus", "model"), entry.name),
@@ -91,6 +93,7 @@ def targets(history, chance):
                     "trained": record.name,
                     "documents": [used] if used else [],
                     "audience": list(document.allow) if document else [],
+                    "destination": "-",
                     "rerank": False,
                     "threshold": 0,
                     "wait": 0,
@@ -101,6 +104,8 @@ def targets(history, chance):
 
 def for_route(route, values):
     """Where a route means something else by an argument's usual name."""
+    if "/v1/files/" in route:
+        return values | {"prefix": ""}
     if route.endswith(("models/begin", "models/unfinished")):
         return values | {"name": "made"}
     if re.search(r"rpc/(models|lineage/(of|documents))", route):
@@ -130,7 +135,9 @@ class Caller:
         method, url = route.split()[0], url_of(route, values)
         query, body = routes.query(route, values), routes.body(route, values)
         content = b"A guess." if method == "PUT" else None
-        reply = self.client.request(method, url, params=query, json=body, content=content)
+        reply = self.client.request(
+            method, url, params=query, json=body, content=content, follow_redirects=True
+        )
         assert reply.status_code < 500, (route, reply.text)
         # Credentials that a caller asked for by id give all that the id holds.
         sent = "" if "session_token" in reply.text else json.dumps([url, query, body])
@@ -142,6 +149,7 @@ class Caller:
         values = values | {"name": values[about], "dataset": values["name"], "folder": folder}
         values |= {"name": "made"} if name.endswith("create") else {}
         values["file"] = exported = Path(f"{folder}.csv")
+        values |= {"prefix": ""} if name == "files ls" else {}
         given = [p for p in command.params if isinstance(p, click.Argument)]
         line = [*name.split(), *(str(values.get(p.name, "x")) for p in given)]
         options = {"--ref": values["ref"], "--key": "id", "--where": "true", "--threshold": "0"}

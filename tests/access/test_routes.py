@@ -21,6 +21,8 @@ LEAST = {
         POST /v1/search, POST /v1/ask,
         POST CORPUS/search, POST CORPUS/ask, GET CORPUS/documents, GET CORPUS/documents/{path},
         GET CORPUS/text/{path}, GET CORPUS/readers/{path},
+        GET /v1/files/{name}, GET /v1/files/{name}/content/{path}, GET /v1/files/{name}/urls/{path},
+        filesets.root,
         GET /iceberg/v1/config, GET ICEBERG/namespaces, GET NAMESPACE, HEAD NAMESPACE,
         GET NAMESPACE/tables, GET TABLE, HEAD TABLE, GET TABLE/credentials, POST TABLE/metrics,
         catalog.log, catalog.ref, catalog.refs, catalog.resolve, catalog.state, catalog.pin,
@@ -32,6 +34,9 @@ LEAST = {
     "writer": """
         POST /v1/refs, POST /v1/refs/{ref}/merge, DELETE /v1/refs/{ref},
         PUT CORPUS/documents/{path}, DELETE CORPUS/documents/{path}, PUT CORPUS/uploads/{batch},
+        PUT /v1/files/{name}/content/{path}, DELETE /v1/files/{name}/content/{path},
+        POST /v1/files/{name}/parts, POST /v1/files/{name}/commit,
+        filesets.begin, filesets.derive, filesets.sign,
         POST ICEBERG/namespaces, DELETE NAMESPACE, POST NAMESPACE/properties, POST NAMESPACE/tables,
         POST TABLE, DELETE TABLE, POST ICEBERG/tables/rename, POST ICEBERG/transactions/commit,
         catalog.commit, catalog.create_ref, catalog.delete_ref, catalog.reserve_field_ids,
@@ -42,6 +47,7 @@ LEAST = {
     """,
     "admin": """
         GET /v1/audit, POST CORPUS/approve, POST CORPUS/reject,
+        filesets.erase,
         POST CORPUS/readers, catalog.protect, directory.audit,
         directory.create_token, directory.revoke_token, directory.tokens, directory.grant,
         directory.grants, directory.reset_grants, directory.revoke, upkeep.expire, upkeep.fsck,

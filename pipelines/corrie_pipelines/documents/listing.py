@@ -1,13 +1,12 @@
 """Lists a source for a sync: which files are documents, and who may read each."""
 
 import os
-import time
 from dataclasses import dataclass, field, replace
 
 from corrie.connections.checkout import Checkout
 from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError
 from corrie.sources import Failure, File, ListOptions, Skipped, Source, acl, open_source
-from corrie.sources.folder import NOT_A_FILE
+from corrie.sources.folder import NOT_A_FILE, change_stamp
 from corrie.sources.source import printable
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "@eadir"}
@@ -32,7 +31,7 @@ def open_for_sync(
     options = ListOptions(
         hidden=lambda path: is_hidden(path) or path != printable(path),
         links="inside",
-        stamp=_stamp,
+        stamp=change_stamp,
         keep_going=True,
         readers=True,
         posix=posix,
@@ -89,12 +88,3 @@ def _read_acl(source: Source, entry: File | Skipped | Failure, listing: Listing)
 def is_hidden(path: str) -> bool:
     """Hidden files and folders, Office's lock files, and what file managers leave behind."""
     return any(part.startswith((".", "~$")) or part.lower() in _CLUTTER for part in path.split("/"))
-
-
-def _stamp(status: os.stat_result) -> str:
-    """The change time catches edits that put the modification time back."""
-    tick = 20_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9
-    # A second write within one tick of the file system's clock would leave no mark.
-    if abs(time.time_ns() - status.st_ctime_ns) < tick:
-        return ""
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

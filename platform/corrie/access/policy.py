@@ -26,6 +26,7 @@ _LEAST_ROLE: dict[str, Role] = {
     "reject documents": "admin",
     "change readers": "admin",
     "erase documents": "admin",
+    "erase files": "admin",
     "configure a corpus": "admin",
     "manage grants": "admin",
     "manage tokens": "admin",

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from corrie.errors import AccessDeniedError, AlreadyExistsError, InvalidInputError, NotFoundError
-from corrie.kinds import rivals
+from corrie.kinds import noun_of, rivals
 
 MAIN = "main"
 SHORT_ID = 12
@@ -118,7 +118,7 @@ class State:
         names = [e.name for e in self.of(kind)]
         known = ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
         raise NotFoundError(
-            f"There is no {kind} {name!r} at commit {self.commit[:SHORT_ID]}"
+            f"There is no {noun_of(kind)} {name!r} at commit {self.commit[:SHORT_ID]}"
             + (f", which has: {known}." if names else ".")
         )
 
@@ -145,8 +145,8 @@ def check_name(kind: str, name: str) -> str:
     """The name of a corpus, dataset or table, if it can be one."""
     if len(name) > 200 or not _NAME.fullmatch(name):
         raise InvalidInputError(
-            f"{name!r} cannot name a {kind}: use up to 200 letters, digits, '_', '-' or '.', "
-            "starting with a letter or digit."
+            f"{name!r} cannot name a {noun_of(kind)}: use up to 200 letters, digits, '_', '-' or "
+            "'.', starting with a letter or digit."
         )
     return name
 

@@ -27,6 +27,7 @@ from corrie.catalog import schema, setup
 from corrie.catalog.commits import retention
 from corrie.catalog.database import Database
 from corrie.catalog.schema.documents import corpora
+from corrie.catalog.schema.files import remapped_roots
 from corrie.catalog.schema.history import commits, lake
 from corrie.catalog.schema.models import stored_models
 from corrie.connections.connection import Connection
@@ -203,7 +204,8 @@ def _require_nothing_deleted(then: sa.Connection, now: sa.Connection) -> None:
         models = sql.scalars(sa.select(stored_models.c.hash))
         return {*(vertex.id for vertex in retention.kept(sql)), *map(tuple, erasures), *models}
 
-    if not held(then) <= held(now):
+    roots = [set(sql.execute(remapped_roots.select())) for sql in (then, now)]
+    if not held(then) <= held(now) or roots[0] != roots[1]:
         raise ConflictError("History, a document or a model was deleted meanwhile. Back up again.")
 
 

@@ -8,8 +8,7 @@ from datetime import datetime
 from corrie.access import policy
 from corrie.catalog import jobs
 from corrie.catalog.auth import audit, rights
-from corrie.catalog.commits import retention
-from corrie.catalog.commits.collection import Sweep
+from corrie.catalog.commits import collection, retention
 from corrie.catalog.database import moment
 from corrie.catalog.kind import Reclaimed, kind_of, reclaim
 from corrie.catalog.model import Entry
@@ -116,18 +115,8 @@ class Upkeep:
         kind, root = kind_of(self._connection, name), self._connection.storage.root
         folder = root.under(layout.FOLDERS[name])
         garbage = kind.garbage([entry for entry in kept if entry.kind == name], folder, cutoff)
-        if dry_run or not garbage:
-            return Reclaimed.of(garbage)
-        sweep, seen = Sweep(self._database), set(map(repr, kept))
-        sweep.condemn({kind.unit(found.key) for found in garbage})
-        with self._database.snapshot() as sql:
-            now = retention.entries(sql, retention.kept(sql))
-        late = (entry for entry in now if entry.kind == name and repr(entry) not in seen)
-        spared = {kind.unit(stored.key) for entry in late for stored in kind.objects(entry)}
-        garbage = [found for found in garbage if kind.unit(found.key) not in spared]
-        keys = [found.key for found in garbage]
-        kind.forget(keys)
-        sweep.delete(root, keys, set(map(kind.unit, keys)) - set(keys))
+        if not dry_run:
+            garbage = collection.collect(self._database, root, name, kind, kept, garbage)
         return Reclaimed.of(garbage)
 
 

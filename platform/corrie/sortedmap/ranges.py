@@ -53,6 +53,11 @@ class RangeWriter:
         self._store, self._prefix = store, prefix
         self._written: dict[str, Range] = {}
 
+    @property
+    def keys(self) -> list[str]:
+        """The objects that it has stored."""
+        return [range.key for range in self._written.values()]
+
     def write(self, rows: pa.Table, known: Sequence[Range] = ()) -> Range:
         """The range with these rows, which may be one of the `known`."""
         digest = canonical.digest(rows)

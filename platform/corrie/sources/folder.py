@@ -1,6 +1,7 @@
 """A folder on this machine as a source."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -100,12 +101,24 @@ class Folder(Source):
         return None
 
     def _file(self, path: str, status: os.stat_result) -> File:
-        modified = datetime.fromtimestamp(min(max(status.st_mtime, 0), 2**33), UTC)
         has_rule = self._options.posix and not self._options.hidden(path)
         rule = self._modes.rule(self._targets.get(path, path), status) if has_rule else None
-        return File(path, status.st_size, self._options.stamp(status), modified, rule)
+        return File(path, status.st_size, self._options.stamp(status), modified_at(status), rule)
 
     def _inside(self, path: str) -> str | None:
         """Where `path` really is, relative to the root; None if that is outside it."""
         real = Path(os.path.realpath(self._root / path))
         return real.relative_to(self._root).as_posix() if real.is_relative_to(self._root) else None
+
+
+def modified_at(status: os.stat_result) -> datetime:
+    return datetime.fromtimestamp(min(max(status.st_mtime, 0), 2**33), UTC)
+
+
+def change_stamp(status: os.stat_result) -> str:
+    """The change time catches edits that put the modification time back."""
+    tick = 20_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9
+    # A second write within one tick of the file system's clock would leave no mark.
+    if abs(time.time_ns() - status.st_ctime_ns) < tick:
+        return ""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

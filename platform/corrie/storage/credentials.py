@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import SplitResult, urlencode, urlsplit
 from xml.etree import ElementTree
 
 from corrie.errors import InvalidInputError, UnavailableError
@@ -165,6 +165,11 @@ def narrowed(root: Credentials, read: str, *write: str, endpoint: str = "") -> C
     )
 
 
+def signed_host(url: SplitResult) -> str:
+    """The Host header as a signature has it."""
+    return url.netloc.removesuffix(":443" if url.scheme == "https" else ":80")
+
+
 def _assume_role(root: Credentials, policy: dict[str, Any]) -> ElementTree.Element:
     """Not by minio's AssumeRoleProvider, which asks for an hour if it is told less."""
     from minio.credentials.credentials import Credentials as Keys
@@ -186,7 +191,7 @@ def _assume_role(root: Credentials, policy: dict[str, Any]) -> ElementTree.Eleme
         region=root.region,
         headers={
             "Content-Type": "application/x-www-form-urlencoded",
-            "Host": address.netloc.removesuffix(":443" if address.scheme == "https" else ":80"),
+            "Host": signed_host(address),
             "X-Amz-Date": f"{now:%Y%m%dT%H%M%SZ}",
         },
         credentials=Keys(access_key=root.access_key, secret_key=root.secret_key),

@@ -181,12 +181,17 @@ class Store:
                     return
                 options, resumed = {"range": (position, end), "if_match": etag}, True
 
-    def put(self, key: str, content: bytes | Path | IO[bytes]) -> None:
+    def put(self, key: str, content: bytes | Path | IO[bytes], *, whole: bool = False) -> None:
+        """A large object goes in parts, side by side, unless it is to go `whole`."""
         refuse_ambient_encryption()
         size = _size(content)
         with self.errors(key):
             self.client(upload_seconds=_upload_seconds(size)).put(
-                key, content, chunk_size=part_bytes(size), max_concurrency=_PARTS_AT_ONCE
+                key,
+                content,
+                use_multipart=False if whole else None,
+                chunk_size=part_bytes(size),
+                max_concurrency=_PARTS_AT_ONCE,
             )
 
     def head(self, key: str) -> ObjectInfo:

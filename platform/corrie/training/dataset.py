@@ -12,7 +12,7 @@ import pyarrow as pa
 from corrie.catalog.model import SHORT_ID
 from corrie.connections.checkout import Checkout
 from corrie.executors import Cluster
-from corrie.training.fetch.ranges import presigned
+from corrie.storage.signing import presigned
 from corrie.training.loader.loader import Loader
 from corrie.training.loader.options import LoaderOptions
 from corrie.training.readers.samples import SampleBatches

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import tempfile
 import time
 from collections import Counter
@@ -21,6 +22,7 @@ JSON_BODY_BYTES = 16 * 2**20
 _MOST_WAITING = 64
 _SMALL_FILE_BYTES = 2**20
 _LARGE_FILES_AT_ONCE = 3
+_TAKES_FILE = re.compile("/v1/(corpora|files)/").search
 
 
 class BodyLimit:
@@ -30,7 +32,7 @@ class BodyLimit:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or (scope["method"] == "PUT" and "/corpora/" in scope["path"]):
+        if scope["type"] != "http" or (scope["method"] == "PUT" and _TAKES_FILE(scope["path"])):
             await self._app(scope, receive, send)
             return
         declared = int(Headers(scope=scope).get("content-length") or 0)
@@ -48,12 +50,14 @@ class BodyLimit:
 
 
 @asynccontextmanager
-async def spooled(request: Request, most_bytes: int) -> AsyncIterator[IO[bytes]]:
+async def spooled(
+    request: Request, most_bytes: int, what: str = "A document"
+) -> AsyncIterator[IO[bytes]]:
     """The request's body, in a file with no name. Refuse what can be refused before this.
 
     Large ones take turns inside the block, since sending one to the store takes memory.
     """
-    too_large = LimitError(f"A document may have {most_bytes // 2**20} MiB at most.")
+    too_large = LimitError(f"{what} may have {most_bytes // 2**20} MiB at most.")
     if int(request.headers.get("content-length") or 0) > most_bytes:
         raise too_large
     throttle: Throttle = request.app.state.throttle

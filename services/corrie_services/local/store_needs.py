@@ -16,8 +16,8 @@ from corrie.sources import ListOptions
 from corrie.sources.bucket import TaggedBucket
 from corrie.storage import layout
 from corrie.storage.credentials import narrowed
+from corrie.storage.signing import presigned
 from corrie.storage.store import Store, part_bytes
-from corrie.training.fetch.ranges import presigned
 
 _CONTENT = b"0123456789"
 _SECONDS_FOR_AN_EVENT = 5

@@ -14,7 +14,7 @@ from corrie.catalog.model import Entry, check_name
 from corrie.catalog.schema.access import open_writes
 from corrie.catalog.schema.engines import engine_writes
 from corrie.errors import AccessDeniedError, InvalidInputError
-from corrie.kinds import KINDS
+from corrie.kinds import KINDS, noun_of
 from corrie.storage import layout
 from corrie.storage.credentials import Credentials, narrowed
 from corrie.storage.storage import WriteAccess
@@ -37,6 +37,8 @@ class SqlVendor:
 
     def write(self, kind: str, name: str, id: str) -> WriteAccess:
         prefix = layout.fresh_prefix(kind, id)
+        if kind in KINDS and KINDS[kind].credentials and KINDS[kind].content_addressed:
+            raise AccessDeniedError(f"No credentials that write are given for a {noun_of(kind)}.")
         with self._database.write() as sql:
             if kind != "run":
                 rights.claim(sql, self._principal, kind, id, check_name(kind, name))

@@ -8,20 +8,22 @@ lands only if no sweep of its entries has begun since that check.
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import sqlalchemy as sa
 
+from corrie.catalog.commits import retention
 from corrie.catalog.database import Database, batches, insert
+from corrie.catalog.kind import Kind
+from corrie.catalog.model import Entry
 from corrie.catalog.schema.history import condemned, sweeps
 from corrie.errors import ConflictError, CorruptDataError, NotFoundError
 from corrie.storage import layout
-from corrie.storage.store import Store
+from corrie.storage.inventory import Inventory
+from corrie.storage.store import ObjectInfo, Store
 
 # What a killed gc had condemned can be committed again after this long.
 _LEASE_SECONDS = 600
-_MOST_HEADS = 64
 
 
 class Sweep:
@@ -70,6 +72,31 @@ class Sweep:
             sql.execute(timed.values(until=self._until))
 
 
+def collect(
+    database: Database,
+    store: Store,
+    name: str,
+    kind: Kind,
+    kept: Iterable[Entry],
+    garbage: list[ObjectInfo],
+) -> list[ObjectInfo]:
+    """Delete and return the garbage of the kind `name`, except what commits since `kept` need."""
+    if not garbage:
+        return []
+    sweep, known = Sweep(database), set(map(repr, kept))
+    sweep.condemn({kind.unit(found.key) for found in garbage})
+    with database.snapshot() as sql:
+        now = retention.entries(sql, retention.kept(sql))
+    ids, seen = {layout.id_of(found.key) for found in garbage}, set[str]()
+    late = (e for e in now if e.kind == name and e.id in ids and repr(e) not in known)
+    spared = {kind.unit(stored.key) for entry in late for stored in kind.objects(entry, seen)}
+    garbage = [found for found in garbage if kind.unit(found.key) not in spared]
+    keys = [found.key for found in garbage]
+    kind.forget(keys)
+    sweep.delete(store, keys, set(map(kind.unit, keys)) - set(keys))
+    return garbage
+
+
 @contextmanager
 def naming(
     database: Database, store: Store, ids: Collection[str], new: Callable[[str], Iterable[str]]
@@ -111,11 +138,8 @@ def _is_whole(
             if not keys.isdisjoint(doomed):
                 return False
         files = [key for key in keys if not key.endswith("/")]
-        if len(files) > _MOST_HEADS:
-            listed = store.list(layout.folder_of(files[0]))
-            return not set(files).difference(found.key for found in listed)
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(store.head, files))
+        return not (
+            files and Inventory(store, layout.folder_of(files[0]), len(files)).missing(files)
+        )
     except (NotFoundError, CorruptDataError):
         return False
-    return True

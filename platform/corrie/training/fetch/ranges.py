@@ -12,14 +12,14 @@ import time
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from corrie.errors import AccessDeniedError, CorrieError, CorruptDataError, UnavailableError
 from corrie.storage.credentials import Credentials
+from corrie.storage.signing import presigned
 from corrie.storage.store import Store
 from corrie.training.fetch.buffers import BufferPool
 from corrie.training.telemetry.stats import Meter
@@ -33,15 +33,6 @@ _REFUSALS = 4
 
 class StoppedError(Exception):
     """The loop was left, so nobody waits for this read."""
-
-
-def presigned(keys: Credentials, endpoint: str, key: str) -> str:
-    return _signer(replace(keys, endpoint=endpoint)).presigned_get_object(
-        bucket_name=keys.bucket, object_name=key, expires=timedelta(days=1)
-    )
-
-
-_signer = lru_cache(maxsize=64)(Credentials.minio)
 
 
 @lru_cache(maxsize=1024)

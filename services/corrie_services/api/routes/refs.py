@@ -31,6 +31,7 @@ class Contents:
     tables: list[str]
     corpora: list[str]
     datasets: list[str]
+    files: list[str]
 
 
 class NewRef(BaseModel, extra="forbid"):
@@ -66,7 +67,8 @@ def create_ref(new: NewRef, caller: Caller) -> RefInfo:
 def list_entries(ref: str, caller: Caller) -> Contents:
     """The names of what the caller may read at a ref."""
     state = caller.catalog.state(ref)
-    names = ([entry.name for entry in state.of(kind)] for kind in ("table", "corpus", "dataset"))
+    kinds = "table", "corpus", "dataset", "files"
+    names = ([entry.name for entry in state.of(kind)] for kind in kinds)
     return Contents(state.commit, *names)
 
 

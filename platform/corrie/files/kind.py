@@ -1,0 +1,115 @@
+"""How the catalog diffs, merges, keeps and validates sets of files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from itertools import islice
+
+import sqlalchemy as sa
+
+from corrie.catalog.database import batches
+from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, StoredObject
+from corrie.catalog.model import Change, Entry
+from corrie.catalog.schema.files import remapped_roots
+from corrie.connections.connection import Connection
+from corrie.errors import ConflictError
+from corrie.files import layout
+from corrie.files.records import SCHEMA, Record, is_same, parts_of
+from corrie.sortedmap import Edit, Row, SortedMap, merge
+from corrie.storage.store import ObjectInfo, Store
+
+
+class FilesKind(Kind):
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._remapped: dict[str, str] = {}
+
+    def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
+        counts = dict.fromkeys(("added", "changed", "removed"), 0)
+        listed: dict[str, list[str]] = {verb: [] for verb in counts}
+        if before and after:
+            for path, old, new in self._load(before).diff(self._load(after)):
+                if not (old and new and _is_same(old, new)):
+                    verb = "changed" if old and new else "added" if new else "removed"
+                    counts[verb] += 1
+                    listed[verb] += [path] if counts[verb] <= options.limit else []
+        else:
+            verb, files = "added" if after else "removed", self._load(Change(before, after).entry)
+            paths = (path for rows in files.scan() for path in rows["path"].to_pylist())
+            counts[verb], listed[verb] = files.count, list(islice(paths, options.limit))
+        lines = []
+        for verb, count in counts.items():
+            lines += [f"{verb} {path}" for path in listed[verb]]
+            lines += [f"{verb} {count - options.limit:,} more"] if count > options.limit else []
+        return Details(tuple(lines), {**counts, "paths": listed})
+
+    def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
+        was, theirs, ours = map(self._load, (base or replace(target, location=""), source, target))
+        edits: list[Edit] = []
+        conflicts = []
+        for change, is_conflict in merge(was.diff(theirs), was.diff(ours), _is_same):
+            if is_conflict:
+                conflicts.append(change.key)
+            edits.append((change.key, change.after))
+        if conflicts:
+            raise EntryConflictError(f"both sides changed {layout.some(conflicts)}")
+        if dry_run or not edits:
+            return target
+        return replace(target, location=layout.derive(ours, edits))
+
+    def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterator[StoredObject]:
+        seen = set() if seen is None else seen
+        store = self._connection.storage.reader(entry)
+        yield StoredObject(root := layout.root_of(self._connection, entry.location))
+        files = SortedMap.open(store, SCHEMA, root)
+        new = [range for range in files.ranges if range.key not in seen]
+        yield from (StoredObject(range.key, range.size) for range in new)
+        for range, rows in zip(new, files.read(new), strict=True):
+            for part in layout.parts_in(rows):
+                yield StoredObject(layout.part_key(store, part), part.size)
+            seen.add(range.key)
+
+    def new_keys(self, before: Entry | None, after: Entry) -> Iterator[str]:
+        old, new = self._load(before or replace(after, location="")), self._load(after)
+        yield from (range.key for range in {*new.ranges} - {*old.ranges})
+        yield layout.root_of(self._connection, after.location)
+        for _, _, row in old.diff(new):
+            for part in parts_of(row["size"], row["sha256"], row["parts"]) if row else ():
+                yield layout.part_key(new.store, part)
+
+    def validate(self, change: Change) -> None:
+        if change.after:
+            layout.check_entry(change.after)
+
+    def garbage(
+        self, kept: Sequence[Entry], store: Store, older_than: datetime
+    ) -> list[ObjectInfo]:
+        """Each object has its own grace, since parts belong to no single write."""
+        return [found for found in self.unused(kept, store) if found.modified < older_than]
+
+    def unused(self, kept: Iterable[Entry], store: Store) -> list[ObjectInfo]:
+        with self._connection.database.read() as sql:
+            self._remapped = remapped(sql)
+        seen: set[str] = set()
+        needed = {stored.key for entry in kept for stored in self.objects(entry, seen)}
+        return [found for found in store.list(store.prefix) if found.key not in needed]
+
+    def forget(self, keys: Sequence[str]) -> None:
+        with self._connection.database.write() as sql:
+            # A kept version would now need objects that looked unused.
+            if remapped(sql).items() - self._remapped.items():
+                raise ConflictError("Files were erased meanwhile. Run this again.")
+            for some in batches(set(keys).intersection(self._remapped.values())):
+                sql.execute(remapped_roots.delete().where(remapped_roots.c.root.in_(some)))
+
+    def _load(self, entry: Entry) -> SortedMap:
+        return layout.load(self._connection, entry)
+
+
+def remapped(sql: sa.Connection, prefix: str = "") -> dict[str, str]:
+    query = remapped_roots.select().where(remapped_roots.c.location.startswith(prefix))
+    return {row.location: row.root for row in sql.execute(query)}
+
+
+def _is_same(one: Row, other: Row) -> bool:
+    return is_same(Record(**one), Record(**other))

@@ -1,0 +1,62 @@
+"""One version of a set of files, open for reading, on a direct or a remote connection."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corrie.catalog.model import Entry
+from corrie.connections.connection import Connection
+from corrie.errors import NotFoundError
+from corrie.files import reading
+from corrie.files.layout import part_key
+from corrie.files.records import SCHEMA, SHOWN, Record, check_text, parts_of
+from corrie.files.service import FileSets
+from corrie.sortedmap import SortedMap
+from corrie.storage.signing import presigned
+
+
+class Version:
+    """An erasure changes what an entry holds, so open one for each read and cache none."""
+
+    def __init__(self, connection: Connection, entry: Entry) -> None:
+        self._connection, self.entry = connection, entry
+        self.store = connection.storage.reader(entry)
+        root = connection.service(FileSets).root(entry.location)
+        self.map = SortedMap.open(self.store, SCHEMA, root)
+
+    def tables(self, prefix: str = "") -> Iterator[pa.Table]:
+        """In order of path: path, size, sha256, modified, and metadata as JSON."""
+        return (rows.select(SHOWN) for rows in self.map.scan(check_text(prefix)))
+
+    def records(self, prefix: str = "", after: str = "") -> Iterator[Record]:
+        for rows in self.map.scan(check_text(prefix), check_text(after)):
+            for start in range(0, len(rows), 256):  # a page need not convert a whole range
+                yield from Record.all_of(rows[start : start + 256])
+
+    def find(self, paths: Iterable[str]) -> dict[str, Record]:
+        return {
+            record.path: record for record in Record.all_of(self.map.get(map(check_text, paths)))
+        }
+
+    def record(self, path: str) -> Record:
+        if record := self.find([path]).get(path):
+            return record
+        raise NotFoundError(f"There is no file {path!r} in {self.entry.name}.")
+
+    def holding(self, hashes: Collection[str]) -> list[str]:
+        """The paths of the files that have one of these SHA-256s. It reads the whole list."""
+        wanted = pa.array(hashes, pa.string())
+        found = (rows.filter(pc.is_in(rows["sha256"], wanted)) for rows in self.map.scan())
+        return [path for rows in found for path in rows["path"].to_pylist()]
+
+    def open(self, record: Record) -> IO[bytes]:
+        return reading.open_file(self.store, record)
+
+    def urls(self, record: Record, seconds: float) -> list[str]:
+        """Signed URLs of the file's parts, in order. Beside the catalog only."""
+        keys = self._connection.storage.root.credentials
+        endpoint = self._connection.settings.s3_public_endpoint or keys.endpoint
+        parts = parts_of(*record.content)
+        return [presigned(keys, endpoint, part_key(self.store, part), seconds) for part in parts]
