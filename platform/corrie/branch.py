@@ -194,22 +194,49 @@ class Branch(Ref):
         dry_run: bool = False,
         expect: str | None = None,
         expect_target: str | None = None,
+        keep_rows: Mapping[str, Side] | None = None,
+        key: str | Sequence[str] = (),
+        recompute: bool = False,
     ) -> Merged:
         """Bring this branch's changes to `into`, or raise `MergeConflictError` and change nothing.
 
-        `keep={"trips": "source"}` settles an entry that both sides changed. To take in main's
-        changes instead, call `main.merge(into=branch)`. With `expect`, such as a diff's `commit`,
-        it is refused unless this branch is still at that commit; `expect_target` is for `into`.
+        `keep={"trips": "source"}` settles an entry that both sides changed, and `keep_rows` only
+        a table's clashing rows, which `key` may name the columns of. `recompute` computes SQL
+        features again on the merged rows.
+
+        To take in main's changes instead, call `main.merge(into=branch)`. With `expect`, such as a
+        diff's `commit`, it is refused unless this branch is still at that commit; `expect_target`
+        is for `into`.
         """
         self._outside_transaction("merge")
         return self._history.merge(
-            self.name, name_of(into), dict(keep or {}), message, dry_run, expect, expect_target
+            self.name,
+            name_of(into),
+            dict(keep or {}),
+            message,
+            dry_run,
+            expect,
+            expect_target,
+            dict(keep_rows or {}),
+            (key,) if isinstance(key, str) else tuple(key),
+            recompute,
         )
 
-    def revert(self, commit: str, *, keep: Mapping[str, Side] | None = None) -> Merged:
-        """Undo one commit with a new one. In `keep`, source means as it was before that commit."""
+    def revert(
+        self,
+        commit: str,
+        *,
+        keep: Mapping[str, Side] | None = None,
+        keep_rows: Mapping[str, Side] | None = None,
+        key: str | Sequence[str] = (),
+        recompute: bool = False,
+    ) -> Merged:
+        """Undo one commit with a new one, as a merge whose source is the lake before it."""
         self._outside_transaction("revert")
-        return self._history.revert(self.name, commit, dict(keep or {}))
+        columns = (key,) if isinstance(key, str) else tuple(key)
+        return self._history.revert(
+            self.name, commit, dict(keep or {}), dict(keep_rows or {}), columns, recompute
+        )
 
     def protect(self, checks: Sequence[str] = ()) -> None:
         """Let this branch change only by merges whose result passes every SQL check.

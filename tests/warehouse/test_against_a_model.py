@@ -274,16 +274,27 @@ def must_merge(source, target):
 def must_conflict(one, other):
     ours, theirs = one.unknown_to(other), other.unknown_to(one)
     new_rows = {i: other.rows[i] for step in theirs for i in step.rows if i in other.rows}
-    removed = set().union(*(step.removes for step in theirs))
-    for step in ours:
-        upserted = {key_of(row) for i, row in step.rows.items() if i in one.rows}
-        if (
-            step.removes & removed
-            or (step.kind == "upsert" and upserted & set(map(key_of, new_rows.values())))
-            or (step.kind == "python" and step.columns.keys() & one.columns.keys() and new_rows)
-        ):
-            return True
-    return False
+    return any(
+        step.kind == "python" and step.columns.keys() & one.columns.keys() and new_rows
+        for step in ours
+    ) or bool(rewritten(one, other))
+
+
+def rewritten(one, other):
+    """The keys that one side upserted and the other added, and whose rows now differ."""
+    shared = [i for i, c in one.columns.items() if c.kind == "plain" and i in other.columns]
+    common = Model([step for step in one.operations if step in other.operations])
+
+    def bag(model):
+        return Counter(
+            (key_of(row), tuple(row.get(i) for i in shared)) for row in model.rows.values()
+        )
+
+    was, ours, theirs = bag(common), bag(one), bag(other)
+    upserts = (step for step in one.unknown_to(other) if step.kind == "upsert")
+    upserted = {key_of(row) for step in upserts for row in step.rows.values()}
+    added = ({key for key, _ in rows} for rows in (ours - was, theirs - was, ours - theirs))
+    return upserted.intersection(*added)
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-from corrie.catalog.model import Change, Entry
+from corrie.catalog.model import Change, Entry, State
 from corrie.errors import ConflictError, InvalidInputError
 from corrie.kinds import spec_of
 from corrie.storage.layout import write_of
@@ -25,6 +25,15 @@ class DiffOptions:
 
     key: tuple[str, ...] = ()
     limit: int = 20
+
+
+@dataclass(frozen=True)
+class MergeOptions:
+    """Ways out of a table's conflicts: whose rows win, what identifies them, and `--recompute`."""
+
+    keep_rows: Literal["source", "target"] | None = None
+    key: tuple[str, ...] = ()
+    recompute: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,6 +112,17 @@ class Kind(ABC):
     @abstractmethod
     def validate(self, change: Change) -> None:
         """Refuse a remote caller's change that names objects outside the entry's own prefix."""
+
+    def merging_with(self, options: MergeOptions) -> "Kind":
+        """This kind, with a `merge` that follows the options if they mean anything to it."""
+        return self
+
+    def recompute(self, merged: State, unseen: Mapping[str, Collection[str]]) -> Iterable[Entry]:
+        """Versions of some entries of a merge's result, with their computed parts up to date.
+
+        `unseen` names those entries, each with the others that have changed without its knowing.
+        """
+        return ()
 
     def scan(self, entry: Entry) -> Scan:
         """How SQL reads this version. A kind that does not override this is invisible to SQL."""

@@ -1,7 +1,7 @@
 """Running callers' SQL. A server does it in a worker, under limits; anyone else, in process."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from corrie.sql import worker
 from corrie.sql.binding import Binder
 from corrie.sql.engine import Engine
 from corrie.sql.names import quote
-from corrie.sql.planner import Params, Shape
+from corrie.sql.planner import Params, Shape, Statement
 from corrie.sql.relations import resolving
 from corrie.sql.rendering import Format, Reply, Sent
 from corrie.sql.syntax import Expression
@@ -61,6 +61,15 @@ def describe(connection: Connection, state: State, query: str, params: Params = 
         return resolving.describe(connection, operator.call, state, query, params)
     with borrow_worker(connection) as process:
         return resolving.describe(connection, process.call, state, query, params)
+
+
+def run_in_worker(connection: Connection, define: Callable[[Binder], str], query: str) -> IO[bytes]:
+    """All rows of a checked query on the views that `define` makes, as an Arrow stream."""
+    with borrow_worker(connection) as process:
+        statement = Statement(define(Binder(connection, process.files, process.call)), query)
+        path = process.files / "reply"
+        process.call(worker.render, process.config, statement, path, Reply("arrow", ""))
+        return path.open("rb")
 
 
 def evaluate(

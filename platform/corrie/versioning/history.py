@@ -1,6 +1,6 @@
 """Diff, merge and revert. They run on the server, so that no client can skip a protection."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from corrie.access import policy
 from corrie.catalog.auth.rights import Access
@@ -21,6 +21,7 @@ from corrie.errors import (
 from corrie.kinds import STORED, spec_of
 from corrie.versioning import checks
 from corrie.versioning.changes import Diff, EntryDiff, EntryName, Merged
+from corrie.versioning.choices import Choices, recomputed
 
 
 class History:
@@ -61,6 +62,9 @@ class History:
         dry_run: bool = False,
         expect: str | None = None,
         expect_target: str | None = None,
+        keep_rows: dict[str, Side] | None = None,
+        key: tuple[str, ...] = (),
+        recompute: bool = False,
     ) -> Merged:
         """Bring `source`'s changes to the branch `into`, in one commit or not at all.
 
@@ -85,10 +89,11 @@ class History:
                 sides = merge.base_entries(sql, bases), merge.entries_at(sql, theirs), target
             changes, names = self._combine(
                 sides,
-                keep or {},
+                Choices(keep or {}, keep_rows or {}, key, recompute),
                 f"merge {source} into {into}",
-                # Checks need the combined data, even in a dry run.
-                dry_run=dry_run and not branch.checks,
+                ours.id,
+                # Checks and features need the combined data, even in a dry run.
+                dry_run=dry_run and not branch.checks and not recompute,
                 # Catching up with main publishes nothing, so it needs no right to its tables.
                 catching_up=source == MAIN and not keep and not branch.protected,
             )
@@ -106,10 +111,19 @@ class History:
 
         return retry_races(attempt)
 
-    def revert(self, branch: str, commit: str, keep: dict[str, Side] | None = None) -> Merged:
+    def revert(
+        self,
+        branch: str,
+        commit: str,
+        keep: dict[str, Side] | None = None,
+        keep_rows: dict[str, Side] | None = None,
+        key: tuple[str, ...] = (),
+        recompute: bool = False,
+    ) -> Merged:
         """Add a commit that undoes an earlier one."""
         checkout = Checkout(self._connection, branch)
         checkout.require_writable()
+        choices = Choices(keep or {}, keep_rows or {}, key, recompute)
 
         def attempt() -> Merged:
             with self._connection.database.read() as sql:
@@ -120,7 +134,7 @@ class History:
                 ends = undone, graph.get(sql, undone.parents[0]), head
                 sides = [merge.entries_at(sql, vertex) for vertex in ends]
             short = undone.id[:SHORT_ID]
-            changes, names = self._combine(sides, keep or {}, f"revert {short}", undoing=True)
+            changes, names = self._combine(sides, choices, f"revert {short}", head.id, undoing=True)
             if not changes:
                 return Merged(head.id, ())
             message = f"Revert {short}: {undone.message}"[:LONGEST_MESSAGE]
@@ -146,8 +160,9 @@ class History:
     def _combine(
         self,
         sides: Sequence[Entries],
-        keep: Mapping[str, Side],
+        choices: Choices,
         what: str,
+        head: str,
         *,
         dry_run: bool = False,
         catching_up: bool = False,
@@ -161,7 +176,8 @@ class History:
             return any(self._sees(access, side.get(key)) for side in sides[1:])
 
         base, source, target = sides
-        plan = merge.plan(base, source, target, keep, is_known)
+        plan = merge.plan(base, source, target, choices.keep, is_known)
+        choices.check([key for key in source.keys() | target.keys() if is_known(key)])
         taken = [] if catching_up else [change.key for change in plan.take]
         disputed = [both.target.key for both in plan.combine]
         disputed += [(conflict.kind, conflict.name) for conflict in plan.conflicts]
@@ -174,7 +190,7 @@ class History:
         changes, conflicts = list(plan.take), list(plan.conflicts)
         for both in plan.combine:
             try:
-                entry = self._combined(both, dry_run=dry_run or bool(conflicts))
+                entry = self._combined(both, choices, dry_run=dry_run or bool(conflicts))
             except EntryConflictError as error:
                 conflicts.append(Conflict(*both.target.key, str(error).rstrip(".")))
             else:
@@ -182,11 +198,7 @@ class History:
         if not all(is_known((conflict.kind, conflict.name)) for conflict in conflicts):
             raise _closed(what)
         if conflicts:
-            raise MergeConflictError(
-                f"Cannot {what}: {'; '.join(map(str, conflicts))}. Nothing was changed. "
-                f"To choose a side, pass --keep {conflicts[0].name}=source or =target.",
-                conflicts,
-            )
+            raise _refusal(what, conflicts)
         if not (catching_up or self._caller.is_admin):
             for key in (key for key in taken + disputed if key[0] in STORED):
                 was = None if base.get(key) is merge.AMBIGUOUS else base.get(key)
@@ -195,14 +207,27 @@ class History:
                 kind_of(self._connection, key[0]).authorize(
                     Change(start, source.get(key)), undoing=undoing or start != was
                 )
+        if choices.recompute:
+            try:
+                changes = recomputed(self._connection, access, head, source, target, changes)
+            except MergeConflictError as error:
+                raise _refusal(what, error.conflicts) from error
         return changes, tuple(sorted(EntryName(*c.key) for c in changes if is_known(c.key)))
 
-    def _combined(self, both: BothChanged, *, dry_run: bool) -> Entry:
+    def _combined(self, both: BothChanged, choices: Choices, *, dry_run: bool) -> Entry:
         if not spec_of(both.target.kind).code:
             return both.target
-        kind = kind_of(self._connection, both.target.kind)
+        kind = kind_of(self._connection, both.target.kind).merging_with(choices.of(both.target))
         sides = both.base, both.source, both.target
         return with_origins(kind.merge(*sides, dry_run=dry_run), merged_origins(*sides))
+
+
+def _refusal(what: str, conflicts: Sequence[Conflict]) -> MergeConflictError:
+    return MergeConflictError(
+        f"Cannot {what}: {'; '.join(map(str, conflicts))}. Nothing was changed. "
+        f"To choose a side, pass --keep {conflicts[0].name}=source or =target.",
+        conflicts,
+    )
 
 
 def _closed(what: str) -> AccessDeniedError:

@@ -1,28 +1,35 @@
 """Tables as a kind of entry: how the catalog diffs, merges and validates them, and SQL scans."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
-from corrie.catalog.kind import Details, DiffOptions, Kind, StoredObject
-from corrie.catalog.model import Change, Entry
+from corrie.catalog.kind import Details, DiffOptions, Kind, MergeOptions, StoredObject
+from corrie.catalog.model import Change, Entry, State
 from corrie.connections.connection import Connection
 from corrie.errors import CorruptDataError, InvalidInputError
 from corrie.sql.names import table_name
 from corrie.warehouse.iceberg.stored import StoredTable
 from corrie.warehouse.merge.diff import diff
 from corrie.warehouse.merge.merge import merge
+from corrie.warehouse.merge.recomputing import recompute
 from corrie.warehouse.scan.reading import IcebergScan
 from corrie.warehouse.write.validation import validate
 
 
 class TableKind(Kind):
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, options: MergeOptions | None = None) -> None:
+        self._connection, self._options = connection, options or MergeOptions()
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
         return diff(self._connection, self._load(before), self._load(after), options)
 
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
-        return merge(self._connection, base, source, target, dry_run=dry_run)
+        return merge(self._connection, base, source, target, self._options, dry_run=dry_run)
+
+    def merging_with(self, options: MergeOptions) -> Kind:
+        return TableKind(self._connection, options)
+
+    def recompute(self, merged: State, unseen: Mapping[str, Collection[str]]) -> Iterator[Entry]:
+        return recompute(self._connection, merged, unseen)
 
     def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterator[StoredObject]:
         table = StoredTable.load(self._connection, entry)

@@ -10,9 +10,13 @@ def append(*ids):
     return lambda branch: branch.import_table("trips", trips(*ids), mode="append")
 
 
-def upsert(*ids):
+def replace(*ids):
+    return lambda branch: branch.import_table("trips", trips(*ids), mode="replace")
+
+
+def upsert(*ids, tip=2.0):
     return lambda branch: branch.import_table(
-        "trips", trips(*ids, tip=2.0), mode="upsert", key="id"
+        "trips", trips(*ids, tip=tip), mode="upsert", key="id"
     )
 
 
@@ -122,13 +126,14 @@ def test_features_are_there_for_every_row_after_a_merge(sides, first, second, co
 @pytest.mark.parametrize(
     ("first", "second", "cause"),
     [
-        (call("delete", "id = 1"), upsert(2), "the same data file"),
+        (call("delete", "id = 1"), upsert(1), r"changed 1 row differently \(id=1\)"),
         (function("a"), append(5), "'a' .* a Python function, so it cannot be replayed"),
         (function("a"), each(append(5), call("compact")), "cannot be replayed"),
         (feature(a="sum(id) OVER ()"), append(5), "a query, so it cannot be replayed"),
         (feature(a="(id * 10)::TINYINT"), append(50), "cannot be replayed. Cannot compute a"),
         (upsert(5), append(5), r"upserted a key .* \(id=5\)"),
-        (upsert(5), upsert(3, 5), r"upserted a key .* \(id=5\)"),
+        (upsert(5), upsert(3, 5, tip=3.0), r"upserted a key .* \(id=5\)"),
+        (replace(1, 2, 5), replace(1, 2, 3, 5), "both sides replaced all of its rows"),
         (feature(a="id + 1"), feature(a="id + 2"), "both sides made a column named 'a'"),
         (call("rename_column", "tip", "a"), call("rename_column", "tip", "b"), "'tip' was changed"),
         (call("drop_columns", "tip"), call("rename_column", "tip", "b"), "'tip' was dropped"),

@@ -4,19 +4,18 @@ import json
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+from pyiceberg.manifest import DataFile, DataFileContent
 from pyiceberg.schema import Schema
-from pyiceberg.typedef import Record
 from pyiceberg.types import LongType, NestedField
 
 from corrie import MergeConflictError
 from corrie.catalog.model import Change
 from corrie.errors import AccessDeniedError, InvalidInputError, StaleError
-from corrie.warehouse.iceberg.stored import StoredTable, find
+from corrie.warehouse.iceberg.stored import find
 from corrie.warehouse.write import external
 from corrie.warehouse.write.draft import Draft
+from support.outside import commit_outside, delete_outside
 from support.tables import files_of, rows_of, trips
 
 
@@ -25,34 +24,6 @@ def main(lake):
     lake.branch().import_table("trips", trips(1, 2))
     lake.branch().import_table("trips", trips(3, 4), mode="append")
     return lake.branch()
-
-
-def commit_outside(branch, metadata):
-    checkout, table = branch._checkout, find(branch._checkout, "trips")
-    entry = external.accept(checkout.connection, "trips", table.entry.id, table, metadata)
-    checkout.commit([Change(table.entry, entry)], "An outside write")
-
-
-def delete_outside(branch, file, position, content=DataFileContent.POSITION_DELETES):
-    """Mark one row of the table's nth file as deleted, with no bounds to say which file."""
-    connection, table = branch._checkout.connection, find(branch._checkout, "trips")
-    sink = pa.BufferOutputStream()
-    path = table.tasks()[file].file.file_path
-    pq.write_table(pa.table({"file_path": [path], "pos": [position]}), sink)
-    store, written = connection.storage.writer("table", "trips", table.entry.id), sink.getvalue()
-    store.put(store.prefix + "deletes.parquet", written.to_pybytes())
-    deletes = DataFile.from_args(
-        content=content,
-        file_path=store.uri(store.prefix + "deletes.parquet"),
-        file_format=FileFormat.PARQUET,
-        partition=Record(),
-        record_count=1,
-        file_size_in_bytes=len(written),
-    )
-    deletes.spec_id = 0
-    draft = Draft(connection, "trips", table)
-    draft.changes.added.append(deletes)
-    commit_outside(branch, StoredTable.load(connection, draft.finish()).metadata)
 
 
 def test_a_delete_file_is_merged_counted_loaded_and_compacted_away(lake, main):
@@ -76,9 +47,11 @@ def test_a_delete_file_is_merged_counted_loaded_and_compacted_away(lake, main):
 def test_a_delete_file_counts_as_touching_its_data_file(main):
     branch = main.fork("outside")
     delete_outside(branch, 0, 1)
-    main.import_table("trips", trips(1, tip=9.0), mode="upsert", key="id")
-    with pytest.raises(MergeConflictError, match="the same data file"):
+    main.import_table("trips", trips(1, 2, tip=9.0), mode="upsert", key="id")
+    with pytest.raises(MergeConflictError, match=r"1 row differently \(id=2\)"):
         branch.merge()
+    branch.merge(keep_rows={"trips": "source"})
+    assert rows_of(main, "id, tip") == [(1, 9), (3, 1), (4, 1)]
 
 
 @pytest.mark.parametrize("feature_is_source", [True, False])

@@ -10,10 +10,15 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from corrie.catalog.kind import Fetch
+from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError
-from corrie.sql import Engine
+from corrie.sql import Engine, check_query, literal
+from corrie.sql.binding import Binder
+from corrie.sql.queries import run_in_worker
 from corrie.warehouse.iceberg.stored import StoredTable
-from corrie.warehouse.scan.reading import scan_table
+from corrie.warehouse.scan.reading import IcebergScan
+from corrie.warehouse.write.draft import state_with
 from corrie.warehouse.write.relations import count, read_file, row_count
 
 ROWS = "corrie_numbered"
@@ -21,17 +26,37 @@ ROWS = "corrie_numbered"
 
 def number_rows(engine: Engine, table: StoredTable) -> None:
     """Define the view `ROWS`: the table, with a number for each row in `corrie_row`."""
+    engine.db.execute(_numbered(table, engine.fetch))
+
+
+def _numbered(table: StoredTable, fetch: Fetch) -> str:
     starts = _starts(table)
-    schema = pa.schema({"corrie_file": pa.string(), "corrie_row": pa.int64()})
-    engine.db.register(
-        "corrie_starts", pa.table([list(starts), list(starts.values())], schema=schema)
-    )
-    scan_table(engine, table, origin=True).create_view("corrie_rows")
-    engine.db.execute(f"""
+    rows = IcebergScan(table).select(table.tasks(), None, fetch, origin=True)
+    return f"""
         CREATE OR REPLACE VIEW {ROWS} AS
         SELECT corrie_row + corrie_pos AS corrie_row,
                * EXCLUDE (corrie_file, corrie_pos, corrie_row)
-        FROM corrie_rows JOIN corrie_starts USING (corrie_file)""")
+        FROM ({rows}) JOIN (
+            SELECT unnest([{", ".join(map(literal, starts))}]::VARCHAR[]) AS corrie_file,
+                   unnest({list(starts.values())}::BIGINT[]) AS corrie_row
+        ) USING (corrie_file)"""
+
+
+def compute_checked(engine: Engine, checkout: Checkout, table: StoredTable, query: str) -> pa.Table:
+    """As `compute`, for a caller's query over `ROWS` and the checkout's tables."""
+    names, state = check_query(query).tables - {ROWS}, state_with(checkout, table)
+    if not checkout.connection.serves_caller:
+        engine.expose(names, state)
+        number_rows(engine, table)
+        return compute(engine, query)
+
+    def define(binder: Binder) -> str:
+        others = (binder.define_whole(name, state) for name in names)
+        return ";\n".join([*others, _numbered(table, binder.fetch)])
+
+    with run_in_worker(checkout.connection, define, query) as file:
+        engine.db.register("corrie_computed", pa.ipc.open_stream(file))
+        return compute(engine, "FROM corrie_computed")
 
 
 def compute(engine: Engine, query: str) -> pa.Table:

@@ -18,14 +18,14 @@ from corrie.connections.checkout import Checkout
 from corrie.errors import AlreadyExistsError, InvalidInputError
 from corrie.executors import Executor
 from corrie.formats.wording import counted
-from corrie.sql import Engine, check_expression, check_query
+from corrie.sql import Engine, check_expression
 from corrie.sql.names import quote, split_name
 from corrie.warehouse.features import backfill
 from corrie.warehouse.iceberg import schemas
 from corrie.warehouse.iceberg.lineage import Definition, FeatureKind, new_token
 from corrie.warehouse.iceberg.stored import StoredTable, find
 from corrie.warehouse.write import evolution, relations, rowwise
-from corrie.warehouse.write.draft import Draft, Written, commit_with_engine, state_with
+from corrie.warehouse.write.draft import Draft, Written, commit_with_engine
 from corrie.warehouse.write.relations import column_list, null_safe_equal
 
 _LONGEST_SOURCE = 4000
@@ -153,15 +153,9 @@ def refresh(checkout: Checkout, name: str) -> Written:
     checkout = checkout.deriving()
 
     def edit(engine: Engine, draft: Draft) -> None:
-        queries = [f.field_id for f in draft.lineage.features if f.kind == "query"]
-        # Row-wise features come first where they are stale, because a query may read them.
-        if any(f.stale for f in rowwise.computable(draft.schema, draft.lineage)):
-            _compute_sql(engine, checkout, draft, {}, "", True, "")
-        for field_id in queries:
-            draft.advance()
-            feature, column = draft.lineage.by_id[field_id], schemas.by_id(draft.schema)[field_id]
-            expressions = {column.name: feature.text}
-            _compute_sql(engine, checkout, draft, expressions, feature.join, True, feature.table)
+        queries = (f.field_id for f in draft.lineage.features if f.kind == "query")
+        draft.lineage = draft.lineage.with_stale(queries)
+        compute_stale(engine, checkout, draft)
         for feature in draft.lineage.features:
             if feature.stale:
                 draft.notes.append(
@@ -170,6 +164,18 @@ def refresh(checkout: Checkout, name: str) -> Written:
                 )
 
     return commit_with_engine(checkout, name, edit, f"Refresh the features of {name}")
+
+
+def compute_stale(engine: Engine, checkout: Checkout, draft: Draft) -> None:
+    """Compute the SQL features that are stale, and those that this makes stale."""
+    # Row-wise features come first, because a query may read them.
+    if any(f.stale for f in rowwise.computable(draft.schema, draft.lineage)):
+        _compute_sql(engine, checkout, draft, {}, "", True, "")
+    for field_id in [f.field_id for f in draft.lineage.features if f.kind == "query"]:
+        if (feature := draft.lineage.by_id[field_id]).stale:
+            draft.advance()
+            expressions = {schemas.by_id(draft.schema)[field_id].name: feature.text}
+            _compute_sql(engine, checkout, draft, expressions, feature.join, True, feature.table)
 
 
 def _compute_sql(
@@ -200,11 +206,11 @@ def _compute_sql(
     query = f"""SELECT {quote(alias)}.corrie_row, {values}
         FROM (SELECT {column_list(["corrie_row", *others])} FROM {backfill.ROWS}) AS {quote(alias)}
         {join}"""
-    engine.expose(check_query(query).tables - {backfill.ROWS}, state_with(checkout, table))
-    backfill.number_rows(engine, table)
     try:
-        types = formats.conform(backfill.compute(engine, query)).schema
-    except duckdb.BinderException as error:
+        types = formats.conform(backfill.compute_checked(engine, checkout, table, query)).schema
+    except (duckdb.BinderException, InvalidInputError) as error:
+        if not str(error).startswith("Binder Error"):  # A server's worker has translated it.
+            raise
         # The rest of DuckDB's message quotes a statement that the caller did not write.
         cause = " ".join(str(error).partition("\n\n")[0].split())
         if "GROUP BY" in cause and "corrie_row" in cause:
@@ -215,7 +221,9 @@ def _compute_sql(
         raise InvalidInputError(f"Cannot compute {', '.join(checked)}. {cause}") from error
     for field, (column, expression) in zip(types, checked.items(), strict=True):
         kind: FeatureKind = "row-wise" if expression.row_wise and not join else "query"
-        inputs = rowwise.inputs_of(expression, draft.schema, alias)
+        # In `rate = rates.rate`, the feature's own name is another table's column.
+        named = rowwise.inputs_of(expression, draft.schema, alias)
+        inputs = {name: id_ for name, id_ in named.items() if name in others}
         feature = Definition(0, kind, expressions[column], alias, inputs, join)
         _define(draft, field.with_name(column), feature, redefine)
     _rewrite(draft, backfill.rows_with_values(engine, table))

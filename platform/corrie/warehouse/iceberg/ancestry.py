@@ -17,6 +17,8 @@ _KEPT_BETWEEN_BRANCHES = 100
 _KEPT_JOBS = 16
 
 _MARKER = "corrie.marker"
+TIDIED = "corrie.joined-small-files"
+"""In the summary of a snapshot that holds the very rows and columns of its parent's files."""
 # The keys of a summary that name a Spark or Flink job, and those that say how far it has come.
 _JOB = ("spark.sql.streaming.queryId", "flink.job-id", "flink.operator-id")
 _PROGRESS = ("spark.sql.streaming.epochId", "flink.max-committed-checkpoint-id")
@@ -85,10 +87,15 @@ def with_markers(oldest: Snapshot, lost: Iterable[Snapshot]) -> list[Snapshot]:
 def _needed(line: list[Snapshot], branches: set[int]) -> list[Snapshot]:
     """Of a branch's ancestors, its last appends, and all back to a branch that it is ahead of.
 
-    The parent of an append holds no data that the head does not.
+    The parent of an append holds no data that the head does not. Nor does that of a snapshot
+    which only joined small files, and such a one does not count.
     """
-    recent = line[: _KEPT_APPENDS - 1]
-    appends = len([*takewhile(lambda snapshot: _is(snapshot, Operation.APPEND), recent)])
+    appends = counted = 0
+    for snapshot in line[: 2 * _KEPT_APPENDS]:
+        tidied = TIDIED in _summary(snapshot)
+        if counted == _KEPT_APPENDS - 1 or not (tidied or _is(snapshot, Operation.APPEND)):
+            break
+        appends, counted = appends + 1, counted + (not tidied)
     near = enumerate(line[: _KEPT_BETWEEN_BRANCHES + 1])
     ahead = max((steps for steps, snapshot in near if snapshot.snapshot_id in branches), default=0)
     own = len([*takewhile(lambda snapshot: _MARKER not in _summary(snapshot), line[1:])])

@@ -44,6 +44,8 @@ class FileChanges:
     adopted: list[ManifestFile] = field(default_factory=list)
     # The files differ, and the rows do not.
     same_rows: bool = False
+    # Nobody asked for it, so engines must be able to follow the table's history through it.
+    tidies: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.adopted)
@@ -104,7 +106,7 @@ def with_snapshot(
     snapshot_id = metadata.new_snapshot_id()
     # An engine that races with this commit looks in its manifests for what it did to its parent.
     # Given no parent, it knows that it cannot tell, and does not commit over rewritten files.
-    parent_id = metadata.current_snapshot_id if changes.only_appends else None
+    parent_id = metadata.current_snapshot_id if changes.only_appends or changes.tidies else None
     sequence = 1 + max(
         [metadata.last_sequence_number, *(m.sequence_number for m in changes.adopted)]
     )
@@ -120,15 +122,16 @@ def with_snapshot(
             groups[manifest.partition_spec_id, manifest.content] += (
                 entry
                 for entry in before.entries(manifest)
-                if entry.data_file.file_path not in changes.removed
+                if changes.tidies or entry.data_file.file_path not in changes.removed
             )
     for file in changes.added:
         is_data = file.content == DataFileContent.DATA
         groups[file.spec_id, ManifestContent.DATA if is_data else ManifestContent.DELETES].append(
             ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=file)
         )
+    gone = changes.removed if changes.tidies else set()
     written = [
-        _write_manifest(metadata, snapshot_id, spec_id, content, entries, uploads)
+        _write_manifest(metadata, snapshot_id, spec_id, content, entries, gone, uploads)
         for (spec_id, content), entries in groups.items()
         if entries
     ]
@@ -137,6 +140,7 @@ def with_snapshot(
     output = uploads.output(f"metadata/snap-{snapshot_id}.avro")
     with write_manifest_list(2, output, snapshot_id, parent_id, sequence, "deflate") as writer:
         writer.add_manifests(manifests)
+    summary = _totals(manifests) | ({ancestry.TIDIED: str(len(gone))} if gone else {})
     snapshot = Snapshot.model_validate(
         {
             "snapshot-id": snapshot_id,
@@ -144,7 +148,7 @@ def with_snapshot(
             "sequence-number": sequence,
             "timestamp-ms": max(time.time_ns() // 1_000_000, metadata.last_updated_ms),
             "manifest-list": output.location,
-            "summary": Summary(changes.operation, **_totals(manifests)),
+            "summary": Summary(changes.operation, **summary),
             "schema-id": metadata.current_schema_id,
         }
     )
@@ -194,6 +198,7 @@ def _write_manifest(
     spec_id: int,
     content: ManifestContent,
     entries: Iterable[ManifestEntry],
+    gone: Collection[str],
     uploads: Uploads,
 ) -> ManifestFile:
     spec = metadata.specs()[spec_id]
@@ -204,6 +209,8 @@ def _write_manifest(
         for entry in entries:
             if entry.snapshot_id is None:
                 writer.add(entry)
+            elif entry.data_file.file_path in gone:
+                writer.delete(entry)
             else:
                 writer.existing(entry)
     return writer.to_manifest_file()

@@ -6,20 +6,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import duckdb
+import numpy as np
 import pyarrow as pa
-from pyiceberg.manifest import DataFile, DataFileContent, ManifestContent, ManifestFile
+from pyiceberg.manifest import DataFile, ManifestContent
+from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask
 
-from corrie.catalog.kind import EntryConflictError
+from corrie.catalog.kind import EntryConflictError, MergeOptions
 from corrie.catalog.model import Entry
 from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError
 from corrie.sql import Engine
 from corrie.sql.names import quote
-from corrie.warehouse.iceberg import lineage, partitions, schemas
+from corrie.warehouse.iceberg import partitions, schemas
 from corrie.warehouse.iceberg.stored import StoredTable
 from corrie.warehouse.merge import planning
-from corrie.warehouse.merge.planning import OTHER, Plan, Side, Version
+from corrie.warehouse.merge.deltas import Delta, minus
+from corrie.warehouse.merge.planning import OTHER, Plan, Side
+from corrie.warehouse.merge.rows import Moves, reconcile
 from corrie.warehouse.scan.reading import scan_table
 from corrie.warehouse.write import relations, rowwise
 from corrie.warehouse.write.draft import Draft
@@ -31,80 +35,61 @@ _SECONDS_PER_SQL_SECOND = 30
 
 
 @dataclass(frozen=True)
-class _Delta:
-    """The data and delete files that one side added and removed since the merge base."""
+class _Steps:
+    """What makes the result of the target: files to add by reference, remove, and copy rows of."""
 
-    table: StoredTable
     added: dict[str, DataFile]
-    removed: dict[str, DataFile]
-    manifests: list[ManifestFile]
+    removed: set[str]
+    rewritten: dict[Side, list[FileScanTask]]
+    moves: Moves | None = None
 
-    @classmethod
-    def between(cls, base: StoredTable, table: StoredTable) -> "_Delta":
-        """Manifests that both list are not read, so the cost is the change's, not the table's."""
-        shared = set(base.manifests()) & set(table.manifests())
-        fresh = [manifest for manifest in table.manifests() if manifest not in shared]
-        old = base.files(manifest for manifest in base.manifests() if manifest not in shared)
-        new = table.files(fresh)
-        return cls(table, _minus(new, old), _minus(old, new), fresh)
 
-    def version(self) -> Version:
-        touched = {path for path, file in self.removed.items() if _is_data(file)}
-        for file in (*self.added.values(), *self.removed.values()):
-            if not _is_data(file):
-                touched |= self.table.deleted_from(file) - self.added.keys()
-        metadata = self.table.metadata
-        return Version(
-            self.table.schema,
-            self.table.lineage,
-            tuple(partitions.terms(metadata.spec())),
-            tuple(item for item in metadata.properties.items() if item[0] != lineage.PROPERTY),
-            frozenset(path for path, file in self.added.items() if _is_data(file)),
-            frozenset(touched),
-            frozenset(id_ for schema in metadata.schemas for id_ in schema.field_ids),
-        )
+def server_seconds(connection: Connection) -> float:
+    return _SECONDS_PER_SQL_SECOND * connection.settings.sql_seconds
 
 
 def merge(
-    connection: Connection, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool
+    connection: Connection,
+    base: Entry | None,
+    source: Entry,
+    target: Entry,
+    options: MergeOptions,
+    *,
+    dry_run: bool,
 ) -> Entry:
     theirs, ours = (StoredTable.load(connection, entry) for entry in (source, target))
     ancestor = _ancestor(connection, base, theirs, ours)
-    deltas: dict[Side, _Delta] = {
-        "source": _Delta.between(ancestor, theirs),
-        "target": _Delta.between(ancestor, ours),
+    deltas: dict[Side, Delta] = {
+        "source": Delta.between(ancestor, theirs),
+        "target": Delta.between(ancestor, ours),
     }
-    versions = (d.version() for d in (_Delta.between(ancestor, ancestor), *deltas.values()))
-    plan = planning.plan(*versions)
-    seconds = _SECONDS_PER_SQL_SECOND * connection.settings.sql_seconds
-    for side, key in plan.upserts:
-        find_key = partial(_shared_key, ancestor, deltas[side], deltas[OTHER[side]], key)
-        if example := with_engine(connection, find_key, seconds):
-            raise EntryConflictError(
-                f"the {side} upserted a key that is among the {OTHER[side]}'s new rows ({example})"
-            )
+    versions = (d.version() for d in (Delta.between(ancestor, ancestor), *deltas.values()))
+    plan = planning.plan(*versions, recompute=options.recompute)
+    seconds = server_seconds(connection)
+    tables = {
+        name: _read_as(table, plan.schema)
+        for name, table in (("base", ancestor), ("source", theirs), ("target", ours))
+    }
+    may_clash = partial(_share_a_key, tables, deltas, plan)
+    if plan.by_row or (plan.upserts and with_engine(connection, may_clash, seconds)):
+        moves = with_engine(connection, partial(reconcile, tables, plan, options), seconds)
+        steps = _by_row(plan, deltas, moves)
+    else:
+        steps = _by_file(plan, deltas)
 
     draft = Draft(connection, target.name, ours)
     draft.schema, draft.lineage, draft.properties = plan.schema, plan.lineage, plan.properties
     draft.spec = draft.spec_for(plan.partitioning)
-    added, removed = _file_changes(plan.files_from, deltas["source"], deltas["target"])
-    rewritten: dict[Side, list[FileScanTask]] = {
-        side: _lacking(side, plan, deltas) for side in (("target",) if plan.carry else plan.replay)
-    }
-    for task in rewritten.get("source", ()):
-        if added.pop(task.file.file_path, None) is None:
-            removed.add(task.file.file_path)
-    removed.update(task.file.file_path for task in rewritten.get("target", ()))
-    draft.changes.removed = removed
-    _take_files(draft, deltas["source"], added)
+    draft.changes.removed = steps.removed
+    _take_files(draft, deltas["source"], steps.added)
 
     def rewrite(engine: Engine) -> int:
-        rows = _rows(engine, plan, deltas, rewritten)
+        rows = _carried(engine, plan, theirs, ours) if plan.carry else _rows(engine, tables, steps)
         rows = rowwise.with_features(connection, plan.schema, plan.lineage, rows)
         # A dry run computes them too, since an expression can fail on new rows.
         return sum(map(len, rows)) if dry_run else draft.write(rows)
 
-    if any(rewritten.values()):
+    if any(steps.rewritten.values()):
         try:
             with_engine(connection, rewrite, seconds)
         except InvalidInputError as error:
@@ -129,14 +114,51 @@ def _ancestor(
     return replace(source, metadata=source.metadata.model_copy(update=empty | {"properties": {}}))
 
 
+def _read_as(table: StoredTable, schema: Schema) -> StoredTable:
+    """The table's files, with their columns mapped by id to another schema."""
+    update = {"schemas": [schema], "current_schema_id": schema.schema_id}
+    return replace(table, metadata=table.metadata.model_copy(update=update))
+
+
+def _by_file(plan: Plan, deltas: dict[Side, Delta]) -> _Steps:
+    added, removed = _file_changes(plan.files_from, deltas["source"], deltas["target"])
+    rewritten: dict[Side, list[FileScanTask]] = {
+        side: _lacking(side, plan, deltas) for side in (("target",) if plan.carry else plan.replay)
+    }
+    for task in rewritten.get("source", ()):
+        if added.pop(task.file.file_path, None) is None:
+            removed.add(task.file.file_path)
+    removed.update(task.file.file_path for task in rewritten.get("target", ()))
+    return _Steps(added, removed, rewritten)
+
+
+def _by_row(plan: Plan, deltas: dict[Side, Delta], moves: Moves) -> _Steps:
+    source, target = deltas["source"], deltas["target"]
+    ours = [
+        task
+        for task in target.table.tasks()
+        if task.file.file_path in moves.dropped or "target" in plan.replay
+    ]
+    theirs, whole = [], {}
+    own = minus(source.added, target.added) if "source" not in plan.replay else {}
+    for task in (t for t in source.table.tasks() if t.file.file_path in moves.taken):
+        path = task.file.file_path
+        if path in own and len(moves.taken[path]) == task.file.record_count:
+            whole[path] = task.file
+        else:
+            theirs.append(task)
+    removed = {task.file.file_path for task in ours}
+    return _Steps(whole, removed, {"target": ours, "source": theirs}, moves)
+
+
 def _file_changes(
-    files_from: Sequence[Side], source: _Delta, target: _Delta
+    files_from: Sequence[Side], source: Delta, target: Delta
 ) -> tuple[dict[str, DataFile], set[str]]:
     """What to add to the target's files, and what to remove from them."""
     added: dict[str, DataFile] = {}
     removed: set[str] = set()
     if "source" in files_from:
-        added |= _minus(source.added, target.added)
+        added |= minus(source.added, target.added)
         removed |= source.removed.keys() - target.removed.keys()
     if "target" not in files_from:
         # Base files that the source still has, as the source's own manifests describe them.
@@ -152,7 +174,7 @@ def _file_changes(
     return added, removed
 
 
-def _take_files(draft: Draft, source: _Delta, added: dict[str, DataFile]) -> None:
+def _take_files(draft: Draft, source: Delta, added: dict[str, DataFile]) -> None:
     """Add the source's files by reference, and whole manifests of them where that is possible."""
     specs = source.table.metadata.specs()
     used = {file.spec_id for file in added.values()}
@@ -181,7 +203,7 @@ def _kept_specs(draft: Draft) -> set[int]:
     return {m.partition_spec_id for m in table.manifests() if table.files([m]).keys() - removed}
 
 
-def _lacking(side: Side, plan: Plan, deltas: dict[Side, _Delta]) -> list[FileScanTask]:
+def _lacking(side: Side, plan: Plan, deltas: dict[Side, Delta]) -> list[FileScanTask]:
     """The files of the result that only this side has seen."""
     tasks = deltas[side].table.tasks()
     if len(plan.files_from) == 1:
@@ -190,19 +212,19 @@ def _lacking(side: Side, plan: Plan, deltas: dict[Side, _Delta]) -> list[FileSca
     return [task for task in tasks if task.file.file_path in own]
 
 
-def _rows(
-    engine: Engine, plan: Plan, deltas: dict[Side, _Delta], tasks: dict[Side, list[FileScanTask]]
-) -> Iterator[pa.Table]:
-    """The rows to rewrite, under the merged names of their columns."""
-    names = {field.field_id: field.name for field in plan.schema.fields}
-    if plan.carry:
-        yield from _carried(engine, plan, deltas["source"].table, deltas["target"].table)
-        return
-    for side, own in tasks.items():
-        table = deltas[side].table
-        kept = [field for field in table.schema.fields if field.field_id in names]
-        for rows in relations.read_files(engine, table, own):
-            yield pa.table({names[field.field_id]: rows[field.name] for field in kept})
+def _rows(engine: Engine, tables: dict[str, StoredTable], steps: _Steps) -> Iterator[pa.Table]:
+    """The rows to write anew."""
+    for side, tasks in steps.rewritten.items():
+        if steps.moves is None:
+            yield from relations.read_files(engine, tables[side], tasks)
+            continue
+        moved = steps.moves.taken if side == "source" else steps.moves.dropped
+        for task in tasks:
+            keep = np.full(task.file.record_count, side == "target")
+            keep[moved.get(task.file.file_path, [])] = side == "source"
+            for rows in relations.read_file(engine, tables[side], task, origin=True):
+                wanted = keep[rows["corrie_pos"].to_numpy()]
+                yield rows.drop_columns(["corrie_file", "corrie_pos"]).filter(wanted)
 
 
 def _carried(
@@ -232,23 +254,22 @@ def _carried(
     )
 
 
-def _shared_key(
-    base: StoredTable, upserted: _Delta, other: _Delta, key: Sequence[int], engine: Engine
-) -> str | None:
-    """A key that one side upserted and the other added, which a merge would hold twice."""
-    ours, theirs = _minus(upserted.added, other.added), _minus(other.added, upserted.added)
-    if not ours or not theirs:
-        return None
-    _by_id(engine, upserted.table, ours, key).create_view("upserted")
-    _by_id(engine, other.table, theirs, key).create_view("written")
-    new_rows = "FROM written"
-    if set(key) <= base.schema.field_ids:
-        _by_id(engine, base, other.removed, key).create_view("rewritten")
-        new_rows += " EXCEPT ALL FROM rewritten"
-    names = {id_: schemas.by_id(upserted.table.schema)[id_].name for id_ in key}
-    shown = ", ".join(f"f{id_} AS {quote(name)}" for id_, name in names.items())
-    clashes = f"(SELECT {shown} FROM (({new_rows}) INTERSECT FROM upserted))"
-    return relations.show_key(engine, clashes, list(names.values()))
+def _share_a_key(
+    tables: dict[str, StoredTable], deltas: dict[Side, Delta], plan: Plan, engine: Engine
+) -> bool:
+    """Whether the files that a side upserted hold a key that the other added."""
+    for side, key in plan.upserts:
+        upserted, other = deltas[side], deltas[OTHER[side]]
+        ours, theirs = minus(upserted.added, other.added), minus(other.added, upserted.added)
+        if not ours or not theirs:
+            continue
+        _by_id(engine, tables[side], ours, key).create_view("upserted")
+        _by_id(engine, tables[OTHER[side]], theirs, key).create_view("written")
+        _by_id(engine, tables["base"], other.removed, key).create_view("rewritten")
+        shared = "((FROM written EXCEPT ALL FROM rewritten) INTERSECT FROM upserted)"
+        if relations.count(engine, shared):
+            return True
+    return False
 
 
 def _by_id(
@@ -259,11 +280,3 @@ def _by_id(
     names = {id_: schemas.by_id(table.schema)[id_].name for id_ in ids}
     columns = ", ".join(f"{quote(name)} AS f{id_}" for id_, name in names.items())
     return scan_table(engine, table, tasks, columns=names.values()).project(columns)
-
-
-def _minus(files: dict[str, DataFile], others: dict[str, DataFile]) -> dict[str, DataFile]:
-    return {path: file for path, file in files.items() if path not in others}
-
-
-def _is_data(file: DataFile) -> bool:
-    return file.content == DataFileContent.DATA

@@ -51,10 +51,18 @@ class Plan:
     carry: tuple[int, ...]
     # Keys that a side upserted on, which must not be among the other's new rows.
     upserts: tuple[tuple[Side, tuple[int, ...]], ...]
+    # Both sides rewrote one file, so files cannot stand for their rows.
+    by_row: bool
+    # The columns in which a difference is a change to the row.
+    compared: tuple[int, ...]
+    drops_columns: bool
 
 
-def plan(base: Version, source: Version, target: Version) -> Plan:
-    source = _without_duplicate_features(base, source, target)
+def plan(base: Version, source: Version, target: Version, *, recompute: bool = False) -> Plan:
+    """With `recompute`, a query's feature that some rows lack is marked stale, and no conflict."""
+    if recompute:
+        source = _with_targets_queries(source, target)
+    source = _without_duplicate_features(base, source, target, recompute)
     sides: dict[Side, Version] = {"source": source, "target": target}
     schema = _schema(base, source, target)
     lineage = _lineage(base, source, target, schema)
@@ -65,6 +73,10 @@ def plan(base: Version, source: Version, target: Version) -> Plan:
     }
     opaque = {side: [f.field_id for f in lacks[side] if not f.replayable] for side in SIDES}
     same_rows = source.lineage.rows == target.lineage.rows
+    if recompute:
+        queries = {f.field_id for side in SIDES for f in lacks[side] if f.kind == "query"}
+        opaque = {side: [i for i in opaque[side] if i not in queries] for side in SIDES}
+        lineage = lineage.with_stale(queries)
 
     files_from = _choose_files(base, sides, opaque, schema)
     carry: tuple[int, ...] = ()
@@ -82,6 +94,11 @@ def plan(base: Version, source: Version, target: Version) -> Plan:
         # A query that one side ran has not seen the other's new values of its inputs.
         readers = lineage.dependents(lacked) - lacked
         lineage = lineage.with_stale(i for i in readers if not lineage.by_id[i].replayable)
+    computed = {
+        f.field_id for f in lineage.features if f.replayable or (recompute and f.kind == "query")
+    }
+    computed |= {feature.field_id for side in SIDES for feature in lacks[side]}
+    compared = tuple(id_ for id_ in schemas.by_id(schema) if id_ not in computed)
     return Plan(
         schema,
         lineage,
@@ -91,6 +108,9 @@ def plan(base: Version, source: Version, target: Version) -> Plan:
         replay,
         carry,
         tuple(_upserts(base, sides, lineage)) if len(files_from) == 2 else (),
+        len(files_from) == 2 and bool(source.touched & target.touched),
+        compared,
+        not base.schema.field_ids - base.lineage.by_id.keys() <= schema.field_ids,
     )
 
 
@@ -98,8 +118,7 @@ def _choose_files(
     base: Version, sides: Mapping[Side, Version], opaque: Mapping[Side, list[int]], schema: Schema
 ) -> tuple[Side, ...]:
     source, target = sides["source"], sides["target"]
-    overlap = source.touched & target.touched
-    if not overlap:
+    if not source.touched & target.touched:
         return SIDES
     # A side that only added features or compacted has nothing in its files that the other needs.
     if source.lineage.rows == target.lineage.rows:
@@ -111,15 +130,18 @@ def _choose_files(
         if opaque[side]:
             features = sides[OTHER[side]].lineage.by_id
             raise _cannot_replay(features[opaque[side][0]], schema, side)
-    files = "the same data file" if len(overlap) == 1 else f"the same {len(overlap):,} data files"
-    raise EntryConflictError(f"both sides changed rows, and rewrote or deleted {files}")
+    if len({version.lineage.replaced for version in (base, source, target)}) == 3:
+        raise EntryConflictError("both sides replaced all of its rows")
+    return SIDES
 
 
 def _cannot_replay(feature: Definition, schema: Schema, changed: Side) -> EntryConflictError:
-    origin = {"python": "a Python function", "frame": "a frame"}.get(feature.kind, "a query")
+    replaced = {"python": "a Python function", "frame": "a frame"}.get(feature.kind, "a query")
+    way_out = ". To compute it again on the merged rows, pass --recompute"
     return EntryConflictError(
         f"feature {schema.find_column_name(feature.field_id)!r} of the {OTHER[changed]} comes from "
-        f"{origin}, so it cannot be replayed on the {changed}'s new or changed rows"
+        f"{replaced}, so it cannot be replayed on the {changed}'s new or changed rows"
+        f"{way_out if feature.kind == 'query' else ''}"
     )
 
 
@@ -227,6 +249,7 @@ def _lineage(base: Version, source: Version, target: Version, schema: Schema) ->
     rows = _token(was.rows, theirs.rows, ours.rows)
     made = theirs if (ours.query, ours.inputs) == (was.query, was.inputs) else ours
     merged = Lineage(rows, tuple(features), upserts, made.query, made.inputs).restricted_to(columns)
+    merged = replace(merged, replaced=_token(was.replaced, theirs.replaced, ours.replaced))
     try:
         merged.replay_order()
     except InvalidInputError:
@@ -252,25 +275,39 @@ def _token(base: str, source: str, target: str) -> str:
     return target if source in (base, target) else source if target == base else new_token()
 
 
-def _alike(one: Definition, other: Definition) -> bool:
-    both = one.replayable and other.replayable
-    return both and (one.text, one.inputs) == (other.text, other.inputs)
+def _alike(one: Definition, other: Definition, recompute: bool = False) -> bool:
+    """Whether one's values can stand for the other's."""
+    mine, theirs = ((f.kind, f.text, f.join, f.inputs) for f in (one, other))
+    return mine == theirs and (one.replayable or (recompute and one.kind == "query"))
 
 
-def _without_duplicate_features(base: Version, source: Version, target: Version) -> Version:
-    """Where both sides added the same row-wise feature, the target's stands for both."""
+def _with_targets_queries(source: Version, target: Version) -> Version:
+    """Where each side ran a feature's query again, neither's values will stay."""
+    twins = (
+        replace(feature, version=other.version, stale=True)
+        for feature in source.lineage.features
+        if (other := target.lineage.by_id.get(feature.field_id)) and feature.kind == "query"
+        if feature.version != other.version and _alike(feature, other, recompute=True)
+    )
+    return replace(source, lineage=source.lineage.with_features(twins))
+
+
+def _without_duplicate_features(
+    base: Version, source: Version, target: Version, recompute: bool
+) -> Version:
+    """Where both sides added the same SQL feature, the target's stands for both."""
     kept_as: dict[int, int] = {}
 
     def rebound(feature: Definition) -> Definition:
         return replace(feature, inputs={n: kept_as.get(i, i) for n, i in feature.inputs.items()})
 
     shared: Set[int] = base.schema.field_ids | (source.schema.field_ids & target.schema.field_ids)
-    for feature in source.lineage.replay_order():
+    for feature in (*source.lineage.features, *source.lineage.replay_order()):
         namesake = schemas.lookup(target.schema, source.schema.find_field(feature.field_id).name)
         other = target.lineage.by_id.get(namesake.field_id) if namesake else None
         if other is None or {other.field_id, feature.field_id} & shared:
             continue
-        if _alike(rebound(feature), other):
+        if _alike(rebound(feature), other, recompute):
             kept_as[feature.field_id] = other.field_id
     if not kept_as:
         return source

@@ -9,6 +9,7 @@ from functools import partial
 import pyarrow as pa
 from pyiceberg.partitioning import PARTITION_FIELD_ID_START, PartitionSpec
 from pyiceberg.schema import Schema
+from pyiceberg.table import FileScanTask
 from pyiceberg.table.metadata import TableMetadataV2
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.types import NestedField
@@ -16,6 +17,7 @@ from pyiceberg.types import NestedField
 from corrie.catalog.model import Change, Entry, State
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
+from corrie.errors import CorrieError
 from corrie.sql import Engine
 from corrie.storage import layout
 from corrie.warehouse.iceberg import ancestry, lineage, partitions, schemas, snapshots
@@ -23,7 +25,8 @@ from corrie.warehouse.iceberg.datafiles import write_data_files
 from corrie.warehouse.iceberg.fileio import Uploads
 from corrie.warehouse.iceberg.lineage import Lineage
 from corrie.warehouse.iceberg.stored import KIND, StoredTable
-from corrie.warehouse.write.relations import with_engine
+from corrie.warehouse.write import smallfiles
+from corrie.warehouse.write.relations import read_files, with_engine
 
 # Where an engine writes, and whether it may delete, is decided anew each time that it loads.
 _SERVED_PROPERTIES = ("write.data.path", "write.metadata.path", "gc.enabled")
@@ -230,12 +233,35 @@ def commit(
         before = StoredTable.load(checkout.connection, entry) if entry else None
         draft = Draft(checkout.connection, name, before, draft)
         edit(draft)
-        return draft.finish()
+        after = draft.finish()
+        return _tidied(draft, after) if draft.changes.added else after
 
     checkout.require_writable()
     commit_id = checkout.update(KIND, name, change, message)
     assert draft is not None
     return Written(name, draft.rows, commit_id, tuple(draft.notes))
+
+
+def _tidied(written: Draft, entry: Entry) -> Entry:
+    """The written version, or where it is due, one more in which its small files are joined."""
+    connection = written.connection
+
+    def join(files: Sequence[FileScanTask], engine: Engine) -> Entry:
+        draft = Draft(connection, table.name, table)
+        draft.changes.same_rows = draft.changes.tidies = True
+        draft.changes.removed.update(task.file.file_path for task in files)
+        draft.write(read_files(engine, table, files))
+        return draft.finish()
+
+    if not smallfiles.is_due(written.before):
+        return entry
+    try:
+        table = StoredTable.load(connection, entry)
+        files = smallfiles.choose(table)
+        return with_engine(connection, partial(join, files)) if files else entry
+    except CorrieError as error:  # The write itself is sound.
+        written.notes.append(f"Its small files were not joined. {error}")
+        return entry
 
 
 def commit_with_engine(

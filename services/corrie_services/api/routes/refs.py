@@ -41,7 +41,11 @@ class NewRef(BaseModel, extra="forbid"):
 
 
 class MergeRequest(BaseModel, extra="forbid"):
-    """`expect` and `expect_target` are the commits that the ref and `into` must still be at."""
+    """`expect` and `expect_target` are the commits that the ref and `into` must still be at.
+
+    `keep` settles whole entries, and `keep_rows` a table's clashing rows, matched by `key` if it
+    has those columns. `recompute` computes SQL features again on the merged rows.
+    """
 
     into: str = MAIN
     keep: dict[str, Side] = {}
@@ -49,6 +53,9 @@ class MergeRequest(BaseModel, extra="forbid"):
     dry_run: bool = False
     expect: str | None = None
     expect_target: str | None = None
+    keep_rows: dict[str, Side] = {}
+    key: tuple[str, ...] = ()
+    recompute: bool = False
 
 
 @router.get("")

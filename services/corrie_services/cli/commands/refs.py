@@ -18,13 +18,29 @@ def _sides(_context: click.Context, _option: click.Parameter, given: tuple[str, 
     return sides
 
 
-_keep_option = click.option(
-    "--keep",
-    multiple=True,
-    callback=_sides,
-    metavar="ENTRY=source|target",
-    help="Settle an entry that both sides changed.",
-)
+def _conflict_options(command: Any) -> Any:
+    sides: dict[str, Any] = {"multiple": True, "callback": _sides}
+    options = [
+        click.option(
+            "--keep",
+            metavar="ENTRY=source|target",
+            help="Settle an entry that both sides changed.",
+            **sides,
+        ),
+        click.option(
+            "--keep-rows",
+            metavar="TABLE=source|target",
+            help="Settle only the rows that both sides changed.",
+            **sides,
+        ),
+        click.option("--key", multiple=True, metavar="COLUMN", help="Match those rows by this."),
+        click.option("--recompute", is_flag=True, help="Compute SQL features on the merged rows."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 _from_option = click.option(
     "--from", "--ref", "source", default="main", metavar="REF", show_default=True
 )
@@ -69,7 +85,7 @@ def diff(name: str, against: str, key: tuple[str, ...], limit: int, as_json: boo
 @branch.command()
 @click.argument("name")
 @click.option("--into", default="main", metavar="BRANCH", show_default=True)
-@_keep_option
+@_conflict_options
 @click.option("--expect", metavar="COMMIT", help="Refuse unless NAME is still at this commit.")
 @click.option("--expect-target", metavar="COMMIT", help="The same for the branch merged into.")
 @click.option("--message", "-m")
@@ -164,11 +180,11 @@ def log(ref: str, limit: int, as_json: bool) -> None:
 @click.command()
 @click.argument("commit")
 @ref_option
-@_keep_option
+@_conflict_options
 @json_option
-def revert(commit: str, ref: str, keep: Any, as_json: bool) -> None:
+def revert(commit: str, ref: str, as_json: bool, **options: Any) -> None:
     """Undo one commit with a new one."""
-    _report(open_lake().branch(ref).revert(commit, keep=keep), "Reverted", ref, as_json)
+    _report(open_lake().branch(ref).revert(commit, **options), "Reverted", ref, as_json)
 
 
 def _report(result: "Merged", verb: str, branch: str, as_json: bool) -> None:

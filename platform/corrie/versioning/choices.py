@@ -1,0 +1,64 @@
+"""A caller's ways out of conflicts: `--keep`, `--keep-rows`, `--key` and `--recompute`."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from corrie.catalog.auth.rights import Access
+from corrie.catalog.commits.merge import Entries, Side
+from corrie.catalog.kind import MergeOptions, kind_of
+from corrie.catalog.model import Change, Entry, Key, State
+from corrie.connections.connection import Connection
+from corrie.errors import InvalidInputError
+from corrie.kinds import STORED
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a caller asks of one merge or revert."""
+
+    keep: Mapping[str, Side]
+    keep_rows: Mapping[str, Side]
+    key: tuple[str, ...]
+    recompute: bool
+
+    def check(self, known: Collection[Key]) -> None:
+        """`known` are the entries of both sides that the caller may read."""
+        for name, side in self.keep_rows.items():
+            if side not in ("source", "target"):
+                raise InvalidInputError(f"Keep either source or target for {name}, not {side!r}.")
+            if ("table", name) not in known:
+                raise InvalidInputError(f"Cannot keep rows of {name}: neither side has that table.")
+            if {name, f"table:{name}"} & self.keep.keys():
+                raise InvalidInputError(f"Pass either --keep or --keep-rows for {name}, not both.")
+
+    def of(self, entry: Entry) -> MergeOptions:
+        return MergeOptions(self.keep_rows.get(entry.name), self.key, self.recompute)
+
+
+def recomputed(
+    connection: Connection,
+    access: Access,
+    head: str,
+    source: Entries,
+    target: Entries,
+    changes: Sequence[Change],
+) -> list[Change]:
+    """A merge's changes, once each kind has brought up to date what it computes.
+
+    The kinds see the merged entries that the caller may read.
+    """
+    result = {change.key: change for change in changes}
+    merged = {**target, **{key: change.after for key, change in result.items()}}
+    unseen: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    for entry in (change.after for change in changes):
+        if entry and entry.kind in STORED and access.may(entry, "write"):
+            sides = [source] if entry == source.get(entry.key) else [source, target]
+            unseen[entry.kind][entry.name] = {
+                key[1] for side in sides for key in merged if side.get(key) != merged[key]
+            }
+    state = State(head, tuple(e for e in merged.values() if e and access.may(e, "read")))
+    for kind, entries in unseen.items():
+        for entry in kind_of(connection, kind).recompute(state, entries):
+            result[entry.key] = Change(target.get(entry.key), entry)
+    return list(result.values())
