@@ -5,7 +5,6 @@ import pytest
 from pyiceberg import exceptions
 from pyiceberg.table.snapshots import Operation, Summary, ancestors_of
 
-from corrie import MergeConflictError
 from corrie.warehouse.iceberg import ancestry
 from corrie.warehouse.iceberg.stored import find
 
@@ -109,10 +108,10 @@ def test_a_walk_ends_though_a_snapshot_is_its_own_parent(work):
     assert pruned.snapshots == [looped]
 
 
-def rewrite(table, *operations):
-    """Write the same rows anew in two snapshots of one commit, which claim these operations."""
+def rewrite(table, *operations, rows="true"):
+    """Write rows anew in two snapshots of one commit, which claim these operations."""
     transaction = table.transaction()
-    transaction.overwrite(table.scan().to_arrow())
+    transaction.overwrite(table.scan(rows).to_arrow())
     added = [update.snapshot for update in transaction._updates if hasattr(update, "snapshot")]
     for snapshot, operation in zip(added, operations, strict=True):
         object.__setattr__(snapshot, "summary", Summary(operation))
@@ -133,7 +132,7 @@ def test_an_engines_compaction_conflicts_with_no_change(catalog, main, compacted
 
 
 def test_a_compaction_does_not_hide_another_change_in_its_commit(main, work, table):
-    rewrite(table, Operation.OVERWRITE, Operation.REPLACE)
+    rewrite(table, Operation.OVERWRITE, Operation.REPLACE, rows="id != 1")
     main.table("trips").delete("id = 2")
-    with pytest.raises(MergeConflictError):
-        work.merge()
+    work.merge()
+    assert ids(main) == [3]

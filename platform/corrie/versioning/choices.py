@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from corrie.catalog.auth.rights import Access
+from corrie.catalog.commits.derivations import origins, with_origins
 from corrie.catalog.commits.merge import Entries, Side
 from corrie.catalog.kind import MergeOptions, kind_of
 from corrie.catalog.model import Change, Entry, Key, State
@@ -60,5 +61,6 @@ def recomputed(
     state = State(head, tuple(e for e in merged.values() if e and access.may(e, "read")))
     for kind, entries in unseen.items():
         for entry in kind_of(connection, kind).recompute(state, entries):
-            result[entry.key] = Change(target.get(entry.key), entry)
+            made = with_origins(entry, origins(merged[entry.key]))
+            result[entry.key] = Change(target.get(entry.key), made)
     return list(result.values())

@@ -165,6 +165,16 @@ def test_without_a_key_both_sides_changes_to_the_copies_of_each_row_apply(start,
         assert found[row] in {summed[row], *alike}
 
 
+def test_updates_of_one_file_merge_and_clash_by_row(start):
+    source, target = start(trips(1, 2, 3))
+    source.execute("UPDATE trips SET tip = 2 WHERE id < 3")
+    target.execute("UPDATE trips SET fare = 0 WHERE id > 1")
+    with pytest.raises(MergeConflictError, match=r"1 row differently \(id=2\)"):
+        source.merge(into=target)
+    source.merge(into=target, keep_rows={"trips": "target"})
+    assert rows_of(target) == [(1, 10, 2), (2, 0, 1), (3, 0, 1)]
+
+
 def test_rows_of_one_file_merge_and_the_files_of_new_rows_are_not_copied(start):
     source, target = start(trips(1, 2, 3, 4))
     update(source, "id = 1", trips(1, 5, tip=2.0))

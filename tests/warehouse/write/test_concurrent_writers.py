@@ -1,6 +1,8 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from corrie.warehouse.write.draft import Draft
@@ -31,8 +33,10 @@ def test_eight_processes_append_and_each_row_is_there_once(pool, lake):
     race(pool, lake, lambda writer, n: trips(writer * WRITES + n), mode="append")
     assert rows_of(lake.branch(), "id") == [(n,) for n in range(WRITERS * WRITES)]
     # A lost race costs new metadata, and never the data again.
-    stored = lake._connection.storage.root.list("tables/")
-    assert sum(found.key.endswith(".parquet") for found in stored) == WRITERS * WRITES
+    root = lake._connection.storage.root
+    files = (root.get(found.key) for found in root.list("tables/") if found.key.endswith("parquet"))
+    sizes = [pq.read_metadata(pa.BufferReader(file)).num_rows for file in files]
+    assert sizes.count(1) == WRITERS * WRITES
 
 
 def test_eight_processes_upsert_and_each_key_is_there_once(pool, lake):

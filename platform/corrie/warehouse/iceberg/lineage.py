@@ -66,17 +66,17 @@ class Lineage:
     query: str | None = None
     inputs: tuple[Input, ...] = ()
     # Changes when the table is replaced as a whole.
-    replaced: str = field(default_factory=new_token)
+    replaced: str = ""
     format: int = FORMAT_VERSION
 
     @classmethod
     def parse(cls, table: str, properties: Mapping[str, str]) -> "Lineage":
         if PROPERTY not in properties:
-            return cls(replaced="")
+            return cls()
         try:
             stored = json.loads(properties[PROPERTY])
             check_format(f"Table {table}", stored["format"], FORMAT_VERSION)
-            return _ADAPTER.validate_python({"replaced": ""} | stored)
+            return _ADAPTER.validate_python(stored)
         except (ValueError, TypeError, KeyError) as error:
             raise CorruptDataError(
                 f"The property {PROPERTY} of table {table} cannot be read. "

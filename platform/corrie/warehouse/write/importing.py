@@ -13,7 +13,7 @@ from corrie.errors import AlreadyExistsError, InvalidInputError, NotFoundError
 from corrie.sql import Engine
 from corrie.sql.names import table_name
 from corrie.warehouse.iceberg import partitions, schemas
-from corrie.warehouse.iceberg.lineage import Input, Lineage
+from corrie.warehouse.iceberg.lineage import Input, Lineage, new_token
 from corrie.warehouse.iceberg.stored import KIND, StoredTable
 from corrie.warehouse.write import evolution, rowwise, upserting
 from corrie.warehouse.write.draft import Draft, Written, commit, commit_with_engine
@@ -91,6 +91,7 @@ def overwrite(
             features=draft.lineage.features,
             upserts=draft.lineage.upserts,
             query=query,
+            replaced=new_token(),
             inputs=inputs,
         ).restricted_to(schemas.by_id(draft.schema))
 
