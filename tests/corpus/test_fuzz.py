@@ -1,21 +1,22 @@
 """Random input for what reads callers' filters and models' replies."""
 
 import re
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
 
 import lancedb
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from lancedb.index import LabelList
 
-from corrie.corpus.acl.rights import prefilter
+from corrie.access.principal import Principal
 from corrie.corpus.answers import events, markers, units
 from corrie.corpus.records.filters import Filter
-from corrie.corpus.records.manifest import Record, Revision
+from corrie.corpus.records.manifest import SCHEMA, Record, Revision, to_row
+from corrie.corpus.search.corrections import Corrections
 from corrie.corpus.search.hits import Hit
 from corrie.errors import InvalidInputError
 from support.fuzz import cases, soup
@@ -24,6 +25,7 @@ SIGNS = ["'", "''", '"', "\\", "`", "==", "--", "/*", "]", ")", ",", " OR true",
 NAMES = [f"group:{first}{second}" for first in SIGNS for second in SIGNS]
 REVISION = Revision("h", "t", 1, "txt", "", 1, datetime(2025, 1, 1, tzinfo=UTC))
 RECORD = Record("id", "a[1].txt", "", (REVISION,), {"a": [1, "x", True], "b": 1.5})
+ROWS = pa.Table.from_pylist([to_row(RECORD)], SCHEMA)
 
 SCALARS = (
     st.none()
@@ -60,7 +62,7 @@ def test_a_filter_is_refused_or_decides(given):
     except InvalidInputError as error:
         assert str(error).startswith("filter")
     else:
-        assert filter.matches(RECORD, REVISION) in (True, False)
+        assert [*np.concatenate(filter.split(ROWS))] == [RECORD.key(REVISION)]
 
 
 def test_a_valid_filter_is_taken_and_decides_rightly():
@@ -72,7 +74,7 @@ def test_a_valid_filter_is_taken_and_decides_rightly():
         ({"metadata": {"b": {"gt": 1}}}, True),
         ({"metadata": {"a": "y"}}, False),
     ]:
-        assert Filter.parse(given_).matches(RECORD, REVISION) is expected
+        assert len(Filter.parse(given_).split(ROWS)[0]) == expected
 
 
 @pytest.fixture(scope="module", params=["scanned", "indexed"])
@@ -83,16 +85,23 @@ def rows(request, tmp_path_factory):
     table = lancedb.connect(tmp_path_factory.mktemp("lance")).create_table("rows", data)
     if request.param == "indexed":
         table.create_index("readers", config=LabelList())
-    return table, {key: (RECORD, replace(REVISION, copied=copy)) for key, copy in copies.items()}
+    return table, copies
 
 
 @cases(25)
 @given(st.frozensets(st.sampled_from(NAMES), max_size=8), st.sets(st.integers(0, 256), max_size=3))
 def test_lance_passes_exactly_the_rows_that_the_rendered_filter_means(rows, names, changed):
-    table, keys = rows
-    wanted = {key for key, (_, revision) in keys.items() if names & set(revision.copied)}
-    wanted ^= {list(keys)[index] for index in changed}
-    passed = table.search().where(prefilter(keys, wanted, names).sql()).limit(None).to_arrow()
+    """Only tables of the first format are filtered by names, which hold any character."""
+    table, copies = rows
+    wanted = {key for key, copy in copies.items() if names & set(copy)}
+    wanted ^= {list(copies)[index] for index in changed}
+    groups = {
+        (frozenset(copy), (("everyone",),) if key in wanted else None): np.array([key])
+        for key, copy in copies.items()
+    }
+    caller = Principal("ada", groups=tuple(name.removeprefix("group:") for name in names))
+    where = Corrections(0, True, groups).prefilter(caller).sql()
+    passed = table.search().where(where).limit(None).to_arrow()
     assert set(passed["revision"].to_pylist()) == wanted
 
 

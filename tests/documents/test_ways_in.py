@@ -10,7 +10,7 @@ from corrie_pipelines import Limits, sync
 from corrie_pipelines.documents import remote
 from corrie_pipelines.documents.listing import list_documents, open_for_sync
 from corrie_pipelines.documents.pipeline import Options
-from corrie_pipelines.documents.uploads import FileUploads, SyncRequest
+from corrie_pipelines.documents.uploads import FileUploads, ListingPart, SyncRequest
 from support.commands import wait_for
 from support.service import serving
 
@@ -125,8 +125,8 @@ def test_writer_learns_nothing_of_a_document_by_syncing_beside_it(server, folder
     assert len(server.lake.branch("main").corpus("docs").documents()) == 2
 
     # Knowing a content's hash is not having the content.
-    listing = list_documents(open_for_sync(folder, None))
-    listing.files = [replace(listing.files[0], path="copy.txt", hash=content_hash(secret.encode()))]
+    file, *_ = list_documents(open_for_sync(folder, None)).files.values()
+    listing = ListingPart([replace(file, path="copy.txt", hash=content_hash(secret.encode()))])
     order = SyncRequest("main", "docs", "other", "batch", listing, Options(allow=("user:wu",)))
     job = remote._service(main._checkout).sync(order)
     assert jobs.wait(writer._connection.jobs, job.id).result["added"] == 0

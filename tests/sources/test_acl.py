@@ -11,7 +11,7 @@ from corrie_pipelines.documents.listing import list_documents, open_for_sync
 
 def listed(folder, posix=False):
     listing = list_documents(open_for_sync(folder, None, posix=posix))
-    return listing, {file.path: file.rule and file.rule.readers for file in listing.files}
+    return listing, {file.path: file.rule and file.rule.readers for file in listing.files.values()}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Finds the documents in a sync's listing, and their hashes. It reads only what it must."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -8,6 +9,7 @@ from itertools import islice
 from corrie.corpus.records.documents import content_hash
 from corrie.corpus.write.writer import CorpusWriter
 from corrie.errors import ConflictError, CorrieError, InvalidInputError, LimitError
+from corrie.host.spill import SpillDict
 from corrie.sources import File, Source
 from corrie_pipelines.documents.containers import stamps
 from corrie_pipelines.documents.containers.expansion import expand, is_container
@@ -43,14 +45,14 @@ class Intake:
     ) -> None:
         self._source, self._listing, self._writer = source, listing, writer
         self._limits, self._approve = limits, approve
-        self._held = {document.hash for document in writer.known.values()}
-        self._complete = stamps.complete(writer.known)
-        self._complete_by_hash = {each.hash: each for each in self._complete.values()}
+        self._held = SpillDict((document.hash, None) for document in writer.known.values())
         self.known_members = stamps.by_container(writer.known)
-        self.files = {file.path: file for file in listing.files}
-        self.hashes: dict[str, str] = {}
+        self._complete = stamps.complete(self.known_members)
+        self._complete_by_hash = SpillDict((each.hash, each) for each in self._complete.values())
+        self.files = ChainMap(SpillDict[File](), listing.files)
+        self.hashes = SpillDict[str]()
         self.faults: dict[str, CorrieError] = {}
-        self.containers: dict[str, tuple[str, ...]] = {}
+        self.containers = SpillDict[tuple[str, ...]]()
         self.opened: set[str] = set()
         self.warnings: list[str] = []
 
@@ -58,10 +60,10 @@ class Intake:
         self.faults[path] = fault
         self.hashes.pop(path, None)
 
-    def triage(self, *, dry_run: bool) -> list[File]:
+    def triage(self, *, dry_run: bool) -> Mapping[str, File]:
         """Note the hashes that are known without reading. Return the files to read."""
-        unread, containers = [], {*self._listing.containers, *self.known_members}
-        for file in self._listing.files:
+        unread, containers = SpillDict[File](), {*self._listing.containers, *self.known_members}
+        for file in self._listing.files.values():
             if file.fault:
                 self.fail(file.path, InvalidInputError(file.fault))
             if not self._may_write(file.path) or file.fault:
@@ -73,12 +75,12 @@ class Intake:
             if file.hash and dry_run and file.path not in containers:
                 self.hashes[file.path] = file.hash
             elif not (last and file.stamp == last.stamp != "" and self._recognise(file, last.hash)):
-                unread.append(file)
+                unread[file.path] = file
         return unread
 
-    def sample(self, files: list[File]) -> Iterator[Original]:
+    def sample(self, files: Mapping[str, File]) -> Iterator[Original]:
         """A few documents from all over `files`. What fails here fails again in `originals`."""
-        spread = files[:: -(-len(files) // _SAMPLE)]
+        spread = [files[path] for path in islice(files, 0, None, -(-len(files) // _SAMPLE))]
         for _, found in self._read(spread):
             if isinstance(found, CorrieError):
                 continue
@@ -91,7 +93,7 @@ class Intake:
                     if isinstance(member.data, bytes):
                         yield Original(member.path, content_hash(member.data), member.data)
 
-    def originals(self, files: list[File], done: Callable[[int], None]) -> Iterator[Original]:
+    def originals(self, files: Iterable[File], done: Callable[[int], None]) -> Iterator[Original]:
         """Read `files`, and yield the documents in them that the source may not have had."""
         for file, found in self._read(files):
             if isinstance(found, CorrieError):

@@ -1,10 +1,12 @@
 """Lists a source for a sync: which files are documents, and who may read each."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from corrie.connections.checkout import Checkout
 from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError
+from corrie.host.spill import SpillDict
 from corrie.sources import Failure, File, ListOptions, Skipped, Source, acl, open_source
 from corrie.sources.folder import NOT_A_FILE, change_stamp
 from corrie.sources.source import printable
@@ -19,7 +21,7 @@ class Listing:
     In a remote dry run, `containers` are the files that were uploaded, to list their members.
     """
 
-    files: list[File] = field(default_factory=list)
+    files: SpillDict[File] = field(default_factory=SpillDict)
     failed: list[Failure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     containers: list[str] = field(default_factory=list)
@@ -41,16 +43,8 @@ def open_for_sync(
 
 def list_documents(source: Source) -> Listing:
     """Every document with its readers, or an error."""
-    try:
-        entries = list(source.list())
-    except NotADirectoryError as error:
-        raise InvalidInputError(f"{source.name} is a file. Name its folder.") from error
-    except OSError as error:
-        kind = NotFoundError if isinstance(error, FileNotFoundError) else InvalidInputError
-        message = f"The folder {source.name} cannot be read: {error.strerror}."
-        raise kind(f"{message} Nothing was changed.") from error
     listing, acls = Listing(), {}
-    for entry in entries:
+    for entry in _entries(source):
         path = entry.path.rstrip("/")
         folder, _, name = path.rpartition("/")
         if name == acl.ACL_FILE and not is_hidden(folder):
@@ -61,14 +55,27 @@ def list_documents(source: Source) -> Listing:
             reason = "Its name is not valid UTF-8. Rename it."
             listing.failed.append(Failure(printable(path), reason))
         elif isinstance(entry, File):
-            listing.files.append(entry)
+            listing.files[entry.path] = entry
         elif isinstance(entry, Failure):
             listing.failed.append(entry)
         elif entry.reason != NOT_A_FILE:
             listing.warnings.append(f"{path} was skipped: {entry.reason}.")
-    listing.files = [replace(file, rule=source.rule(file, acls)) for file in listing.files]
+    for file in listing.files.values():
+        if (rule := source.rule(file, acls)) != file.rule:
+            listing.files[file.path] = replace(file, rule=rule)
     listing.warnings += source.warnings
     return listing
+
+
+def _entries(source: Source) -> Iterator[File | Skipped | Failure]:
+    try:
+        yield from source.list()
+    except NotADirectoryError as error:
+        raise InvalidInputError(f"{source.name} is a file. Name its folder.") from error
+    except OSError as error:
+        kind = NotFoundError if isinstance(error, FileNotFoundError) else InvalidInputError
+        message = f"The folder {source.name} cannot be read: {error.strerror}."
+        raise kind(f"{message} Nothing was changed.") from error
 
 
 def _read_acl(source: Source, entry: File | Skipped | Failure, listing: Listing) -> acl.Rule:

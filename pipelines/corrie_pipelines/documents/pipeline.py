@@ -1,8 +1,10 @@
 """Runs a sync with direct access to the lake: list, read what changed, stage, plan, commit."""
 
 from collections import Counter, deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import chain
 
 from pydantic import TypeAdapter
 
@@ -12,10 +14,12 @@ from corrie.connections.checkout import Checkout
 from corrie.corpus.records.documents import Metadata
 from corrie.corpus.records.recipe import Recipe
 from corrie.corpus.write.edits import some
-from corrie.corpus.write.writer import CorpusWriter, LastSynced
+from corrie.corpus.write.puts import LastSynced
+from corrie.corpus.write.writer import CorpusWriter
 from corrie.errors import ConflictError, CorrieError, InvalidInputError
 from corrie.executors import Cluster
 from corrie.host.progress import progress
+from corrie.host.spill import SpillDict
 from corrie.models import PRESETS
 from corrie.sources import Failure, File, Source, acl
 from corrie_pipelines.documents import recipes
@@ -108,6 +112,10 @@ class Sync:
             if self._turn is None and not options.partial:
                 self._turn = writer.fencing_token()
             listing = listing or list_documents(self._source)
+            if options.partial:
+                writer.know_only(
+                    listing.files, {file.hash or "" for file in listing.files.values()}
+                )
             self._guard(listing)
             self._warnings += listing.warnings
             self._intake = Intake(self._source, listing, writer, self._limits, options.approve)
@@ -130,7 +138,7 @@ class Sync:
         if self._writer.recipe is None and not listing.failed:
             raise InvalidInputError(f"{name} holds no files, so no corpus was made.")
 
-    def _absorb(self, files: list[File]) -> None:
+    def _absorb(self, files: Mapping[str, File]) -> None:
         if not files:
             return
         intake = self._intake
@@ -138,18 +146,18 @@ class Sync:
             Parsers(self._limits, self._options.ocr_language) as parsers,
             progress(f"Reading files for {self._corpus}", len(files)) as advance,
         ):
-            originals = intake.originals(files, advance)
+            originals = intake.originals(files.values(), advance)
             if self._options.dry_run:
                 deque(originals, maxlen=0)
                 return
             stager = Stager(self._writer, parsers, self._connection, self._cluster)
             stager.stage(originals, self._writer.recipe or self._first_recipe(stager, files))
         self._warnings += stager.warnings
-        for path, hash in list(intake.hashes.items()):
+        for path, hash in intake.hashes.items() if stager.faults else ():
             if hash in stager.faults:
                 intake.fail(path, stager.faults[hash])
 
-    def _first_recipe(self, stager: Stager, files: list[File]) -> Recipe:
+    def _first_recipe(self, stager: Stager, files: Mapping[str, File]) -> Recipe:
         wishes = self._options.wishes
         texts = stager.sample(() if wishes.language else self._intake.sample(files))
         recipe, note = recipes.first(wishes, texts, self._connection)
@@ -160,10 +168,11 @@ class Sync:
     def _refuse_wider(self) -> None:
         """New content must not reach readers whom its source leaves out."""
         intake, known, exact = self._intake, self._writer.known, self._options.partial
-        for path in intake.hashes.keys() & known.keys():
-            rule = self._rule(intake.files[path], known[path])
+        for path, hash in intake.hashes.items():
+            if not (last := known.get(path)) or (hash == last.hash and not exact):
+                continue
             try:
-                if rule and (exact or intake.hashes[path] != known[path].hash):
+                if rule := self._rule(intake.files[path], last):
                     self._writer.check_readers(path, rule.readers, exact=exact)
             except ConflictError as error:
                 intake.fail(path, error)
@@ -177,7 +186,8 @@ class Sync:
                 if path in intake.files or not intake.opened.isdisjoint(document.containers)
             }
         spared = {*intake.faults, *(failure.path for failure in listing.failed)}
-        return plan({path: each.hash for path, each in known.items()}, intake.hashes, spared)
+        hashes = SpillDict((path, each.hash) for path, each in known.items())
+        return plan(hashes, intake.hashes, spared)
 
     def _rule(self, file: File | None, known: LastSynced | None) -> acl.Rule | None:
         allow = check_identities(self._options.allow) if file else ()
@@ -195,9 +205,10 @@ class Sync:
 
     def _warn_of_lost_revocations(self, changes: list[Change]) -> None:
         """Readers set by hand follow a rename, but not a copy, nor a move with an edit."""
-        by_hand = {path: known.hash for path, known in self._writer.known.items() if known.by_hand}
-        contents = {hash: path for path, hash in by_hand.items()}
-        written = [change.path for change in changes if change.action in ("add", "update")]
+        if not (written := [each.path for each in changes if each.action in ("add", "update")]):
+            return
+        known = self._writer.known
+        contents = SpillDict((each.hash, path) for path, each in known.items() if each.by_hand)
         self._warnings += (
             f"{path} is a copy of {original}, but does not get the readers set on that by hand."
             for path in written
@@ -206,7 +217,7 @@ class Sync:
         self._warnings += (
             f"{change.path} is gone, with its readers set by hand. If it moved, set them again."
             for change in changes
-            if written and change.action == "remove" and change.path in by_hand
+            if change.action == "remove" and known[change.path].by_hand
         )
 
     def _apply(self, listing: Listing, changes: list[Change]) -> SyncResult:
@@ -248,38 +259,37 @@ class Sync:
         writer, options, intake, changed = self._writer, self._options, self._intake, 0
         files, unlisted = intake.files, {failure.path for failure in listing.failed}
         # A file that failed keeps its last content, but a revocation must still reach it.
-        kept = [
-            path
-            for path, known in writer.known.items()
+        kept = (
+            (path, None)
+            for path, known in (writer.known.items() if intake.faults or unlisted else ())
             if any(p in intake.faults for p in (*known.containers, path))
             or is_under(path, unlisted)
-        ]
+            if path not in intake.hashes
+        )
         inherited = {container: self._rule_of_new_members(container) for container in intake.opened}
         is_public, exposed = self._source.is_public(), []
-        for path in dict.fromkeys([*intake.hashes, *kept]):
+        for path, hash in chain(intake.hashes.items(), kept):
             known = writer.known.get(origins.get(path, path))
             containers = intake.containers.get(path, ())
-            if known and path not in intake.hashes:
+            if known and not hash:
                 containers = known.containers
             rule = self._rule(files.get(containers[0] if containers else path), known)
             if containers and not known:
                 rule = inherited[containers[0]]
-            if known and rule and path not in intake.hashes:  # wider ones were meant for the new
+            if known and rule and not hash:  # wider ones were meant for the new
                 rule = replace(rule, readers=policy.common_readers(known.readers, rule.readers))
             if known and rule and not known.by_hand:
                 held = policy.common_readers(known.readers, rule.readers)
                 changed += set(rule.readers if self._source.trusted else held) != set(known.readers)
-            is_restricted = (rule and EVERYONE not in rule.readers) or (
-                known and known.is_restricted
-            )
-            if is_public and is_restricted:
+            is_restricted = rule and EVERYONE not in rule.readers
+            if is_public and (is_restricted or (known and known.is_restricted)):
                 exposed.append(path)
             if options.dry_run:
                 continue
-            fresh = files[path] if path in intake.hashes else None
+            fresh = files[path] if hash else None
             writer.put(
                 path,
-                intake.hashes[path] if fresh else writer.known[path].hash,
+                hash or writer.known[path].hash,
                 readers=rule.readers if rule else None,
                 reason=rule.reason if rule else acl.GIVEN,
                 stamp=fresh.stamp if fresh else "",

@@ -26,9 +26,8 @@ def plan(
     `spared` are files and folders that could not be read. What was known there stays.
     """
     gone: dict[str, list[str]] = defaultdict(list)
-    for path in sorted(known):
-        if path not in found and not is_under(path, spared):
-            gone[known[path]].append(path)
+    for path in sorted(p for p in known if p not in found and not is_under(p, spared)):
+        gone[known[path]].append(path)
     new = sorted(path for path in found if path not in known)
     origins: dict[str, str] = {}
     # Among copies of one content, a file that kept its name is the one that moved.
@@ -41,7 +40,7 @@ def plan(
                 copies.remove(origin)
     changes = [
         *(Change("rename" if p in origins else "add", p, origins.get(p)) for p in new),
-        *(Change("update", p) for p in found if p in known and found[p] != known[p]),
+        *(Change("update", p) for p, hash in found.items() if known.get(p, hash) != hash),
         *(Change("remove", path) for paths in gone.values() for path in paths),
     ]
     return sorted(changes, key=lambda change: change.path)

@@ -8,6 +8,7 @@ from corrie.corpus.write.writer import CorpusWriter
 from corrie.errors import InvalidInputError, NotFoundError
 from corrie.executors import Cluster
 from corrie.host.progress import progress
+from corrie.host.spill import SpillDict
 from corrie_pipelines.documents import recipes
 from corrie_pipelines.documents.extraction import Limits
 from corrie_pipelines.documents.parsers import Parsers
@@ -56,7 +57,8 @@ def run(
             raise NotFoundError(f"There is no corpus {corpus} at {checkout.ref}.")
         recipe = recipes.renew(writer.recipe, overrides, checkout.connection)
         writer.use(recipe, rebuild=True)
-        paths = {hash: path for hash, path in writer.contents().items() if not writer.has(hash)}
+        contents = writer.contents().items()
+        paths = SpillDict((hash, path) for hash, path in contents if not writer.has(hash))
         stager = Stager(writer, parsers, checkout.connection, cluster)
         with progress(f"Rebuilding {corpus}", len(paths)) as advance:
             originals = (

@@ -8,30 +8,36 @@ from urllib.parse import quote
 from pydantic import TypeAdapter
 
 from corrie.catalog import jobs
+from corrie.catalog.database import batches
 from corrie.connections.checkout import Checkout
 from corrie.errors import CorrieError, InvalidInputError
 from corrie.host.progress import notice, progress
+from corrie.host.spill import SpillDict
 from corrie.sources import File, Source
 from corrie.storage.layout import new_id
 from corrie_pipelines.documents import intake, pipeline
 from corrie_pipelines.documents.containers.expansion import is_container
 from corrie_pipelines.documents.extraction import Limits
-from corrie_pipelines.documents.listing import Listing, list_documents
+from corrie_pipelines.documents.listing import list_documents
 from corrie_pipelines.documents.outcome import SyncResult
 from corrie_pipelines.documents.rebuilding import RebuildResult
 from corrie_pipelines.documents.recipes import RecipeOverrides
 from corrie_pipelines.documents.staging import THREADS, or_fault
-from corrie_pipelines.documents.uploads import RebuildRequest, SyncRequest, Uploads
+from corrie_pipelines.documents.uploads import ListingPart, RebuildRequest, SyncRequest, Uploads
 
 T = TypeVar("T")
 _SECONDS_BEFORE_NOTICE = 5
+_PAGE = 10_000
 
 
 def sync(checkout: Checkout, corpus: str, source: Source, options: pipeline.Options) -> SyncResult:
     """The source is read here, with this user's rights. The server gets only bytes."""
     uploads, batch = _service(checkout), new_id()
-    known = uploads.known(checkout.ref, corpus, source.name, options)
-    held = {hash for hash, _ in known.values()}
+    known, after = SpillDict[tuple[str, str]](), ""
+    while page := uploads.known(checkout.ref, corpus, source.name, options, _PAGE, after):
+        known.update(page)
+        after = max(page)
+    held = SpillDict((hash, None) for hash, _ in known.values())
     options = replace(options, turn=uploads.turn(corpus, source.name))
     listing = list_documents(source)
 
@@ -56,18 +62,25 @@ def sync(checkout: Checkout, corpus: str, source: Source, options: pipeline.Opti
             upload(original.data)  # a refusal here is no fault of the file, and ends the sync
         return replace(file, hash=original.hash)
 
-    files = []
+    def upload_part(part: ListingPart) -> str:
+        return upload(TypeAdapter(ListingPart).dump_json(part))
+
+    listed = []
     try:
         with progress(f"Uploading to {corpus}", len(listing.files)) as advance:
-            for _, sent in THREADS.map(send, listing.files):
-                files.append(sent)
-                advance(1)
+            for some in batches(listing.files.values()):
+                part = ListingPart()
+                for _, sent in THREADS.map(send, some):
+                    part.files.append(sent)
+                    advance(1)
+                listed.append(upload_part(part))
     except BaseException:
         with suppress(CorrieError):
             uploads.discard(batch)
         raise
-    listing.files = sorted(files, key=lambda file: file.path)
-    listed = upload(TypeAdapter(Listing).dump_json(listing))
+    listed.append(
+        upload_part(ListingPart([], listing.failed, listing.warnings, listing.containers))
+    )
     job = uploads.sync(SyncRequest(checkout.ref, corpus, source.name, batch, listed, options))
     return _result(checkout, job, SyncResult)
 

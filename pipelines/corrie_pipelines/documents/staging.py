@@ -24,6 +24,7 @@ from corrie.errors import (
     NotFoundError,
 )
 from corrie.executors import Cluster, Threads
+from corrie.host.spill import SpillDict
 from corrie.models import served
 from corrie.models.bundle import ModelBundle
 from corrie.settings import Settings
@@ -113,12 +114,12 @@ class Stager:
     def _tasks(
         self, originals: Iterable[Original], done: Callable[[int], None], *, embed: bool
     ) -> Iterator[_Task]:
-        seen = set(self.faults)
+        seen = SpillDict((hash, None) for hash in self.faults)
         for original in originals:
             if original.hash in seen or self._writer.has(original.hash):
                 done(1)
                 continue
-            seen.add(original.hash)
+            seen[original.hash] = None
             embedded = self._writer.passages(original.path) if embed else None
             yield _Task(original, self._sampled.pop(original.hash, None), embedded)
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import IO, Any, cast
 
@@ -24,7 +24,7 @@ from corrie.errors import (
     UnavailableError,
     check_format,
 )
-from corrie.sources import File, Source
+from corrie.sources import Failure, File, Source
 from corrie.storage.layout import check_id, new_id
 from corrie_pipelines.documents import rebuilding
 from corrie_pipelines.documents.containers import stamps
@@ -38,18 +38,28 @@ SOURCE_OF_UPLOADS = "upload"
 _FORMAT = 1
 
 
+@dataclass
+class ListingPart:
+    """A `Listing`, or some of it, as a client sends it."""
+
+    files: list[File] = field(default_factory=list)
+    failed: list[Failure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    containers: list[str] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class SyncRequest:
     """A remote sync's job: the client's listing. Files that the corpus lacks are in `batch`.
 
-    A listing can be too long for a request's body, so it may be the hash of an uploaded one.
+    A listing can be too long for a request's body, so it may be the hashes of uploaded parts.
     """
 
     ref: str
     corpus: str
     source: str
     batch: str
-    listing: Listing | str
+    listing: ListingPart | str | list[str]
     options: Options
     format: int = _FORMAT
 
@@ -71,14 +81,24 @@ class Uploads:
         self._connection = cast(DirectConnection, connection)
 
     def known(
-        self, ref: str, corpus: str, source: str, options: Options
+        self,
+        ref: str,
+        corpus: str,
+        source: str,
+        options: Options,
+        limit: int | None = None,
+        after: str = "",
     ) -> dict[str, tuple[str, str]]:
-        """The hash and the stamp of each of the source's files that the caller may read."""
+        """The hash and the stamp of each of the source's files that the caller may read.
+
+        With `limit`, about that many: those from after the path `after`.
+        """
         checkout = Checkout(self._connection, ref)
         options.require_rights(checkout)
         with CorpusWriter(checkout, corpus, source=source, formerly=options.moved_from) as writer:
-            files = writer.known | stamps.complete(writer.known)
-            return {path: (known.hash, known.stamp) for path, known in files.items()}
+            page = writer.known_after(after, limit)
+        files = page | dict(stamps.complete(stamps.by_container(page)))
+        return {path: (known.hash, known.stamp) for path, known in files.items()}
 
     def turn(self, corpus: str, source: str) -> int:
         """A number that orders this sync among the source's. Take it before listing."""
@@ -132,7 +152,7 @@ class FileUploads(Uploads):
         self.check(ref, corpus, path, options)
         batch, size = new_id(), _as_file(data).seek(0, io.SEEK_END)
         file = File(path, size, "", datetime.now(UTC), hash=self.receive(batch, data))
-        order = SyncRequest(ref, corpus, SOURCE_OF_UPLOADS, batch, Listing([file]), options)
+        order = SyncRequest(ref, corpus, SOURCE_OF_UPLOADS, batch, ListingPart([file]), options)
         return self._connection.jobs.submit("upload", encode(order), concurrency_key=order.corpus)
 
 
@@ -144,10 +164,19 @@ class _Uploaded(Source):
         self._store = connection.storage.root.under(_prefix(connection, order.batch))
 
     def listing(self) -> Listing:
-        if isinstance(self._listing, Listing):
-            return self._listing
+        whole, given = Listing(), self._listing
+        for part in map(self._part, given if isinstance(given, list) else [given]):
+            whole.files.update((file.path, file) for file in part.files)
+            whole.failed += part.failed
+            whole.warnings += part.warnings
+            whole.containers += part.containers
+        return whole
+
+    def _part(self, given: ListingPart | str) -> ListingPart:
+        if isinstance(given, ListingPart):
+            return given
         try:
-            return TypeAdapter(Listing).validate_json(self._get(self._listing))
+            return TypeAdapter(ListingPart).validate_json(self._get(given))
         except ValidationError as error:
             raise InvalidInputError("The list of files is malformed. Sync again.") from error
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -112,8 +113,9 @@ def insert(sql: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.In
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
     """Few enough for one statement's parameters."""
-    listed = list(items)
-    return (listed[start : start + 1000] for start in range(0, len(listed), 1000))
+    rest = iter(items)
+    while some := list(islice(rest, 1000)):
+        yield some
 
 
 def moment(seconds: float) -> datetime:

@@ -80,9 +80,14 @@ class Corpus:
         """The recipe, and counts of what the caller may read."""
         return self._service.describe(*self._at)[0]
 
-    def documents(self, glob: str = "*") -> list[Document]:
-        """The documents whose paths fit an fnmatch pattern. Only writers see pending ones."""
-        return self._service.documents(*self._at, glob)
+    def documents(
+        self, glob: str = "*", *, limit: int | None = None, after: str = "", pending: bool = False
+    ) -> list[Document]:
+        """The documents whose paths fit an fnmatch pattern, by path. Only writers see pending ones.
+
+        For the next `limit` of them, pass the last path as `after`. `pending` lists only those.
+        """
+        return self._service.documents(*self._at, glob, limit, after, pending)
 
     def document(self, path: str) -> Document:
         """The document at a path."""

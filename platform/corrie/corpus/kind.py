@@ -1,31 +1,24 @@
 """What the catalog needs of corpora: diff, merge, their objects, and no commits from outside."""
 
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
-from corrie.access.principal import Principal
 from corrie.catalog.database import batches
 from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, StoredObject
 from corrie.catalog.model import Change, Entry
 from corrie.catalog.schema.documents import corpus_versions
 from corrie.connections.connection import Connection
-from corrie.corpus.acl import store as acl_store
 from corrie.corpus.acl.rights import Rights
 from corrie.corpus.records.manifest import Record
 from corrie.corpus.records.recipe import fingerprint, merge_recipes
 from corrie.corpus.versions import versions
+from corrie.corpus.versions.manifest import Manifest, Pair
 from corrie.corpus.versions.versions import Version
 from corrie.corpus.versions.view import View
 from corrie.corpus.write import building, edits, merging
 from corrie.errors import AccessDeniedError
 from corrie.storage.store import ObjectInfo, Store
-
-# By version and caller, for as long as no right changes.
-_listed: weakref.WeakKeyDictionary[Rights, dict[tuple[str, Principal], bool]]
-_listed = weakref.WeakKeyDictionary()
 
 
 class CorpusKind(Kind):
@@ -34,8 +27,12 @@ class CorpusKind(Kind):
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
         """Only documents that the caller may read are named or counted."""
-        old, new = (View.of(self._connection, e, "") if e else None for e in (before, after))
-        changes = merging.compare(_visible(old), _visible(new))
+        old, new = (self._view(entry) if entry else None for entry in (before, after))
+        changes: dict[str, list[str]] = {"added": [], "updated": [], "renamed": [], "removed": []}
+        for pair, rights in self._changes(before, after):
+            for verb, path in merging.verbs(*(self._visible(r, rights) for r in pair)):
+                changes[verb].append(path)
+        changes = {verb: sorted(paths) for verb, paths in changes.items()}
         lines = []
         if old and new and fingerprint(old.version.recipe) != fingerprint(new.version.recipe):
             lines += [f"recipe was {old.version.recipe}", f"recipe is {new.version.recipe}"]
@@ -51,46 +48,55 @@ class CorpusKind(Kind):
         return Details(tuple(lines), {**counts, "paths": listed})
 
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
-        rights = self._rights(target)
-        theirs, ours = self._load(source), self._load(target)
+        view, caller = self._view(target), self._connection.principal
+        theirs, ours = self._load(source), view.version
         was = self._load(base) if base else None
         if fingerprint(theirs.recipe) != fingerprint(ours.recipe):
             raise EntryConflictError(
                 f"the source is built with {theirs.recipe}, and the target with {ours.recipe}"
             )
-        merged = merging.merge(
-            was.manifest.records if was else {},
-            theirs.manifest.records,
-            ours.manifest.records,
-            partial(rights.may_change, self._connection.principal),
-        )
+        start = was.manifest if was else Manifest.empty(ours.database, ours.store)
+        sides = merging.sides(start.changes(theirs.manifest), start.changes(ours.manifest))
+        merged = merging.merge(*sides, lambda r: view.rights([r.id]).may_change(caller, r))
         if merged.conflicts:
-            raise EntryConflictError(f"both sides changed {self._name(merged.conflicts, rights)}")
+            named = edits.some([each.record.path for each in view.visible(merged.conflicts)])
+            raise EntryConflictError(
+                f"both sides changed {named or 'a document that you may not read'}"
+            )
         if dry_run:
             return target
         recipe = merge_recipes(was.recipe, theirs.recipe, ours.recipe) if was else ours.recipe
-        version = building.publish(self._connection, rights, recipe, merged.records, ours, [theirs])
+        held, due = ({r.path: r for r in side} for side in (sides[2].values(), merged.records))
+        changed = building.Edits((p, due.get(p)) for p in held | due if held.get(p) != due.get(p))
+        version = building.publish(self._connection, view.opened, recipe, ours, changed, [theirs])
         return replace(target, location=version.id)
 
     def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterator[StoredObject]:
-        return versions.objects_of(self._load(entry))
+        return versions.objects_of(self._load(entry), set() if seen is None else seen)
+
+    def new_keys(self, before: Entry | None, after: Entry) -> Iterator[str]:
+        old, new = self._load(before) if before else None, self._load(after)
+        start = old.manifest if old else Manifest.empty(new.database, new.store)
+        yield new.manifest_key
+        yield from (range.key for range in {*new.manifest.map.ranges} - {*start.map.ranges})
+        for _, record in start.diff(new.manifest):
+            for each in record.revisions if record else ():
+                yield from (versions.file_key(new.store, h) for h in (each.hash, each.text_hash))
+        listed = {old.lance.files} if old and old.lance and old.lance.files else set()
+        yield from (stored.key for stored in versions.index_objects(new, listed))
 
     def validate(self, change: Change) -> None:
         raise AccessDeniedError("A corpus changes through its own routes, never by a plain commit.")
 
     def is_listed(self, entry: Entry) -> bool:
-        caller, rights = self._connection.principal, self._rights(entry)
-        known = _listed.setdefault(rights, {})
-        if (entry.location, caller) not in known:
-            records = self._load(entry).manifest
-            known[entry.location, caller] = any(rights.readable(caller, r) for r in records)
-        return known[entry.location, caller]
+        return any(self._view(entry).counts())
 
     def authorize(self, change: Change, *, undoing: bool) -> None:
         """A writer changes no document that they may not read, and brings no old content back."""
-        caller, rights = self._connection.principal, self._rights(change.entry)
-        ends = (self._load(e).manifest.records if e else {} for e in (change.before, change.after))
-        for old, new in merging.changed(*ends):
+        caller = self._connection.principal
+        for (old, new), rights in self._changes(change.before, change.after):
+            if not merging.is_edit(old, new):
+                continue
             may_change = all(rights.may_change(caller, record) for record in (old, new) if record)
             if not may_change and (old or undoing):  # a writer may add what others alone read
                 raise AccessDeniedError(
@@ -117,10 +123,13 @@ class CorpusKind(Kind):
         named = {entry.location for entry in kept}
         with self._connection.database.read() as sql:
             rows = sql.execute(corpus_versions.select()).all()
+        seen: set[str] = set()
         for row in rows:
             if row.id in named or row.created_at >= older_than.timestamp():
                 version = versions.from_row(self._connection, row)
-                needed.update(self.unit(stored.key) for stored in versions.objects_of(version))
+                needed.update(
+                    self.unit(stored.key) for stored in versions.objects_of(version, seen)
+                )
         return [o for o in found if self.unit(o.key) not in needed]
 
     def forget(self, keys: Sequence[str]) -> None:
@@ -128,25 +137,25 @@ class CorpusKind(Kind):
             with self._connection.database.write() as sql:
                 sql.execute(corpus_versions.delete().where(corpus_versions.c.manifest.in_(some)))
 
-    def _rights(self, entry: Entry) -> Rights:
-        return acl_store.rights(self._connection.database, entry.id)
+    def _changes(self, before: Entry | None, after: Entry | None) -> Iterator[tuple[Pair, Rights]]:
+        """Each document that differs, with its rights."""
+        view = self._view(Change(before, after).entry)
+        empty = Manifest.empty(view.version.database, view.version.store)
+        old, new = (self._load(entry).manifest if entry else empty for entry in (before, after))
+        for pairs in batches(old.changes(new)):
+            rights = view.rights(record.id for pair in pairs for record in pair if record)
+            yield from ((pair, rights) for pair in pairs)
+
+    def _visible(self, record: Record | None, rights: Rights) -> Record | None:
+        revisions = rights.readable(self._connection.principal, record) if record else ()
+        return replace(record, revisions=revisions) if record and revisions else None
+
+    def _view(self, entry: Entry) -> View:
+        return View.of(self._connection, entry, "")
 
     def _load(self, entry: Entry) -> Version:
         return versions.load(self._connection, entry)
 
-    def _name(self, records: list[Record], rights: Rights) -> str:
-        readable = [r.path for r in records if rights.readable(self._connection.principal, r)]
-        return edits.some(readable) or "a document that you may not read"
-
 
 def _or_default(part: object) -> object:
     return "not set" if part is None else part
-
-
-def _visible(view: View | None) -> dict[str, Record]:
-    if view is None:
-        return {}
-    seen = ((r, view.rights.readable(view.principal, r)) for r in view.version.manifest)
-    return {
-        record.id: replace(record, revisions=revisions) for record, revisions in seen if revisions
-    }

@@ -13,6 +13,7 @@ from corrie.corpus.search.query import Query
 from corrie.errors import InvalidInputError
 from corrie.sql.relations.rows import INSTANT, Rows
 
+_PAGE = 10_000
 _TEXT = pa.string()
 _DOCUMENT = pa.schema(
     {
@@ -32,9 +33,13 @@ _HIT = pa.schema(
 
 def documents(checkout: Checkout, corpus: str) -> Rows:
     def read(_: object) -> Iterator[pa.Table]:
-        found = Corpus(checkout, corpus).documents()
-        rows = [vars(d) | {"metadata": json.dumps(d.metadata, ensure_ascii=False)} for d in found]
-        yield pa.Table.from_pylist(rows, _DOCUMENT)
+        listed, after = Corpus(checkout.frozen(), corpus), ""
+        while page := listed.documents(limit=_PAGE, after=after):
+            rows = [
+                vars(d) | {"metadata": json.dumps(d.metadata, ensure_ascii=False)} for d in page
+            ]
+            yield pa.Table.from_pylist(rows, _DOCUMENT)
+            after = page[-1].path
 
     return Rows(_DOCUMENT, read, json=("metadata",))
 

@@ -1,6 +1,7 @@
 """The RPC protocol behind `Corpus`. It runs on the server: callers get no corpus's credentials."""
 
 from dataclasses import replace
+from itertools import islice
 
 from corrie.access import policy
 from corrie.access.principal import check_identities
@@ -16,12 +17,12 @@ from corrie.corpus.records.documents import (
     LanceLocation,
     Removal,
 )
-from corrie.corpus.records.manifest import Record, check_glob
+from corrie.corpus.records.manifest import check_glob
 from corrie.corpus.versions import versions
-from corrie.corpus.versions.view import View
+from corrie.corpus.versions.view import View, Visible
 from corrie.corpus.write import erasure
 from corrie.corpus.write.writer import CorpusWriter
-from corrie.errors import ConflictError, NotFoundError
+from corrie.errors import ConflictError, InvalidInputError, NotFoundError
 
 
 class Corpora:
@@ -37,34 +38,43 @@ class Corpora:
         entries = state.of(versions.KIND) if name is None else [state.require(versions.KIND, name)]
         return [View.of(self._connection, entry, state.commit).info() for entry in entries]
 
-    def documents(self, ref: str, name: str, glob: str) -> list[Document]:
-        """The documents that the caller may read."""
-        view = self._view(ref, name)
-        return [view.document(record) for record in view.records(glob)]
+    def documents(
+        self,
+        ref: str,
+        name: str,
+        glob: str,
+        limit: int | None = None,
+        after: str = "",
+        pending: bool = False,
+    ) -> list[Document]:
+        """The documents that the caller may read, by path."""
+        if limit is not None and not 0 < limit < 2**63:
+            raise InvalidInputError("limit must be 1 or more.")
+        found = self._view(ref, name).matching(glob, after)
+        chosen = (each for each in found if each.is_pending or not pending)
+        return [each.document() for each in islice(chosen, limit)]
 
     def document(self, ref: str, name: str, path: str) -> Document:
         """One document."""
-        view = self._view(ref, name)
-        return view.document(view.find(path)[0])
+        return self._view(ref, name).find(path)[0].document()
 
     def text(self, ref: str, name: str, path: str, hash: str | None) -> str:
         """A document's extracted text."""
         view = self._view(ref, name)
-        record, revision = view.find(path, hash)
-        self._record_read(view, record.id)
+        seen, revision = view.find(path, hash)
+        self._record_read(view, seen.record.id)
         return versions.read_file(view.version.store, revision.text_hash).decode()
 
     def original(self, ref: str, name: str, path: str, hash: str | None) -> bytes:
         """A document's original bytes."""
         view = self._view(ref, name)
-        record, revision = view.find(path, hash)
-        self._record_read(view, record.id)
+        seen, revision = view.find(path, hash)
+        self._record_read(view, seen.record.id)
         return versions.read_file(view.version.store, revision.hash)
 
     def who(self, ref: str, name: str, path: str) -> DocumentAccess:
         """Who may read a document, and why."""
-        view = self._view(ref, name)
-        return view.access(view.find(path)[0])
+        return self._view(ref, name).find(path)[0].access()
 
     def location(self, ref: str, name: str) -> LanceLocation:
         """The Lance table, branch and version."""
@@ -77,29 +87,29 @@ class Corpora:
         policy.require(self._connection.principal, "approve documents")
         view = self._view(ref, name)
         chosen = _reviewed(view, glob, hash)
-        pending = _pending(view, chosen)
-        with acl_store.transaction(self._connection, view.rights.corpus) as acl:
+        pending = [each.record for each in _pending(chosen)]
+        with acl_store.transaction(self._connection, view.version.corpus) as acl:
             acl.grant_requests({record.id: record.newest.hash for record in pending})
             acl.approve([(record.id, record.newest) for record in pending])
-        return [record.path for record in chosen]
+        return [each.record.path for each in chosen]
 
     def reject(self, ref: str, name: str, glob: str, hash: str | None) -> Removal:
         """Drop the pending content of documents from a branch."""
         policy.require(self._connection.principal, "reject documents")
         view = self._view(ref, name)
-        if not (pending := _pending(view, _reviewed(view, glob, hash))):
+        if not (pending := _pending(_reviewed(view, glob, hash))):
             raise NotFoundError(f"No document of {name} that matches {glob!r} is pending.")
         with CorpusWriter(self._at(ref), name, source=None) as writer:
-            for record in pending:
-                if serving := view.rights.serving(record):
-                    writer.restore(record.path, serving)
+            for each in pending:
+                if serving := each.rights.serving(each.record):
+                    writer.restore(each.record.path, serving)
                 else:
-                    writer.remove(record.path)
+                    writer.remove(each.record.path)
             commit = writer.commit(f"Reject documents of {name}").commit
-        with acl_store.transaction(self._connection, view.rights.corpus) as acl:
-            acl.reject({record.id: record.newest.hash for record in pending})
-            acl.request({r.id: None for r in pending if view.rights.requested(r) is not None})
-        return Removal(tuple(record.path for record in pending), commit)
+        with acl_store.transaction(self._connection, view.version.corpus) as acl:
+            acl.reject({each.record.id: each.record.newest.hash for each in pending})
+            acl.request({each.record.id: None for each in pending if each.requested is not None})
+        return Removal(tuple(each.record.path for each in pending), commit)
 
     def allow(self, ref: str, name: str, glob: str, principals: list[str] | None) -> list[str]:
         """Set readers by hand or, with null, go back to the source's."""
@@ -107,11 +117,11 @@ class Corpora:
         readers = None if principals is None else check_identities(principals)
         view = self._view(ref, name)
         chosen = view.choose(glob)
-        approved = {r.id: r.newest.hash for r in chosen if view.rights.approval(r, r.newest)}
-        with acl_store.transaction(self._connection, view.rights.corpus) as acl:
-            acl.override([record.id for record in chosen], readers)
+        approved = {each.record.id: each.record.newest.hash for each in chosen if each.approval}
+        with acl_store.transaction(self._connection, view.version.corpus) as acl:
+            acl.override([each.record.id for each in chosen], readers)
             acl.release(approved)
-        return [record.path for record in chosen]
+        return [each.record.path for each in chosen]
 
     def auto_approve(self, name: str, globs: list[str]) -> None:
         """Set the paths whose new content needs no approval."""
@@ -135,7 +145,7 @@ class Corpora:
         if erase:
             return erasure.erase(self._at(ref), name, glob)
         policy.require(self._connection.principal, "remove documents")
-        paths = tuple(record.path for record in self._view(ref, name).choose(glob))
+        paths = tuple(each.record.path for each in self._view(ref, name).choose(glob))
         with CorpusWriter(self._at(ref), name, source=None) as writer:
             for path in paths:
                 writer.remove(path)
@@ -152,12 +162,12 @@ class Corpora:
         self._connection.record("docs.read", read)
 
 
-def _reviewed(view: View, glob: str, hash: str | None) -> list[Record]:
+def _reviewed(view: View, glob: str, hash: str | None) -> list[Visible]:
     chosen = view.choose(glob)
-    if changed := [record for record in chosen if hash not in (None, record.newest.hash)]:
+    if changed := [each.record for each in chosen if hash not in (None, each.record.newest.hash)]:
         raise ConflictError(f"{changed[0].path} no longer has the content {hash}. Review it again.")
     return chosen
 
 
-def _pending(view: View, records: list[Record]) -> list[Record]:
-    return list(filter(view.rights.is_pending, records))
+def _pending(chosen: list[Visible]) -> list[Visible]:
+    return [each for each in chosen if each.is_pending]

@@ -195,7 +195,7 @@ class Models:
             record = recorder.find(sql, model.record)
         corpora = CorpusViews(self._connection, record.commit)
         used = self._lookup.documents(record.id)
-        readers = (each for document in used for each in corpora.readers(document))
+        readers = (each for document in corpora.load(used) for each in corpora.readers(document))
         if not policy.may_read_model(self._caller, record.author, record.audience, readers):
             raise AccessDeniedError(
                 f"{self._caller.subject} may not have the model {model.name}/{model.version}. "

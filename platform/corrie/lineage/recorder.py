@@ -59,7 +59,7 @@ class Recorder:
         if documents and not row.audience:
             raise InvalidInputError("Only a record with an audience lists documents.")
         corpora = CorpusViews(self._connection, row.commit)
-        for document in documents:
+        for document in corpora.load(documents):
             corpora.require(row.audience, document)
         read = {*inputs, *(Input("corpus", document.corpus) for document in documents)}
         additions = {

@@ -58,7 +58,8 @@ class Texts:
             raise LimitError(f"Ask for at most {MOST_DOCUMENTS} documents at a time.")
         corpora = CorpusViews(self._connection, commit)
         contents = [
-            (corpora.view(used.corpus), *corpora.require(audience, used)) for used in documents
+            (corpora.view(used.corpus), *corpora.require(audience, used))
+            for used in corpora.load(documents)
         ]
         for corpus in {used.corpus for used in documents}:
             ids = [used.id for used in documents if used.corpus == corpus]

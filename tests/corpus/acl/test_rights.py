@@ -7,8 +7,9 @@ from corrie import AccessDeniedError, ConflictError, NotFoundError
 from corrie.access.principal import Principal
 from corrie.corpus.acl import store as acl_store
 from corrie.corpus.records.documents import content_hash
-from corrie.corpus.search import search
+from corrie.corpus.search import corrections, search
 from corrie.corpus.write.writer import CorpusWriter
+from corrie.sortedmap import canonical
 from support.corpus import RECIPE, checkout, corpus, found, put, write
 
 FIONA = Principal("fiona", "reader", ("finance",))
@@ -191,16 +192,19 @@ def test_rights_changed_by_another_connection_are_seen_at_once(lake):
     write(lake, BUDGET)
     other = pickle.loads(pickle.dumps(lake._connection))
     id = checkout(lake).state().require("corpus", "docs").id
-    before = acl_store.rights(other.database, id)
+    ids = [document.id for document in corpus(lake).documents()]
+    before = acl_store.rights(other.database, id, ids)
     corpus(lake).allow("*", [])
 
     assert [r.allow for r in before.readers.values()] == [("everyone",)]
-    assert [r.allow for r in acl_store.rights(other.database, id).readers.values()] == [()]
+    assert [r.allow for r in acl_store.rights(other.database, id, ids).readers.values()] == [()]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_search_finds_exactly_what_a_plain_model_allows(lake, seed):
+@pytest.mark.parametrize(("seed", "most_changed"), [(1, 1000), (2, 1)])
+def test_search_finds_exactly_what_a_plain_model_allows(lake, monkeypatch, seed, most_changed):
     """The model keeps every content that a document had on a ref, and scans them all."""
+    monkeypatch.setattr(corrections, "MOST_CHANGED", most_changed)
+    monkeypatch.setattr(canonical, "MEAN_ROWS", 2)
     chance = random.Random(seed)
     lists = [[], ["everyone"], ["group:finance"], ["user:otto", "user:fiona"]]
     refs, branches = {"main": {}}, ["main"]  # ref -> path -> (id, contents)
@@ -269,3 +273,5 @@ def test_search_finds_exactly_what_a_plain_model_allows(lake, seed):
                 )
                 hits = corpus(lake, name, caller).search("text", 50, rerank=False)
                 assert sorted((hit.path, hit.text) for hit in hits) == expected, (step, action)
+                if not caller.is_admin:
+                    assert corpus(lake, name, caller).info().documents == len(expected)

@@ -10,12 +10,11 @@ import pytest
 
 from corrie import ConflictError, FormatVersionError, InvalidInputError
 from corrie.catalog.schema.documents import corpus_versions
-from corrie.corpus.index.table import IndexStats
-from corrie.corpus.records import manifest
+from corrie.corpus.index.snapshot import IndexStats
 from corrie.corpus.records.documents import Chunk, Content
-from corrie.corpus.versions import versions
-from corrie.corpus.write import building
+from corrie.corpus.versions import versions, view
 from corrie.corpus.write.writer import CorpusWriter
+from corrie.sortedmap import ranges
 from support.corpus import RECIPE, checkout, content, corpus, found, put, write
 
 
@@ -130,23 +129,26 @@ def test_indices_follow_the_corpus_and_spare_old_versions(lake):
     assert not corpus(lake, "v1").search("zebra", mode="keyword").hits
 
 
+FRESH = IndexStats(1000, rows=1000, first_bytes=2**30, bytes=2**30)
+
+
 @pytest.mark.parametrize(
-    ("stats", "rows", "due"),
+    ("stats", "due"),
     [
-        (IndexStats(1000).after(10, 5), 1005, None),
-        (IndexStats(1000).after(600, 0), 1600, "refresh"),
-        (IndexStats(1000, appends=7).after(1, 0), 1008, "refresh"),
-        (IndexStats(1000).after(1001, 0), 2001, "rewrite"),
-        (IndexStats(1000).after(0, 600), 400, "rewrite"),
-        (IndexStats(1000, refreshes=16), 1000, "rewrite"),
+        (FRESH.after(10, 5), None),
+        (FRESH.after(600, 0), "refresh"),
+        (replace(FRESH, appends=7).after(1, 0), "refresh"),
+        (FRESH.after(1001, 0), "rewrite"),
+        (FRESH.after(0, 600), "rewrite"),
+        (replace(FRESH, refreshes=1000), None),
+        (replace(FRESH, bytes=5 * 2**30), "rewrite"),
     ],
 )
-def test_index_stats_pick_the_cheapest_maintenance(stats, rows, due):
-    assert stats.maintenance_due(rows) == due
+def test_index_stats_pick_the_cheapest_maintenance(stats, due):
+    assert stats.maintenance_due() == due
 
 
-def test_rows_get_todays_readers_once_many_are_outdated(lake, monkeypatch):
-    monkeypatch.setattr(building, "_MOST_OUTDATED", 1)
+def test_the_next_commit_gives_rows_todays_readers(lake):
     write(lake, {f"{n}.txt": f"text {n}" for n in range(5)})
     corpus(lake).allow("[01].txt", ["user:ada"])
     assert write(lake, {"new.txt": "new"}).embedded == 1
@@ -252,9 +254,9 @@ def test_lance_keeps_to_its_format_and_cleans_up_nothing_by_itself(lake):
 def test_newer_rules_or_a_newer_list_of_documents_are_refused(lake, monkeypatch, part):
     with monkeypatch.context() as newer:
         if part == "manifest":
-            newer.setattr(manifest, "FORMAT_VERSION", manifest.FORMAT_VERSION + 1)
+            newer.setattr(ranges, "FORMAT_VERSION", ranges.FORMAT_VERSION + 1)
         recipe = RECIPE if part == "manifest" else replace(RECIPE, **{part: 99})
         write(lake, {"a.txt": "one"}, recipe=recipe)
-    versions.drop_caches()
+    view.drop_caches()
     with pytest.raises(FormatVersionError, match="Upgrade"):
-        found(lake)
+        corpus(lake).documents()

@@ -3,11 +3,12 @@
 A corpus holds only the members, so each member's stamp describes its container.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
 
-from corrie.corpus.write.writer import LastSynced
+from corrie.corpus.write.puts import LastSynced
+from corrie.host.spill import SpillDict
 
 Members = dict[str, LastSynced]
 
@@ -27,19 +28,19 @@ def of_member(count: int, hash: str, stamp: str) -> str:
     return f"{count}:{hash}:{stamp}"
 
 
-def by_container(known: Mapping[str, LastSynced]) -> dict[str, Members]:
+def by_container(known: Mapping[str, LastSynced]) -> Mapping[str, Members]:
     """The documents that are members, by their outermost container."""
-    found: dict[str, Members] = defaultdict(dict)
-    for path, document in known.items():
-        if document.containers:
-            found[document.containers[0]][path] = document
-    return dict(found)
+    found = SpillDict[Members]()
+    members = ((path, document) for path, document in known.items() if document.containers)
+    for container, some in groupby(members, lambda member: member[1].containers[0]):
+        found[container] = found.get(container, {}) | dict(some)
+    return found
 
 
-def complete(known: Mapping[str, LastSynced]) -> dict[str, Complete]:
+def complete(containers: Mapping[str, Members]) -> Mapping[str, Complete]:
     """By path. One with a member that failed or was removed is not, so it is unpacked again."""
-    found = {}
-    for path, members in by_container(known).items():
+    found = SpillDict[Complete]()
+    for path, members in containers.items():
         stamp, *others = {member.stamp for member in members.values()}
         if not others and stamp.startswith(f"{len(members)}:"):
             _, hash, stamp = stamp.split(":", 2)

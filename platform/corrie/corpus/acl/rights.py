@@ -1,14 +1,25 @@
 """Decides which revisions of a document a caller may read or find. Pure functions."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.corpus.records.manifest import Record, Revision
+
+Audiences = tuple[tuple[str, ...], ...]
+"""The ACLs that apply to one content. A caller must be in each."""
+
+
+class Standing(NamedTuple):
+    """All that decides who may open a revision. Many share one, so counts group by it."""
+
+    audiences: Audiences | None
+    is_approved: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +69,10 @@ class Approval:
 
 @dataclass(frozen=True, eq=False)
 class Rights:
-    """A snapshot of a corpus's readers and approvals. They are not versioned, so hold on all refs.
+    """The readers and approvals of some of a corpus's documents. Any other is closed to all.
 
-    `epoch` grows with each change to them. `unswept` means an erasure has objects left to delete.
+    They are not versioned, so they hold on all refs. `epoch` grows with each change to the corpus's
+    rights. `unswept` means an erasure has objects left to delete.
     """
 
     corpus: str
@@ -83,18 +95,15 @@ class Rights:
     def is_pending(self, record: Record) -> bool:
         return not self.approval(record, record.newest) or self.requested(record) is not None
 
-    def audiences(self, id: str, hash: str, put: int | None = None) -> list[tuple[str, ...]]:
-        """The ACLs that apply to one content. A caller must be in each.
-
-        `put` is its revision's epoch; without it, that of its approval stands in.
-        """
+    def audiences(self, id: str, hash: str, put: int | None = None) -> Audiences:
+        """A content's ACLs. `put` is its revision's epoch; else that of its approval stands in."""
         readers = self.readers.get(id)  # an erased document has none
         if readers is None or not readers.former:
-            return [readers.allow if readers else ()]
+            return (readers.allow if readers else (),)
         approved = approval.epoch if (approval := self.approvals.get((id, hash))) else -1
         since = approved if put is None else put
         held = (each.readers for each in readers.former if each.restricts(hash, since, approved))
-        return [readers.allow, *held]
+        return readers.allow, *held
 
     def allow_once_approved(self, record: Record, revision: Revision) -> tuple[str, ...]:
         """The readers to show with a content, so that a reviewer sees whom approval lets in."""
@@ -104,12 +113,19 @@ class Rights:
         held = (each.readers for each in former if each.restricts(*at))
         return reduce(policy.common_readers, held, self.allow(record))
 
+    def standing(self, record: Record, revision: Revision) -> Standing:
+        audiences = self.audiences(record.id, revision.hash, revision.epoch)
+        is_approved = self.approval(record, revision) is not None
+        return Standing(audiences if record.id in self.readers else None, is_approved)
+
+    def finders(self, record: Record, revision: Revision) -> Audiences | None:
+        """Whose searches find a revision. None unless it is the one that serves."""
+        serves = self.serving(record) == revision
+        return self.standing(record, revision).audiences if serves else None
+
     def may_read(self, principal: Principal, record: Record, revision: Revision) -> bool:
         """Whether the caller is among a content's readers, approved or not."""
-        return record.id in self.readers and all(
-            policy.may_read_document(principal, readers)
-            for readers in self.audiences(record.id, revision.hash, revision.epoch)
-        )
+        return is_among(principal, self.standing(record, revision).audiences)
 
     def may_change(self, principal: Principal, record: Record) -> bool:
         """A writer changes only what they can see."""
@@ -134,11 +150,9 @@ class Rights:
         return serving if serving and self.may_read(principal, record, serving) else None
 
     def readable(self, principal: Principal, record: Record) -> tuple[Revision, ...]:
-        """The contents that this caller may open, newest last. Pending ones are for writers."""
-        if policy.may(principal, "add documents"):
-            return tuple(r for r in record.revisions if self.may_read(principal, record, r))
-        serving = self.searchable(principal, record)
-        return (serving,) if serving else ()
+        """The contents that this caller may open, newest last."""
+        standings = [self.standing(record, revision) for revision in record.revisions]
+        return tuple(record.revisions[index] for index in open_to(principal, standings))
 
     @cached_property
     def _last_approved(self) -> dict[str, int]:
@@ -146,49 +160,14 @@ class Rights:
         return {id: approval.epoch for (id, _), approval in in_order}
 
 
-@dataclass(frozen=True)
-class Prefilter:
-    """Picks the Lance rows that a search may see, before it ranks any.
-
-    Those are the rows whose copy of the readers has one of `identities`, or all rows if that is
-    None, less the revisions `without`, plus the revisions `besides`.
-    """
-
-    identities: Collection[str] | None
-    without: Collection[int] = ()
-    besides: Collection[int] = ()
-
-    def sql(self) -> str | None:
-        """The one place where a filter is rendered for Lance."""
-        conditions = []
-        if self.identities:
-            names = ", ".join("'" + name.replace("'", "''") + "'" for name in self.identities)
-            conditions.append(f"array_has_any(readers, [{names}])")
-        if self.without:
-            conditions.append(f"revision NOT IN ({_numbers(self.without)})")
-        if self.identities is None and not conditions:
-            return None
-        options = [" AND ".join(conditions)] if conditions else []
-        if self.besides:
-            options.append(f"revision IN ({_numbers(self.besides)})")
-        return " OR ".join(f"({option})" for option in options) or "false"
+def is_among(principal: Principal, audiences: Audiences | None) -> bool:
+    """Whether the caller is in each list. None is a content that nobody may read."""
+    return audiences is not None and all(policy.may_read_document(principal, a) for a in audiences)
 
 
-def prefilter(
-    rows: Mapping[int, tuple[Record, Revision]], wanted: set[int], identities: frozenset[str]
-) -> Prefilter:
-    """The shortest filter that passes exactly the `wanted` revisions."""
-    copies = {key: identities.intersection(revision.copied) for key, (_, revision) in rows.items()}
-    passed = {key for key, names in copies.items() if names}
-    # Only names that the rows carry, so nothing from the caller's token is rendered.
-    named = sorted(frozenset().union(*copies.values()))
-    return min(
-        Prefilter(None, without=rows.keys() - wanted),
-        Prefilter(named, without=passed - wanted, besides=wanted - passed),
-        Prefilter((), besides=wanted),
-        key=lambda option: len(option.without) + len(option.besides),
-    )
-
-
-def _numbers(keys: Collection[int]) -> str:
-    return ", ".join(f"{key:d}" for key in keys)
+def open_to(principal: Principal, standings: Sequence[Standing]) -> list[int]:
+    """The indices of the revisions that the caller may open. Pending ones are for writers."""
+    indices = list(range(len(standings)))
+    if not policy.may(principal, "add documents"):
+        indices = [index for index in indices if standings[index].is_approved][-1:]
+    return [index for index in indices if is_among(principal, standings[index].audiences)]

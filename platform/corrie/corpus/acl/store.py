@@ -1,8 +1,7 @@
 """Reads and changes a corpus's readers and approvals in the catalog."""
 
 import time
-import weakref
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -13,15 +12,19 @@ from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.catalog.auth import audit
 from corrie.catalog.database import Database, batches, insert, moment
-from corrie.catalog.schema.documents import corpora, document_aliases, document_approvals, documents
+from corrie.catalog.schema.documents import (
+    corpora,
+    document_aliases,
+    document_approvals,
+    document_revisions,
+    documents,
+)
 from corrie.catalog.schema.lineage import lineage_documents
 from corrie.connections.connection import Connection
 from corrie.corpus.acl.rights import Approval, FormerReaders, Readers, Rights
 from corrie.corpus.records.manifest import Revision
 from corrie.errors import CorruptDataError
 from corrie.storage import layout
-
-_known: weakref.WeakKeyDictionary[Database, dict[str, Rights]] = weakref.WeakKeyDictionary()
 
 
 def corpus_id(database: Database, name: str) -> str:
@@ -36,32 +39,33 @@ def corpus_id(database: Database, name: str) -> str:
         return sql.execute(query).scalar_one()
 
 
-def rights(database: Database, corpus: str) -> Rights:
-    """The rights as they are now. This always asks the catalog, but only for what has changed."""
-    known = _known.setdefault(database, {})
-    with database.read() as sql:
+def rights(database: Database, corpus: str, ids: Iterable[str] = ()) -> Rights:
+    """The rights of these documents as they are now, all from one moment."""
+    readers, approvals = dict[str, Readers](), dict[tuple[str, str], Approval]()
+    with database.snapshot() as sql:
         row = sql.execute(corpora.select().where(corpora.c.id == corpus)).first()
         if row is None:
             raise CorruptDataError(f"The catalog has no corpus {corpus}. Run `corrie fsck`.")
-        old = known.get(corpus)
-        if old is None or old.erasures != row.erasures:
-            old = Rights(corpus, epoch=-1)
-        if old.epoch >= row.epoch:
-            return old
-
-        def since(table: sa.Table) -> sa.CursorResult[Any]:
-            return sql.execute(
-                table.select().where(table.c.corpus == corpus, table.c.epoch > old.epoch)
-            )
-
-        readers = {**old.readers, **{r.id: _readers(r) for r in since(documents)}}
-        approvals = dict(old.approvals)
-        for r in since(document_approvals):
-            approvals[r.document, r.hash] = Approval(r.approved_by, moment(r.approved_at), r.epoch)
+        for some in batches(set(ids)):
+            found = sql.execute(documents.select().where(documents.c.id.in_(some)))
+            readers |= {r.id: _readers(r) for r in found if r.corpus == corpus}
+            chosen = document_approvals.select().where(document_approvals.c.document.in_(some))
+            approvals |= {
+                (r.document, r.hash): Approval(r.approved_by, moment(r.approved_at), r.epoch)
+                for r in sql.execute(chosen)
+                if r.corpus == corpus
+            }
     rule = tuple(row.approve_rule)
-    new = Rights(corpus, rule, row.epoch, row.erasures, row.unswept, readers, approvals)
-    known[corpus] = new
-    return new
+    return Rights(corpus, rule, row.epoch, row.erasures, row.unswept, readers, approvals)
+
+
+def changed(database: Database, corpus: str, since: int, limit: int | None = None) -> Iterator[str]:
+    """The documents whose rights changed after that epoch, some twice. It may stop at `limit`."""
+    with database.read() as sql:
+        for column in (documents.c.id, document_approvals.c.document):
+            later = column.table.c.corpus == corpus, column.table.c.epoch > since
+            chosen = sa.select(column).where(*later).distinct().limit(limit)
+            yield from sql.scalars(chosen.execution_options(yield_per=1000))
 
 
 def aliases(database: Database, digests: Collection[str]) -> dict[str, str]:
@@ -203,7 +207,8 @@ class AclTransaction:
 
     def forget(self, ids: Collection[str]) -> None:
         """Delete every row about these documents."""
-        for column in (documents.c.id, document_approvals.c.document, document_aliases.c.document):
+        others = document_approvals, document_aliases, document_revisions
+        for column in (documents.c.id, *(table.c.document for table in others)):
             for some in batches(ids):
                 self.sql.execute(column.table.delete().where(column.in_(some)))
         for some in batches(ids):  # a model's lineage keeps the id, to show that it used one

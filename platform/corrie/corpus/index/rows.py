@@ -1,23 +1,28 @@
-"""Chunks as Arrow rows. Staged rows are bare; those in Lance also have their document's labels."""
+"""Chunks as Arrow rows. Staged rows are bare; those in Lance also say whose they are."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corrie.corpus.index import analyser
+from corrie.corpus.acl.rights import Rights
+from corrie.corpus.index import analyser, prefilter
 from corrie.corpus.records.documents import Chunk
-from corrie.corpus.records.manifest import Record, Revision
+from corrie.corpus.records.manifest import Record, Revision, to_json
 
-_LABELS = pa.schema(
+_OWNER = pa.schema(
     [
         ("revision", pa.int64()),
         ("document", pa.string()),
         ("path", pa.string()),
         ("title", pa.string()),
         ("readers", pa.list_(pa.string())),
+        ("serving", pa.bool_()),
+        ("labels", pa.list_(pa.int64())),
+        ("record", pa.string()),
     ]
 )
 _CHUNKS = pa.schema(
@@ -46,15 +51,28 @@ def bare(
     return pa.Table.from_pylist(rows, _CHUNKS).append_column("vector", column)
 
 
-def labelled(rows: pa.Table, owners: Mapping[str, Sequence[tuple[Record, Revision]]]) -> pa.Table:
-    """Add the document's columns to bare rows, with one copy for each revision in `owners`."""
-    picks, labels = [], []
+def owner(record: Record, revision: Revision, rights: Rights) -> dict[str, Any]:
+    """The document's columns in the rows of one revision."""
+    return {
+        "revision": record.key(revision),
+        "document": record.id,
+        "path": record.path,
+        "title": revision.title,
+        "readers": rights.allow(record),
+        "serving": rights.serving(record) == revision,
+        "labels": prefilter.labels_of(record, revision, rights),
+        "record": to_json(record),
+    }
+
+
+def owned(rows: pa.Table, owners: Mapping[str, Sequence[dict[str, Any]]]) -> pa.Table:
+    """Add the document's columns to bare rows, with one copy for each owner of their content."""
+    picks, columns = [], []
     for index, content in enumerate(rows["content"].to_pylist()):
-        for record, revision in owners.get(content, ()):
+        for each in owners.get(content, ()):
             picks.append(index)
-            values = (record.key(revision), record.id, record.path, revision.title, revision.copied)
-            labels.append(dict(zip(_LABELS.names, values, strict=True)))
-    table = pa.Table.from_pylist(labels, _LABELS)
+            columns.append(each)
+    table = pa.Table.from_pylist(columns, _OWNER)
     picked = rows.take(pa.array(picks, pa.int64()))
     for name in BARE_COLUMNS:
         table = table.append_column(name, picked[name])

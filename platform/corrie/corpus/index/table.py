@@ -1,21 +1,24 @@
 """Reads the Lance table behind a corpus version, and writes the table's next version."""
 
 import functools
+import json
 import re
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corrie.corpus.acl.rights import Prefilter
+from corrie.catalog.kind import StoredObject
+from corrie.corpus.index.prefilter import Prefilter
+from corrie.corpus.index.snapshot import IndexStats, Snapshot
 from corrie.corpus.records.documents import LanceLocation
-from corrie.errors import CorruptDataError, UnavailableError
+from corrie.errors import CorruptDataError, NotFoundError, UnavailableError
 from corrie.storage.credentials import Credentials
 from corrie.storage.store import Store
 
@@ -23,55 +26,14 @@ from corrie.storage.store import Store
 _INDEXED_FROM = 256
 _ROWS_PER_PARTITION = 4096
 _EXHAUSTIVE_BELOW = 20_000
-_MOST_UNINDEXED = 500
-_MOST_APPENDS = 8
-_MOST_REFRESHES = 16
+_DELETED_AT_ONCE = 20_000
+# A write lists its Lance branch's objects, so it moves to a new branch before those are many.
+_WRITES_A_BRANCH = 128
 # Lance prunes old versions when it optimises, and commits pin those.
 _NEVER = timedelta(days=36500)
 # Lance's default moves with its releases, and a replica on an older one must read what we write.
 _LANCE_FORMAT = "2.2"
 _VERSION_FILE = re.compile(r"/(\w+)\.lance/(?:tree/(\w+)/)?_versions/")
-
-
-@dataclass(frozen=True)
-class IndexStats:
-    """Counts appends and deletes since a Lance table was created, to time a reindex or rewrite."""
-
-    first_rows: int
-    deleted: int = 0
-    unindexed: int = 0
-    appends: int = 0
-    refreshes: int = 0
-
-    def after(self, added: int, deleted: int) -> "IndexStats":
-        return replace(
-            self,
-            deleted=self.deleted + deleted,
-            unindexed=self.unindexed + added,
-            appends=self.appends + 1,
-        )
-
-    def maintenance_due(self, rows: int) -> Literal["rewrite", "refresh", None]:
-        """The maintenance that is due, now that the table has `rows` rows.
-
-        A refresh indexes the new rows, which searches scan until then. A rewrite trains new
-        indices, and lets `gc` have the old table once no commit needs it.
-        """
-        if rows > 2 * self.first_rows or self.deleted > rows or self.refreshes >= _MOST_REFRESHES:
-            return "rewrite"
-        if self.unindexed > _MOST_UNINDEXED or self.appends >= _MOST_APPENDS:
-            return "refresh"
-        return None
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """An immutable version of one branch of a Lance table. `wear` is the stats' stored key."""
-
-    table: str
-    branch: str | None
-    version: int
-    wear: IndexStats
 
 
 class Tables:
@@ -84,10 +46,18 @@ class Tables:
     def folder(self, table: str) -> str:
         return f"{self._store.prefix}lance/{table}.lance/"
 
-    def files(self, snapshot: Snapshot) -> dict[str, int]:
-        """The size of each object in the snapshot's table, but for those that Lance overwrites."""
-        stored = self._store.list(self.folder(snapshot.table))
-        return {found.key: found.size for found in stored if not found.key.endswith(".json")}
+    def files(self, snapshot: Snapshot, seen: set[str]) -> Iterator[StoredObject]:
+        """The objects that were in the snapshot's table, but for those of the lists `seen`."""
+        key = snapshot.files
+        while key and key not in seen:
+            seen.add(key)
+            yield StoredObject(key)
+            try:
+                listed = json.loads(self._store.get(key))
+            except (NotFoundError, ValueError) as error:
+                raise CorruptDataError(f"{key} is missing or damaged.") from error
+            folder, key = self.folder(snapshot.table), listed["earlier"]
+            yield from (StoredObject(folder + name, n) for name, n in listed["sizes"].items())
 
     def location(self, snapshot: Snapshot) -> LanceLocation:
         return LanceLocation(self._uri, snapshot.table, snapshot.branch, snapshot.version)
@@ -127,41 +97,61 @@ class Tables:
             table.create_index("terms", config=verbatim)
             if count >= _INDEXED_FROM:
                 table.create_index("revision", config=BTree())
-                table.create_index("readers", config=LabelList())
+                table.create_index("labels", config=LabelList())
                 partitions = max(count // _ROWS_PER_PARTITION, 1)
                 table.create_index("vector", config=IvfSq("l2", num_partitions=partitions))
-            return Snapshot(table.name, None, table.version, IndexStats(count))
+            stats = IndexStats(count, rows=count)
+            return self._with_files(Snapshot(table.name, None, table.version, stats))
 
     def extend(
         self,
         base: Snapshot,
-        deleted: Collection[int],
+        deleted: Sequence[int],
         added: pa.RecordBatchReader | None,
         *,
         exclusive: bool,
-        refresh: bool,
-        rows: int,
     ) -> Snapshot | None:
-        """Change the rows of `base`. Only an `exclusive` write may stay on its Lance branch.
+        """Change the rows of `base`, whose stats count this write already.
 
-        None unless that leaves `rows` rows: an append whose reply was lost may be applied twice.
+        Only an `exclusive` write may stay on its Lance branch. None unless the count of rows comes
+        out right: an append whose reply was lost may be applied twice.
         """
         with _errors():
             table = self._database().open_table(base.table, branch=base.branch)
-            branch, stats = base.branch, base.wear
-            if not exclusive or table.version != base.version:
-                branch = uuid.uuid4().hex
-                table = table.branches.create(branch, base.branch, base.version)
-            if deleted:
-                table.delete(Prefilter((), besides=deleted).sql())
+            new, stats = base, base.wear
+            if not exclusive or table.version != base.version or base.writes >= _WRITES_A_BRANCH:
+                new = replace(base, branch=uuid.uuid4().hex, writes=0)
+                table = table.branches.create(new.branch, base.branch, base.version)
+            for start in range(0, len(deleted), _DELETED_AT_ONCE):
+                table.delete(Prefilter((), besides=deleted[start : start + _DELETED_AT_ONCE]).sql())
             if added is not None:
                 table.add(added)
-            if table.count_rows() != rows:
+            if table.count_rows() != stats.rows:
                 return None
-            if refresh:
-                table.optimize(cleanup_older_than=_NEVER)
+            if stats.maintenance_due() == "refresh":
+                merged = {"target_rows_per_fragment": stats.fragment_rows()}
+                table.optimize(cleanup_older_than=_NEVER, compaction_options=merged)
                 stats = replace(stats, unindexed=0, appends=0, refreshes=stats.refreshes + 1)
-            return Snapshot(base.table, branch, table.version, stats)
+            new = replace(new, version=table.version, wear=stats, writes=new.writes + 1)
+        return self._with_files(new)
+
+    def _with_files(self, snapshot: Snapshot) -> Snapshot:
+        """Record the objects that a write has added, for `fsck`. Lance does not tell them."""
+        folder = self.folder(snapshot.table)
+        own = f"{folder}tree/{snapshot.branch}/" if snapshot.branch else folder
+        new = [
+            found
+            for found in self._store.list(own)
+            # Lance overwrites its JSON files, and ours are JSON too.
+            if found.modified.timestamp() >= snapshot.listed and not found.key.endswith(".json")
+        ]
+        sizes = {found.key.removeprefix(folder): found.size for found in new}
+        key = f"{folder}_corrie/{uuid.uuid4().hex}.json"
+        self._store.put(key, json.dumps({"earlier": snapshot.files, "sizes": sizes}).encode())
+        stats, total = snapshot.wear, snapshot.wear.bytes + sum(sizes.values())
+        stats = replace(stats, first_bytes=stats.first_bytes or total, bytes=total)
+        newest = max((found.modified.timestamp() for found in new), default=snapshot.listed)
+        return replace(snapshot, files=key, listed=newest, wear=stats)
 
     def _database(self) -> Any:
         return _connect(self._store.credentials, self._uri)
@@ -198,12 +188,17 @@ class Chunks:
             found = self._table.take_row_ids(list(rows)).select(columns).with_row_id().to_arrow()
         return {row["_rowid"]: row for row in found.to_pylist()}
 
-    def owners(self) -> list[dict[str, Any]]:
-        """The key, document, path and content of each revision that has rows."""
-        columns = ["revision", "document", "path", "content"]
+    def count(self, where: str | None) -> int:
         with _errors():
-            rows = self._table.search().select(columns).limit(None).to_arrow()
-        return rows.group_by(columns).aggregate([]).to_pylist()
+            return self._table.count_rows(where)
+
+    def owners(self, columns: list[str], where: str | None = None) -> Iterator[dict[str, Any]]:
+        """The key and these columns of each revision that has rows. Some may come twice."""
+        with _errors():
+            query = self._table.search().select(["revision", *columns]).limit(None)
+            for batch in (query.where(where) if where else query).to_batches(8192):
+                _, firsts = np.unique(batch["revision"].to_numpy(), return_index=True)
+                yield from batch.take(firsts).to_pylist()
 
     def scan(self, revisions: Collection[int], columns: list[str]) -> Iterator[pa.Table]:
         """The rows of some revisions, a batch at a time."""

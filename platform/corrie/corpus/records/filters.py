@@ -1,12 +1,18 @@
 """Search filters. They are matched against the manifest, and never reach Lance as text."""
 
+import json
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from corrie.corpus.records.manifest import Record, Revision, fits
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corrie.corpus.records.manifest import fits
 from corrie.errors import InvalidInputError
 
 MOST_VALUES = 1000
@@ -16,7 +22,8 @@ LONGEST_FILTER = 100_000
 _FIELDS = ("path", "type", "modified", "metadata")
 _BOUNDS = {"gte": operator.ge, "gt": operator.gt, "lte": operator.le, "lt": operator.lt}
 
-Test = Callable[[Record, Revision], bool]
+Test = tuple[str, Callable[[Any], bool]]
+"""One of the fields, and what its value must meet."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,26 @@ class Filter:
     written: str
     tests: tuple[Test, ...] = field(compare=False)
 
-    def matches(self, record: Record, revision: Revision) -> bool:
-        return all(test(record, revision) for test in self.tests)
+    def split(self, rows: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The keys of the revisions in a manifest's rows that match, and of those that do not."""
+        lists = rows["revisions"].combine_chunks()
+        revisions, owners = lists.flatten(), pc.list_parent_indices(lists)
+        both = revisions.field("metadata"), rows["metadata"].take(owners).combine_chunks()
+        columns = {
+            "path": rows["path"].take(owners).combine_chunks(),
+            "type": revisions.field("type"),
+            "modified": revisions.field("modified"),
+            "metadata": pc.binary_join_element_wise(*both, "\n"),
+        }
+        matches = np.ones(len(revisions), bool)
+        for name in {name for name, _ in self.tests}:
+            distinct = columns[name].dictionary_encode()
+            values = distinct.dictionary.to_pylist()
+            values = list(map(_merged, values)) if name == "metadata" else values
+            for passes in (test for tested, test in self.tests if tested == name):
+                matches &= np.array(list(map(passes, values)), bool)[distinct.indices.to_numpy()]
+        keys = revisions.field("key").to_numpy()
+        return keys[matches], keys[~matches]
 
     @classmethod
     def parse(cls, given: dict[str, Any] | None) -> "Filter":
@@ -57,13 +82,19 @@ class Filter:
         return cls(written, tuple(tests))
 
 
+def _merged(both: str) -> dict[str, Any]:
+    """As `Record.metadata_of` does."""
+    own, given = map(json.loads, both.split("\n"))
+    return own | given
+
+
 def _path(globs: list[str]) -> Test:
-    return lambda record, _: any(fits(record.path, glob) for glob in globs)
+    return "path", lambda path: any(fits(path, glob) for glob in globs)
 
 
 def _type(names: list[str]) -> Test:
     types = {name.lower().removeprefix(".") for name in names}
-    return lambda _, revision: revision.type in types
+    return "type", types.__contains__
 
 
 def _modified(bound: str, value: object) -> Test:
@@ -72,7 +103,7 @@ def _modified(bound: str, value: object) -> Test:
         # "Up to the 5th" includes that whole day, and "after the 5th" none of it.
         moment = datetime.combine(moment, time.max if bound in ("lte", "gt") else time.min)
     limit = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return lambda _, revision: _BOUNDS[bound](revision.modified, limit)
+    return "modified", lambda modified: _BOUNDS[bound](modified, limit)
 
 
 def _moment(where: str, value: object) -> date:
@@ -100,11 +131,11 @@ def _metadata(name: str, wanted: object) -> Test:
         def accepts(value: Any) -> bool:
             return any(_alike(value, choice) and value == choice for choice in choices)
 
-    def test(record: Record, revision: Revision) -> bool:
-        held = record.metadata_of(revision).get(name, [])
+    def test(metadata: dict[str, Any]) -> bool:
+        held = metadata.get(name, [])
         return any(map(accepts, held if isinstance(held, list) else [held]))
 
-    return test
+    return "metadata", test
 
 
 def _alike(a: object, b: object) -> bool:

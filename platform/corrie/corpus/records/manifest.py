@@ -1,22 +1,19 @@
-"""The manifest: the list of a corpus version's documents, stored as one Parquet file."""
+"""A document as a corpus version lists it, and its stored forms."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
-from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from corrie.corpus.records.documents import Metadata
-from corrie.errors import InvalidInputError, check_format
+from corrie.errors import InvalidInputError
 
-# 1 had no date, metadata or epoch in a revision; 2 had no containers and no mark of hidden text.
-FORMAT_VERSION = 3
 LONGEST_GLOB = 4096
 
 _REVISION = pa.struct(
@@ -28,17 +25,17 @@ _REVISION = pa.struct(
         ("title", pa.string()),
         ("chunks", pa.int32()),
         ("modified", pa.timestamp("us", "UTC")),
-        ("copied", pa.list_(pa.string())),
         ("date", pa.timestamp("us", "UTC")),
         ("metadata", pa.string()),
         ("epoch", pa.int64()),
         ("has_hidden_text", pa.bool_()),
+        ("key", pa.int64()),
     ]
 )
-_SCHEMA = pa.schema(
+SCHEMA = pa.schema(
     [
-        ("id", pa.string()),
         ("path", pa.string()),
+        ("id", pa.string()),
         ("source", pa.string()),
         ("stamp", pa.string()),
         ("metadata", pa.string()),
@@ -50,7 +47,7 @@ _SCHEMA = pa.schema(
 
 @dataclass(frozen=True, slots=True)
 class Revision:
-    """One version of a document's content. `copied` is the ACL as its Lance rows have it.
+    """One version of a document's content.
 
     `date` and `metadata` come from the content itself. `modified` is that date, or else the time of
     its file. `epoch` is that of the corpus's rights when it was written: only an approval from then
@@ -64,7 +61,6 @@ class Revision:
     title: str
     chunks: int
     modified: datetime
-    copied: tuple[str, ...] = ()
     date: datetime | None = None
     metadata: Metadata = field(default_factory=dict, hash=False)
     epoch: int = 0
@@ -122,60 +118,6 @@ class Record:
         return int.from_bytes(digest[:8]) >> 1
 
 
-class Manifest:
-    """The documents of one version, by id, path, outermost container, and keys of their rows.
-
-    `index_files` are the keys and sizes of its Lance table's objects, for `fsck`.
-    """
-
-    def __init__(
-        self,
-        records: Mapping[str, Record] | None = None,
-        index_files: Mapping[str, int] | None = None,
-    ) -> None:
-        self.records = records or {}
-        self.index_files = index_files or {}
-        self.paths = {record.path: record for record in self.records.values()}
-        self.members: dict[str, list[Record]] = {}
-        for record in self.records.values():
-            if record.containers:
-                self.members.setdefault(record.containers[0], []).append(record)
-        self.keys = {
-            record.key(revision): (record, revision)
-            for record in self.records.values()
-            for revision in record.revisions
-        }
-
-    def __iter__(self) -> Iterator[Record]:
-        return iter(self.records.values())
-
-    def matching(self, glob: str) -> list[Record]:
-        """The documents whose paths or containers fit `glob`, in order of path."""
-        check_glob(glob)
-        in_order = (self.paths[path] for path in sorted(self.paths))
-        return [record for record in in_order if any(fits(name, glob) for name in record.names)]
-
-    def encode(self) -> bytes:
-        sink = pa.BufferOutputStream()
-        rows = (_row(self.paths[path]) for path in sorted(self.paths))
-        with pq.ParquetWriter(sink, _SCHEMA, compression="zstd") as writer:
-            while batch := list(islice(rows, 4096)):
-                writer.write_table(pa.Table.from_pylist(batch, _SCHEMA))
-            notes = {"corrie.format": FORMAT_VERSION, "corrie.index_files": self.index_files}
-            writer.add_key_value_metadata({name: json.dumps(note) for name, note in notes.items()})
-        return sink.getvalue().to_pybytes()
-
-    @classmethod
-    def decode(cls, data: bytes) -> "Manifest":
-        file = pq.ParquetFile(pa.BufferReader(data))
-        notes = file.metadata.metadata
-        found = int(notes[b"corrie.format"])
-        check_format("The corpus's list of documents", found, FORMAT_VERSION)
-        rows = (row for batch in file.iter_batches(4096) for row in batch.to_pylist())
-        index_files = json.loads(notes.get(b"corrie.index_files", "{}"))
-        return cls({row["id"]: _record(row) for row in rows}, index_files)
-
-
 def fits(path: str, glob: str) -> bool:
     """Whether a path fits an fnmatch pattern. A path with brackets in it also fits itself."""
     return path == glob or fnmatchcase(path, glob)
@@ -196,23 +138,48 @@ def check_glob(glob: str) -> None:
         raise InvalidInputError(f"A glob may have {LONGEST_GLOB:,} characters, not {len(glob):,}.")
 
 
-def _row(record: Record) -> dict[str, Any]:
-    revisions = [_fields(revision) for revision in record.revisions]
+def prefix_of(glob: str) -> str:
+    """What every path that fits starts with."""
+    return re.split(r"[*?\[]", glob, maxsplit=1)[0]
+
+
+def to_row(record: Record) -> dict[str, Any]:
+    """Its row of `SCHEMA`."""
+    revisions = [_fields(each) | {"key": record.key(each)} for each in record.revisions]
     return _fields(record) | {"revisions": revisions}
 
 
+def from_row(row: dict[str, Any]) -> Record:
+    """Also reads the rows of earlier formats, which lack some fields and have others."""
+    revisions = tuple(Revision(**_arguments(Revision, each)) for each in row["revisions"])
+    given = _arguments(Record, row)
+    given.update(revisions=revisions, containers=tuple(row.get("containers", ())))
+    return Record(**given)
+
+
+def to_json(record: Record) -> str:
+    """What a search needs of a document. Its Lance rows carry this, so no search reads the map."""
+    revisions = [[getattr(each, name) for name in each.__slots__] for each in record.revisions]
+    facts = [record.id, record.path, record.metadata, revisions]
+    return json.dumps(facts, default=datetime.isoformat, separators=(",", ":"))
+
+
+def from_json(text: str) -> Record:
+    id, path, metadata, revisions = json.loads(text)
+
+    def revision(values: list[Any]) -> Revision:
+        given = dict(zip(Revision.__slots__, values, strict=False))
+        given |= {n: datetime.fromisoformat(given[n]) for n in ("modified", "date") if given[n]}
+        return Revision(**given)
+
+    return Record(id, path, "", tuple(map(revision, revisions)), metadata)
+
+
 def _fields(value: Record | Revision) -> dict[str, Any]:
-    row = {field.name: getattr(value, field.name) for field in fields(value)}
+    row = {name: getattr(value, name) for name in value.__slots__}
     return row | {"metadata": json.dumps(value.metadata)}
 
 
-def _record(row: dict[str, Any]) -> Record:
-    revisions = tuple(
-        Revision(
-            **r | {"copied": tuple(r["copied"]), "metadata": json.loads(r.get("metadata", "{}"))}
-        )
-        for r in row["revisions"]
-    )
-    row.update(metadata=json.loads(row["metadata"]), revisions=revisions)
-    row.update(containers=tuple(row.get("containers", ())))
-    return Record(**row)
+def _arguments(kind: type[Record | Revision], row: dict[str, Any]) -> dict[str, Any]:
+    given = {name: row[name] for name in kind.__slots__ if name in row}
+    return given | {"metadata": json.loads(row.get("metadata", "{}"))}

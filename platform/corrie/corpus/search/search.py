@@ -8,7 +8,6 @@ from typing import Any
 from corrie import models
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
-from corrie.corpus.acl import store as acl_store
 from corrie.corpus.index import analyser
 from corrie.corpus.records.documents import passage
 from corrie.corpus.records.filters import Filter
@@ -17,6 +16,7 @@ from corrie.corpus.search import ranking, remote
 from corrie.corpus.search.hits import Hit, HitRank, SearchResults, SearchStage
 from corrie.corpus.search.query import CorpusNames, Query, check_corpora
 from corrie.corpus.search.ranking import Scores
+from corrie.corpus.search.scope import scope_of
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.view import View
 from corrie.errors import CorruptDataError, UnavailableError
@@ -126,12 +126,11 @@ def _checked(checkout: Checkout, name: str, query: Query, timer: _Timer) -> _Can
         try:
             found = _retrieve(connection, view, query, timer)
         except CorruptDataError:
-            now = acl_store.rights(connection.database, view.rights.corpus)
-            if now.erasures > view.rights.erasures:  # the version has moved to another table
+            if view.rights(()).erasures > view.opened.erasures:  # it has moved to another table
                 continue
             raise
         # A right may have been revoked since the filter was made. Then the ranks are void as well.
-        if _all_allowed(connection, view, found.rows):
+        if _all_allowed(view, found.rows):
             timer.done("check", len(found.rows))
             return found
     raise UnavailableError(f"The readers of {name} keep changing during the search. Try again.")
@@ -144,7 +143,7 @@ def _retrieve(connection: Connection, view: View, query: Query, timer: _Timer) -
         found.stages[stage] = ranking.ordered(scores)
         timer.done(stage, len(scores))
 
-    scope = view.scope(Filter.parse(query.filter))
+    scope = scope_of(view, Filter.parse(query.filter))
     if not scope.rows:
         timer.done("filter", 0)
         return found
@@ -164,15 +163,15 @@ def _retrieve(connection: Connection, view: View, query: Query, timer: _Timer) -
     if query.mode == "hybrid":
         ranked("fusion", found.fused)
     leaders = list(found.fused)[:wanted]
-    rows = chunks.take(leaders, _COLUMNS)
+    rows = chunks.take(leaders, [*_COLUMNS, *view.version.owner_columns])
     found.rows = {row: rows[row] for row in leaders}
     timer.done("fetch", len(rows))
     return found
 
 
-def _all_allowed(connection: Connection, view: View, rows: Rows) -> bool:
-    rights = acl_store.rights(connection.database, view.rights.corpus)
-    owners = (view.version.manifest.keys[row["revision"]] for row in rows.values())
+def _all_allowed(view: View, rows: Rows) -> bool:
+    owners = list(map(view.version.owner, rows.values()))
+    rights = view.rights(record.id for record, _ in owners)
     return all(rights.searchable(view.principal, record) == revision for record, revision in owners)
 
 
@@ -207,7 +206,7 @@ def _hit(
     found: _Candidates, place: Place, score: float, judged: Scores[Place], explain: bool
 ) -> Hit:
     row = found.rows[place[1]]
-    record, revision = found.view.version.manifest.keys[row["revision"]]
+    record, revision = found.view.version.owner(row)
     stages: dict[str, tuple[Any, Any]] = {n: (s, place[1]) for n, s in found.stages.items()}
     ranks = {
         name: HitRank(list(scores).index(key) + 1, scores[key])

@@ -1,9 +1,8 @@
 """Corpus versions. A commit holds only a version's id; the catalog maps that to stored objects."""
 
-import functools
 import time
 import uuid
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -11,22 +10,26 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from corrie.catalog.commits import collection
+from corrie.catalog.database import Database
 from corrie.catalog.kind import StoredObject
 from corrie.catalog.model import Entry
 from corrie.catalog.schema.documents import corpora, corpus_versions
 from corrie.connections.connection import Connection
 from corrie.corpus.index import rows
-from corrie.corpus.index.table import Chunks, IndexStats, Snapshot, Tables
+from corrie.corpus.index.snapshot import IndexStats, Snapshot
+from corrie.corpus.index.table import Chunks, Tables
 from corrie.corpus.records.documents import content_hash
-from corrie.corpus.records.manifest import Manifest
+from corrie.corpus.records.manifest import Record, Revision, from_json
 from corrie.corpus.records.recipe import Recipe
+from corrie.corpus.versions.manifest import Manifest
+from corrie.corpus.versions.whole_manifest import WholeManifest
 from corrie.errors import CorruptDataError, NotFoundError, StaleError, check_format
 from corrie.storage import layout
-from corrie.storage.credentials import Credentials
 from corrie.storage.store import Store
 
 KIND = "corpus"
-FORMAT_VERSION = 2  # 1 had no threshold in its recipe
+# 1 had no threshold in its recipe. 1 and 2 kept the manifest in one file.
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,21 @@ class Version:
     """One version of a corpus: its manifest, its recipe and its Lance snapshot."""
 
     id: str
+    database: Database
     store: Store
     recipe: Recipe
     manifest_key: str
     lance: Snapshot | None
+    format: int = FORMAT_VERSION
+
+    @property
+    def corpus(self) -> str:
+        return layout.id_of(self.store.prefix)
 
     @property
     def manifest(self) -> Manifest:
-        return _manifest(self.store.credentials, self.manifest_key)
+        kind = Manifest if self.format >= 3 else WholeManifest
+        return kind.open(self.database, self.store, self.manifest_key)
 
     def chunks(self) -> Chunks:
         return Tables(self.store).open(self.snapshot())
@@ -54,18 +64,39 @@ class Version:
             )
         return self.lance
 
-    def contents(self) -> Set[str]:
-        """The contents whose rows can be copied from here."""
-        return {r.content for _, r in self.manifest.keys.values()} if self.lance else set()
+    def holds(self, wanted: Mapping[str, tuple[Record, Revision]]) -> dict[str, int]:
+        """For those of these contents that have rows here, the key of the rows."""
+        if self.lance is None:
+            return {}
+        manifest = self.manifest
 
-    def rows(self, contents: Set[str]) -> Iterator[pa.Table]:
-        """The bare rows of these contents, once each."""
-        keys = {revision.content: key for key, (_, revision) in self.manifest.keys.items()}
-        return self.chunks().scan([keys[content] for content in contents], rows.BARE_COLUMNS)
+        def keys(records: Iterable[Record]) -> dict[str, int]:
+            held = ((record, each) for record in records for each in record.revisions)
+            return {each.content: r.key(each) for r, each in held if each.content in wanted}
+
+        found = keys(manifest.get(record.path for record, _ in wanted.values()).values())
+        moved = {wanted[content][1].hash for content in wanted.keys() - found.keys()}
+        return keys(manifest.with_hashes(moved)) | found
+
+    def rows(self, held: Mapping[str, int]) -> Iterator[pa.Table]:
+        """The bare rows of what `holds` has found."""
+        return self.chunks().scan(held.values(), rows.BARE_COLUMNS)
+
+    def owner(self, row: Mapping[str, Any]) -> tuple[Record, Revision]:
+        """The document and the revision of a Lance row that has the `owner_columns`."""
+        if not self.owner_columns and isinstance(manifest := self.manifest, WholeManifest):
+            return manifest.contents.owners[row["revision"]]
+        record = from_json(row["record"])
+        return record, next(r for r in record.revisions if record.key(r) == row["revision"])
+
+    @property
+    def owner_columns(self) -> list[str]:
+        return ["record"] if self.format >= 3 else []
 
     def columns(self) -> dict[str, Any]:
-        """The columns of its catalog row that say where it is stored."""
-        return {"manifest": self.manifest_key, "lance": asdict(self.lance) if self.lance else None}
+        """The columns of its catalog row that say where and how it is stored."""
+        lance = asdict(self.lance) if self.lance else None
+        return {"manifest": self.manifest_key, "lance": lance, "format": self.format}
 
 
 def store_of(connection: Connection, corpus: str) -> Store:
@@ -87,15 +118,38 @@ def read_file(store: Store, hash: str) -> bytes:
     return data
 
 
-def objects_of(version: Version) -> Iterator[StoredObject]:
-    """Every stored object that a version needs."""
+def objects_of(version: Version, seen: set[str]) -> Iterator[StoredObject]:
+    """Every stored object that a version needs, but for what the lists in `seen` name."""
     yield StoredObject(version.manifest_key)
-    for _, revision in version.manifest.keys.values():
-        yield StoredObject(file_key(version.store, revision.hash), revision.size)
-        yield StoredObject(file_key(version.store, revision.text_hash))
+    manifest = version.manifest
+    new = [range for range in manifest.map.ranges if range.key not in seen]
+    yield from (StoredObject(range.key, range.size) for range in new)
+    for range, found in zip(new, manifest.map.read(new), strict=True):
+        revisions = found["revisions"].combine_chunks().flatten()
+        columns = (revisions.field(name).to_pylist() for name in ("hash", "size", "text_hash"))
+        for hash, size, text_hash in zip(*columns, strict=True):
+            yield StoredObject(file_key(version.store, hash), size)
+            yield StoredObject(file_key(version.store, text_hash))
+        seen.add(range.key)
+    yield from index_objects(version, seen)
+
+
+def index_objects(version: Version, seen: set[str]) -> Iterator[StoredObject]:
     if version.lance:
-        yield StoredObject(Tables(version.store).folder(version.lance.table))
-        yield from (StoredObject(*file) for file in version.manifest.index_files.items())
+        tables = Tables(version.store)
+        yield StoredObject(tables.folder(version.lance.table))
+        yield from tables.files(version.lance, seen)
+        if isinstance(manifest := version.manifest, WholeManifest):
+            yield from (StoredObject(*file) for file in manifest.contents.index_files.items())
+
+
+def distinct_ranges(history: Iterable[Version], prefix: str = "") -> Iterator[pa.Table]:
+    """The rows of every range that may have such paths, once, whichever versions share it."""
+    seen: set[str] = set()
+    for map in (version.manifest.map for version in history):
+        new = [range for range in map.overlapping(prefix) if range.key not in seen]
+        seen.update(range.key for range in new)
+        yield from map.read(new)
 
 
 def unit(key: str) -> str:
@@ -103,21 +157,17 @@ def unit(key: str) -> str:
     return "".join(key.partition(".lance/")[:2])
 
 
-def draft(store: Store, recipe: Recipe, manifest: Manifest, lance: Snapshot | None) -> Version:
-    """Store a manifest. The version exists once it is registered."""
+def draft(recipe: Recipe, manifest: Manifest, lance: Snapshot | None) -> Version:
+    """Store a manifest's root. The version exists once it is registered."""
     id = uuid.uuid4().hex
-    key = f"{store.prefix}manifests/{id}.parquet"
-    if lance:
-        manifest.index_files = Tables(store).files(lance)
-    store.put(key, manifest.encode())
-    return Version(id, store, recipe, key, lance)
+    key = f"{manifest.map.store.prefix}manifests/{id}.parquet"
+    manifest.map.save(key)
+    return Version(id, manifest.database, manifest.map.store, recipe, key, lance)
 
 
-def register(
-    connection: Connection, corpus: str, version: Version, *, erasures: int, exclusive: bool
-) -> None:
+def register(connection: Connection, version: Version, *, erasures: int, exclusive: bool) -> None:
     """Add a version to the catalog, unless an erasure has removed what it was built on."""
-    manifest = [version.manifest_key]
+    corpus, manifest = version.corpus, [version.manifest_key]
     with collection.naming(connection.database, version.store, [corpus], lambda _: manifest) as sql:
         if sql.scalar(sa.select(corpora.c.erasures).where(corpora.c.id == corpus)) != erasures:
             raise StaleError("A document was erased during this write. Try again.")
@@ -125,7 +175,6 @@ def register(
             corpus_versions.insert().values(
                 id=version.id,
                 corpus=corpus,
-                format=FORMAT_VERSION,
                 recipe=asdict(version.recipe),
                 continued=not exclusive,
                 created_at=time.time(),
@@ -163,16 +212,5 @@ def from_row(connection: Connection, row: Any) -> Version:
     check_format("This corpus's chunker", row.recipe["chunker"], Recipe.chunker)
     lance = row.lance and Snapshot(**row.lance | {"wear": IndexStats(**row.lance["wear"])})
     store = store_of(connection, row.corpus)
-    return Version(row.id, store, Recipe(**row.recipe), row.manifest, lance)
-
-
-def drop_caches() -> None:
-    _manifest.cache_clear()
-
-
-@functools.lru_cache(maxsize=8)
-def _manifest(credentials: Credentials, key: str) -> Manifest:
-    try:
-        return Manifest.decode(Store(credentials).get(key))
-    except (NotFoundError, pa.ArrowException) as error:
-        raise CorruptDataError(f"{key} is missing or damaged. Run `corrie fsck`.") from error
+    recipe = Recipe(**row.recipe)
+    return Version(row.id, connection.database, store, recipe, row.manifest, lance, row.format)

@@ -1,21 +1,20 @@
 """A corpus version as one caller may see it now."""
 
-import functools
-from collections.abc import Callable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from corrie import sortedmap
 from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.catalog.model import Entry
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.corpus.acl import store as acl_store
-from corrie.corpus.acl.rights import Rights, prefilter
+from corrie.corpus.acl.rights import Approval, Rights
 from corrie.corpus.index import table
 from corrie.corpus.records.documents import CorpusInfo, Document, DocumentAccess
-from corrie.corpus.records.filters import Filter
-from corrie.corpus.records.manifest import Manifest, Record, Revision, meant
-from corrie.corpus.versions import versions
+from corrie.corpus.records.manifest import Record, Revision, meant
+from corrie.corpus.versions import counts, manifest, versions, whole_manifest
 from corrie.corpus.versions.versions import KIND, Version
 from corrie.errors import NotFoundError
 
@@ -23,70 +22,37 @@ _erasures_seen: dict[str, int] = {}
 
 
 @dataclass(frozen=True)
-class Scope:
-    """The rows that one search may rank: how many, and the Lance filter that passes them."""
+class Visible:
+    """A document of which the caller may open `revisions`, and its rights."""
 
-    rows: int
-    where: str | None
-
-
-@dataclass(frozen=True)
-class View:
-    """A version with the current rights applied: what the caller may not read is absent."""
-
-    name: str
-    commit: str
-    version: Version
+    record: Record
+    revisions: tuple[Revision, ...]
     rights: Rights
     principal: Principal
 
-    @classmethod
-    def open(cls, checkout: Checkout, name: str) -> "View":
-        state = checkout.state()
-        return cls.of(checkout.connection, state.require(KIND, name), state.commit)
+    @property
+    def approval(self) -> Approval | None:
+        """That of the newest of those revisions."""
+        return self.rights.approval(self.record, self.revisions[-1])
 
-    @classmethod
-    def of(cls, connection: Connection, entry: Entry, commit: str) -> "View":
-        version = versions.load(connection, entry)
-        rights = acl_store.rights(connection.database, entry.id)
-        if _erasures_seen.setdefault(entry.id, rights.erasures) != rights.erasures:
-            _erasures_seen[entry.id] = rights.erasures
-            drop_caches()
-        return cls(entry.name, commit, version, rights, connection.principal)
+    @property
+    def requested(self) -> tuple[str, ...] | None:
+        """Like pending content, readers that wait are shown to writers only."""
+        is_writer = policy.may(self.principal, "add documents")
+        return self.rights.requested(self.record) if is_writer else None
 
-    def records(self, glob: str = "*") -> list[Record]:
-        return [record for record in self.version.manifest.matching(glob) if self._readable(record)]
+    @property
+    def is_pending(self) -> bool:
+        return not self.approval or self.requested is not None
 
-    def choose(self, glob: str) -> list[Record]:
-        """The documents that a command's glob selects. Raises if there is none."""
-        if found := self.records(glob):
-            names = meant((name for record in found for name in record.names), glob)
-            return [record for record in found if names.intersection(record.names)]
-        raise NotFoundError(f"No document of {self.name} matches {glob!r}. See `corrie docs list`.")
-
-    def find(self, path: str, hash: str | None = None) -> tuple[Record, Revision]:
-        """A document, and its content with that hash or else its newest.
-
-        While a file's hidden text awaits approval, its hash means the text that search returns.
-        """
-        if record := self.version.manifest.paths.get(path):
-            found = [each for each in self._readable(record) if hash in (None, each.hash)]
-            if found:
-                serving = self.rights.serving(record)
-                return record, serving if hash and serving and serving in found else found[-1]
-        content = f" with content {hash}" if hash else ""
-        raise NotFoundError(f"{self.name} has no document {path!r}{content}.")
-
-    def document(self, record: Record) -> Document:
-        revision = self._readable(record)[-1]
+    def document(self) -> Document:
+        record, revision, approval = self.record, self.revisions[-1], self.approval
         serving = self.rights.searchable(self.principal, record)
-        approval = self.rights.approval(record, revision)
-        requested = self._requested(record)
         return Document(
             id=record.id,
             path=record.path,
-            status="approved" if approval and not requested else "pending",
-            allow=requested or self.rights.allow_once_approved(record, revision),
+            status="pending" if self.is_pending else "approved",
+            allow=self.requested or self.rights.allow_once_approved(record, revision),
             chunks=revision.chunks,
             title=revision.title,
             type=revision.type,
@@ -101,17 +67,17 @@ class View:
             serving_allow=self.rights.allow_once_approved(record, serving) if serving else (),
         )
 
-    def access(self, record: Record) -> DocumentAccess:
-        document, readers = self.document(record), self.rights.readers[record.id]
+    def access(self) -> DocumentAccess:
+        document, readers = self.document(), self.rights.readers[self.record.id]
         reason = readers.reason or ("given when it was added" if readers.mirrored else "none given")
         if readers.manual is not None:
             reason = f"set by hand, in place of {', '.join(readers.mirrored) or 'admins only'}"
-        if self._requested(record):
+        if self.requested:
             reason += f"; until that is approved, {', '.join(readers.allow) or 'admins only'}"
         elif document.allow != readers.allow:
             reason += "; further readers came with a later version, and do not get this one"
         return DocumentAccess(
-            path=record.path,
+            path=document.path,
             allow=document.allow,
             reason=reason,
             by_hand=readers.manual is not None,
@@ -123,52 +89,88 @@ class View:
             approved_at=document.approved_at,
         )
 
+
+@dataclass(frozen=True)
+class View:
+    """A version with the current rights applied: what the caller may not read is absent.
+
+    `opened` has the corpus's own state when the view was opened, and no document's rights.
+    """
+
+    name: str
+    commit: str
+    version: Version
+    opened: Rights
+    principal: Principal
+
+    @classmethod
+    def open(cls, checkout: Checkout, name: str) -> "View":
+        state = checkout.state()
+        return cls.of(checkout.connection, state.require(KIND, name), state.commit)
+
+    @classmethod
+    def of(cls, connection: Connection, entry: Entry, commit: str) -> "View":
+        version = versions.load(connection, entry)
+        opened = acl_store.rights(connection.database, entry.id)
+        if _erasures_seen.setdefault(entry.id, opened.erasures) != opened.erasures:
+            _erasures_seen[entry.id] = opened.erasures
+            drop_caches()
+        return cls(entry.name, commit, version, opened, connection.principal)
+
+    @property
+    def epoch(self) -> int:
+        return self.opened.epoch
+
+    def rights(self, ids: Iterable[str]) -> Rights:
+        return acl_store.rights(self.version.database, self.opened.corpus, ids)
+
+    def visible(self, records: Collection[Record]) -> list[Visible]:
+        """Those of these documents that the caller may read."""
+        rights = self.rights(record.id for record in records)
+        opened = ((record, rights.readable(self.principal, record)) for record in records)
+        return [Visible(record, seen, rights, self.principal) for record, seen in opened if seen]
+
+    def matching(self, glob: str = "*", after: str = "") -> Iterator[Visible]:
+        for records in self.version.manifest.matching(glob, after):
+            yield from self.visible(records)
+
+    def choose(self, glob: str) -> list[Visible]:
+        """The documents that a command's glob selects. Raises if there is none."""
+        if found := list(self.matching(glob)):
+            names = meant((name for each in found for name in each.record.names), glob)
+            return [each for each in found if names.intersection(each.record.names)]
+        raise NotFoundError(f"No document of {self.name} matches {glob!r}. See `corrie docs list`.")
+
+    def find(self, path: str, hash: str | None = None) -> tuple[Visible, Revision]:
+        """A document, and its content with that hash or else its newest.
+
+        While a file's hidden text awaits approval, its hash means the text that search returns.
+        """
+        for seen in self.visible(self.version.manifest.get([path]).values()):
+            if found := [each for each in seen.revisions if hash in (None, each.hash)]:
+                serving = seen.rights.serving(seen.record)
+                return seen, serving if hash and serving and serving in found else found[-1]
+        content = f" with content {hash}" if hash else ""
+        raise NotFoundError(f"{self.name} has no document {path!r}{content}.")
+
+    def counts(self) -> Iterator[counts.Count]:
+        return counts.visible(self.version.manifest, self.principal, self.epoch)
+
     def info(self) -> CorpusInfo:
-        shown = [(r, seen[-1]) for r in self.version.manifest if (seen := self._readable(r))]
+        found = list(self.counts())
         return CorpusInfo(
             name=self.name,
-            documents=len(shown),
-            chunks=sum(revision.chunks for _, revision in shown),
-            pending=sum(
-                not self.rights.approval(r, c) or bool(self._requested(r)) for r, c in shown
-            ),
+            documents=sum(count.documents for count in found),
+            chunks=sum(count.chunks for count in found),
+            pending=sum(count.documents for count in found if count.is_pending),
             recipe=self.version.recipe,
-            auto_approve=self.rights.approve_rule if self.principal.is_admin else (),
+            auto_approve=self.opened.approve_rule if self.principal.is_admin else (),
             commit=self.commit,
         )
-
-    def scope(self, filter: Filter) -> Scope:
-        return _scopes(self.version.manifest, self.rights)(self.principal, filter)
-
-    def _requested(self, record: Record) -> tuple[str, ...] | None:
-        """Like pending content, readers that wait are shown to writers only."""
-        return (
-            self.rights.requested(record) if policy.may(self.principal, "add documents") else None
-        )
-
-    def _readable(self, record: Record) -> tuple[Revision, ...]:
-        return self.rights.readable(self.principal, record)
 
 
 def drop_caches() -> None:
     """Forget all that this process remembers of any corpus's contents."""
-    _scopes.cache_clear()
-    versions.drop_caches()
+    for cached in (sortedmap, manifest, whole_manifest, counts):
+        cached.drop_cache()
     table.drop_caches()
-
-
-@functools.lru_cache(maxsize=4)
-def _scopes(manifest: Manifest, rights: Rights) -> Callable[[Principal, Filter], Scope]:
-    """Scopes take a pass over all documents, and hold until a document or a right changes."""
-
-    @functools.lru_cache(maxsize=512)
-    def scope(principal: Principal, filter: Filter) -> Scope:
-        wanted = {
-            key
-            for key, (record, revision) in manifest.keys.items()
-            if rights.searchable(principal, record) is revision and filter.matches(record, revision)
-        }
-        rows = sum(manifest.keys[key][1].chunks for key in wanted)
-        return Scope(rows, prefilter(manifest.keys, wanted, principal.identities).sql())
-
-    return scope

@@ -1,156 +1,205 @@
-"""Builds the corpus version for a set of documents, from rows that are embedded already.
+"""Builds the next version of a corpus, from rows that are embedded already.
 
 Syncs, merges and erasures all end here, and none of them embeds anything at this point.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
+import heapq
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, Protocol
 
 import pyarrow as pa
 
+from corrie.catalog.database import batches
 from corrie.connections.connection import Connection
+from corrie.corpus.acl import store as acl_store
 from corrie.corpus.acl.rights import Rights
 from corrie.corpus.index import rows
-from corrie.corpus.index.table import Snapshot, Tables
-from corrie.corpus.records.manifest import Manifest, Record, Revision
+from corrie.corpus.index.prefilter import Prefilter
+from corrie.corpus.index.snapshot import Snapshot
+from corrie.corpus.index.table import Tables
+from corrie.corpus.records.manifest import Record, Revision, to_json
 from corrie.corpus.records.recipe import Recipe, fingerprint
 from corrie.corpus.versions import versions
+from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.versions.versions import Version
 from corrie.errors import ConflictError, CorruptDataError
-from corrie.storage.store import Store
+from corrie.host.spill import SpillDict
 
-# Searches name each document whose rows carry outdated readers. Past this, the rows are renewed.
-_MOST_OUTDATED = 1000
+Edits = SpillDict[Record | None]
+"""By path: the document that is now there, if any."""
 
 
 class RowSource(Protocol):
     """Where embedded rows can be copied from, by `Revision.content`: a version, or staging."""
 
-    def contents(self) -> Set[str]: ...
+    def holds(self, wanted: Mapping[str, tuple[Record, Revision]]) -> Mapping[str, int]: ...
 
-    def rows(self, contents: Set[str]) -> Iterator[pa.Table]: ...
+    def rows(self, held: Mapping[str, int]) -> Iterator[pa.Table]: ...
 
 
 def publish(
     connection: Connection,
-    rights: Rights,
+    opened: Rights,
     recipe: Recipe,
-    records: Iterable[Record],
     base: Version | None,
+    edits: Edits,
     sources: Sequence[RowSource],
+    *,
+    rebuild: bool = False,
 ) -> Version:
-    """Build a version and register it, ready for a commit to name."""
-    store = versions.store_of(connection, rights.corpus)
+    """Build a version and register it, ready for a commit to name. A `rebuild` keeps no rows."""
+    store = versions.store_of(connection, opened.corpus)
+    before = base.manifest if base else Manifest.empty(connection.database, store)
+    # An approval since the last commit may have made an earlier revision needless.
+    reviewed = _with_new_rights(before, base.lance if base else None)
+    others = Edits((r.path, r) for r in reviewed if len(r.revisions) > 1 and r.path not in edits)
+    manifest = before.apply(_without_superseded(before, heapq.merge(edits.items(), others.items())))
+    base = None if rebuild else base
     exclusive = base is None or versions.claim(connection, base)
-    version = build(store, rights, recipe, records, base, sources, exclusive=exclusive)
-    shared = base is not None and version.lance == base.lance and not exclusive
-    versions.register(
-        connection, rights.corpus, version, erasures=rights.erasures, exclusive=not shared
-    )
+    lance = index(manifest, recipe, base, sources, exclusive=exclusive)
+    shared = not exclusive and lance and base and base.lance and lance.files == base.lance.files
+    version = versions.draft(recipe, manifest, lance)
+    versions.register(connection, version, erasures=opened.erasures, exclusive=not shared)
     return version
 
 
-def build(
-    store: Store,
-    rights: Rights,
+def index(
+    manifest: Manifest,
     recipe: Recipe,
-    records: Iterable[Record],
     base: Version | None,
     sources: Sequence[RowSource],
     *,
     exclusive: bool,
-) -> Version:
-    """Write what `base` lacks. All of `sources` must have been made by `recipe`."""
-    tables, records = Tables(store), [_without_superseded(record, rights) for record in records]
-    if not records:
-        return versions.draft(store, recipe, Manifest(), None)
+) -> Snapshot | None:
+    """The Lance rows of a manifest. All of `sources` must have been made by `recipe`."""
+    if not manifest.map.ranges:
+        return None
+    epoch = _rights(manifest, ()).epoch  # first: the labels may be newer than this, never older
     if base and base.lance and fingerprint(base.recipe) == fingerprint(recipe):
         sources = [*sources, base]
-        manifest = _with_readers(records, rights, base.manifest)
-        if lance := _extend(tables, base.lance, base.manifest, manifest, sources, exclusive):
-            return versions.draft(store, recipe, manifest, lance)
-    manifest = _with_readers(records, rights, Manifest())
-    with closing(_gather(manifest.keys.values(), sources)) as spool:
-        return versions.draft(store, recipe, manifest, tables.create(spool.reader()))
+        if base.lance.epoch is not None and (lance := _extend(base, manifest, sources, exclusive)):
+            return replace(lance, epoch=epoch)
+    records = chain.from_iterable(manifest.matching())
+    with closing(_gather(manifest, records, sources)) as spool:
+        return replace(Tables(manifest.map.store).create(spool.reader()), epoch=epoch)
+
+
+@dataclass
+class _Difference:
+    """The rows to delete from a snapshot, the documents whose rows to add, and how many rows."""
+
+    keys: "array[int]" = field(default_factory=lambda: array("q"))
+    records: SpillDict[Record] = field(default_factory=SpillDict)
+    deleted: int = 0
+    added: int = 0
+
+    def replace(self, old: Record | None, new: Record | None) -> None:
+        if old:
+            self.keys.extend(map(old.key, old.revisions))
+            self.deleted += sum(revision.chunks for revision in old.revisions)
+        if new:
+            self.records[new.path] = new
+            self.added += sum(revision.chunks for revision in new.revisions)
 
 
 def _extend(
-    tables: Tables,
-    base: Snapshot,
-    before: Manifest,
-    after: Manifest,
-    sources: Sequence[RowSource],
-    exclusive: bool,
+    base: Version, manifest: Manifest, sources: Sequence[RowSource], exclusive: bool
 ) -> Snapshot | None:
     """The changed table, or None where it is time to write a new one."""
-    old, new = ({k: r.copied for k, (_, r) in m.keys.items()} for m in (before, after))
-    deleted = {key: before.keys[key] for key in old if new.get(key) != old[key]}
-    added = [after.keys[key] for key in new if old.get(key) != new[key]]
-    if not deleted and not added:
-        return base
-    stats = base.wear.after(_count(added), _count(deleted.values()))
-    total = _count(after.keys.values())
-    due = stats.maintenance_due(total)
-    if due == "rewrite":
+    snapshot, change = base.snapshot(), _Difference()
+    for old, new in base.manifest.diff(manifest):
+        if (old and to_json(old)) != (new and to_json(new)):
+            change.replace(old, new)
+    unchanged = (r for r in _with_new_rights(manifest, snapshot) if r.path not in change.records)
+    for records in batches(unchanged):
+        for record in _mislabelled(base, records):
+            change.replace(record, record)
+    if not (change.added or change.deleted):
+        return snapshot
+    stats = snapshot.wear.after(change.added, change.deleted)
+    if stats.maintenance_due() == "rewrite":
         return None
-    with closing(_gather(added, sources)) as spool:
-        return tables.extend(
-            replace(base, wear=stats),
-            deleted,
-            spool.reader() if added else None,
-            exclusive=exclusive,
-            refresh=due == "refresh",
-            rows=total,
+    with closing(_gather(manifest, change.records.values(), sources)) as spool:
+        added = spool.reader() if change.added else None
+        return Tables(base.store).extend(
+            replace(snapshot, wear=stats), change.keys, added, exclusive=exclusive
         )
 
 
-def _gather(wanted: Iterable[tuple[Record, Revision]], sources: Sequence[RowSource]) -> rows.Spool:
-    """The labelled rows of these revisions, each from the first source that has them."""
-    owners: dict[str, list[tuple[Record, Revision]]] = defaultdict(list)
-    for record, revision in wanted:
-        owners[revision.content].append((record, revision))
-    spool, missing = rows.Spool(), sum(map(_count, owners.values()))
+def _with_new_rights(manifest: Manifest, snapshot: Snapshot | None) -> Iterator[Record]:
+    """The documents whose rights have changed since a snapshot's rows were labelled."""
+    if snapshot is None or snapshot.epoch is None:
+        return chain.from_iterable(manifest.matching())
+    changed = acl_store.changed(manifest.database, manifest.corpus, snapshot.epoch)
+    ids = SpillDict((id, None) for id in changed)
+    return chain.from_iterable(manifest.with_ids(set(some)) for some in batches(ids))
+
+
+def _mislabelled(base: Version, records: list[Record]) -> Iterator[Record]:
+    rights, columns = _rights(base.manifest, records), ["labels", "readers"]
+    chosen = Prefilter((), besides=[r.key(revision) for r in records for revision in r.revisions])
+    held = {row["revision"]: row for row in base.chunks().owners(columns, chosen.sql())}
+    for record in records:
+        due = (rows.owner(record, revision, rights) for revision in record.revisions)
+        if any(held.get(d["revision"], {}).get(c) != list(d[c]) for d in due for c in columns):
+            yield record
+
+
+def _gather(
+    manifest: Manifest, records: Iterable[Record], sources: Sequence[RowSource]
+) -> rows.Spool:
+    """The rows of these documents, each content from the first source that has it."""
+    spool = rows.Spool()
+    try:
+        for some in batches(records):
+            for table in _rows(some, _rights(manifest, some), sources):
+                spool.append(table)
+    except BaseException:
+        spool.close()
+        raise
+    return spool
+
+
+def _rows(
+    records: list[Record], rights: Rights, sources: Sequence[RowSource]
+) -> Iterator[pa.Table]:
+    wanted: dict[str, tuple[Record, Revision]] = {}
+    owners: dict[str, list[dict[str, Any]]] = {}
+    missing = 0
+    for record, revision in ((r, revision) for r in records for revision in r.revisions):
+        wanted[revision.content] = record, revision
+        owners.setdefault(revision.content, []).append(rows.owner(record, revision, rights))
+        missing += revision.chunks
     for source in sources:
-        if found := {name: owners.pop(name) for name in owners.keys() & source.contents()}:
-            for batch in source.rows(found.keys()):
-                labelled = rows.labelled(batch, found)
-                missing -= len(labelled)
-                spool.append(labelled)
-    if not missing:
-        return spool
-    spool.close()
-    if owners:
+        if wanted and (held := source.holds(wanted)):
+            wanted = {content: each for content, each in wanted.items() if content not in held}
+            for bare in source.rows(held):
+                missing -= len(owned := rows.owned(bare, owners))
+                yield owned
+    if wanted:
         raise ConflictError(
             "Some of the corpus's documents have no chunks under its recipe: it was rebuilt during "
             "this write, or an erasure expired this version. Sync again, or rebuild the corpus."
         )
-    raise CorruptDataError("The corpus's index and its documents disagree. Run `corrie fsck`.")
+    if missing:
+        raise CorruptDataError("The corpus's index and its documents disagree. Run `corrie fsck`.")
 
 
-def _without_superseded(record: Record, rights: Rights) -> Record:
-    if len(record.revisions) > 1 and rights.serving(record) == record.newest:
-        return replace(record, revisions=(record.newest,))
-    return record
+def _without_superseded(
+    manifest: Manifest, edits: Iterable[tuple[str, Record | None]]
+) -> Iterator[tuple[str, Record | None]]:
+    for some in batches(edits):
+        twofold = [record for _, record in some if record and len(record.revisions) > 1]
+        rights = _rights(manifest, twofold) if twofold else Rights(manifest.corpus)
+        for path, record in some:
+            if record and rights.serving(record) == record.newest:
+                record = replace(record, revisions=(record.newest,))
+            yield path, record
 
 
-def _with_readers(records: Sequence[Record], rights: Rights, base: Manifest) -> Manifest:
-    """Note the readers that each revision's rows carry: today's, unless the rows exist already."""
-    held = {key: revision.copied for key, (_, revision) in base.keys.items()}
-    if sum(held[key] != rights.allow(r) for key, (r, _) in base.keys.items()) > _MOST_OUTDATED:
-        held = {}
-
-    def noted(record: Record) -> Record:
-        revisions = tuple(
-            replace(revision, copied=held.get(record.key(revision), rights.allow(record)))
-            for revision in record.revisions
-        )
-        return record if revisions == record.revisions else replace(record, revisions=revisions)
-
-    return Manifest({record.id: noted(record) for record in records})
-
-
-def _count(revisions: Iterable[tuple[Record, Revision]]) -> int:
-    return sum(revision.chunks for _, revision in revisions)
+def _rights(manifest: Manifest, records: Iterable[Record]) -> Rights:
+    return acl_store.rights(manifest.database, manifest.corpus, (r.id for r in records))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import reduce
@@ -13,7 +13,7 @@ from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.corpus.acl.rights import Rights
 from corrie.corpus.records.documents import Metadata
-from corrie.corpus.records.manifest import Manifest, Record, Revision, fits
+from corrie.corpus.records.manifest import Record, Revision, fits
 from corrie.errors import ConflictError, InvalidInputError
 
 LONGEST_PATH = 1024
@@ -45,9 +45,14 @@ class PutRequest:
 
 @dataclass
 class Plan:
-    """The documents after a write, and what must enter the catalog before they are committed."""
+    """A part of a write: its documents, and what must enter the catalog before their commit.
 
-    records: dict[str, Record]
+    `is_change` is false if they differ from the earlier ones in bookkeeping at most.
+    """
+
+    records: dict[str, Record] = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    is_change: bool = False
     readers: dict[str, tuple[tuple[str, ...], str]] = field(default_factory=dict)
     new_versions: dict[str, tuple[str, tuple[str, ...]]] = field(default_factory=dict)
     by_hand: dict[tuple[str, ...], list[str]] = field(default_factory=dict)
@@ -64,30 +69,16 @@ class Plan:
         readers = self.readers, self.by_hand, self.requested
         return any((*readers, self.approved, self.approved_by_rule, self.aliases))
 
-    def differs_from(self, manifest: Manifest) -> bool:
-        before = manifest.records
-        return before.keys() != self.records.keys() or any(
-            (record.facts, record.containers) != (before[id].facts, before[id].containers)
-            for id, record in self.records.items()
-        )
-
-    def warnings(self) -> tuple[str, ...]:
-        notes = (
-            (self.kept_by_hand, "they were set by hand, and the source's differ"),
-            (self.needs_admin, "only an admin may change them"),
-            (self.waiting, "the source's are wider, and wait for `corrie docs approve`"),
-        )
-        return tuple(f"Kept the readers of {some(paths)}: {why}." for paths, why in notes if paths)
-
 
 @dataclass(frozen=True)
 class Planner:
-    """Turns a caller's puts and removals into a `Plan`, against one manifest.
+    """Turns a caller's puts into a `Plan`, given what a manifest has at their paths.
 
     It changes only the documents of `source`, or those of any source if that is None.
     """
 
-    manifest: Manifest
+    paths: Mapping[str, Record]
+    members: Mapping[str, list[Record]]
     rights: Rights
     principal: Principal
     source: str | None
@@ -96,20 +87,12 @@ class Planner:
     def owns(self, record: Record) -> bool:
         return record.source in (self.source, self.formerly)
 
-    def own(self) -> dict[str, Record]:
-        """The source's documents that the caller may read, by path."""
-        return {
-            record.path: record
-            for record in self.manifest
-            if self.owns(record) and self.rights.may_change(self.principal, record)
-        }
-
     def check(self, path: str) -> None:
         """Refuse a path that is another source's, or holds what the caller may not read."""
-        members = self.manifest.members.get(path, ())
+        members = self.members.get(path, ())
         if any(self.owns(m) and self.rights.may_change(self.principal, m) for m in members):
             members = ()
-        record = self.manifest.paths.get(path) or next(iter(members), None)
+        record = self.paths.get(path) or next(iter(members), None)
         if record is None:
             return
         if not self.rights.may_change(self.principal, record):
@@ -123,7 +106,7 @@ class Planner:
 
     def check_readers(self, path: str, readers: Collection[str] | None, *, exact: bool) -> None:
         """Refuse new content that would reach more readers than it asks for."""
-        record = self.manifest.paths.get(path)
+        record = self.paths.get(path)
         if record is None or readers is None or (exact and not readers):
             return
         known = self.rights.readers[record.id]
@@ -138,41 +121,30 @@ class Planner:
                 f"{why}. Narrow them with `corrie docs allow` first, or use another path."
             )
 
-    def digest(self, put: PutRequest) -> str:
-        """The id of a new document: the same on every branch, and for two syncs at once.
-
-        A writer's ids are their own, or a guess at a hidden content would get its rights.
-        """
-        owner = "" if self.principal.is_admin else f"\n{self.principal.subject}"
-        name = f"{self.rights.corpus}{owner}/{put.revision.hash}/{put.path}"
-        return hashlib.sha256(name.encode()).hexdigest()[:32]
-
     def plan(
-        self, puts: Collection[PutRequest], removals: Collection[str], aliases: Mapping[str, str]
+        self,
+        puts: Collection[PutRequest],
+        held: Mapping[str, Record],
+        aliases: Mapping[str, str],
+        taken: Collection[str],
     ) -> Plan:
-        """Plan the write. `aliases` has the ids of documents that once had a put's digest."""
-        held = dict(self.manifest.paths)
-        for path in (*removals, *(put.path for put in puts)):
-            self.check(path)
-        moved = {}
-        for put in puts:
-            if put.moved_from and put.moved_from in held and self._is_rename(put):
-                self.check(put.moved_from)
-                moved[put.path] = held.pop(put.moved_from)
-        for path in removals:
-            held.pop(path, None)
-        held |= moved
-        plan = Plan({record.id: record for record in held.values()})
+        """`held` has the document that each put continues, which may come from another path.
+
+        `aliases` has the ids of documents that once had a put's `new_id`, and `taken` the ids that
+        are in use at other paths.
+        """
+        plan = Plan()
         arrivals: dict[str, list[PutRequest]] = {}
         for put in puts:
-            self._apply(plan, put, held.get(put.path), aliases)
+            self.check(put.path)
+            self._apply(plan, put, held.get(put.path), aliases, taken)
             if put.containers:
                 arrivals.setdefault(put.containers[0], []).append(put)
         ids = {record.path: id for id, record in plan.records.items()}
         for container, members in arrivals.items():
-            earlier = [moved[put.path] for put in members if put.path in moved]
+            moved = [old for put in members if (old := held.get(put.path)) and old.path != put.path]
             new = {ids[put.path]: put for put in members if put.path not in held}
-            self._pass_on(plan, self.manifest.members.get(container, earlier), new)
+            self._pass_on(plan, self.members.get(container, moved), new)
         return plan
 
     def _pass_on(self, plan: Plan, earlier: list[Record], new: Mapping[str, PutRequest]) -> None:
@@ -189,26 +161,30 @@ class Planner:
             readers = policy.common_readers(common, put.readers or ()) if only_narrows else common
             plan.by_hand.setdefault(readers, []).append(id)
 
-    def _is_rename(self, put: PutRequest) -> bool:
+    def is_rename(self, put: PutRequest) -> bool:
         """False also where another writer has made the move already."""
-        old, new = (self.manifest.paths.get(path or "") for path in (put.moved_from, put.path))
+        old, new = (self.paths.get(path or "") for path in (put.moved_from, put.path))
         has_it = [
             record is not None and record.newest.hash == put.revision.hash for record in (old, new)
         ]
         return has_it == [True, False]
 
     def _apply(
-        self, plan: Plan, put: PutRequest, old: Record | None, aliases: Mapping[str, str]
+        self,
+        plan: Plan,
+        put: PutRequest,
+        old: Record | None,
+        aliases: Mapping[str, str],
+        taken: Collection[str],
     ) -> None:
-        hash, name = put.revision.hash, self.digest(put)
+        hash, name = put.revision.hash, new_id(self.rights.corpus, self.principal, put)
         is_new = old is None or old.newest.hash != hash or put.restores
         if old is None:
             put = replace(put, readers=put.readers or ())
         elif is_new or put.exact:
             self.check_readers(put.path, put.readers, exact=put.exact)
         id = old.id if old else aliases.get(name, name)
-        # That document may live on, under another path.
-        if old is None and (id in plan.records or not self._may_return(id, put)):
+        if old is None and (id in taken or id in plan.records or not self._may_return(id, put)):
             id = uuid.uuid4().hex
         if id != aliases.get(name, name) and (is_new or (old and old.path != put.path)):
             plan.aliases[name] = id
@@ -218,7 +194,8 @@ class Planner:
         source = self.source or (old.source if old else "")
         containers = put.containers if put.containers is not None else old.containers if old else ()
         record = Record(id, put.path, source, revisions, metadata, put.stamp, containers)
-        plan.records[id] = old if old and old == record else record
+        plan.records[id] = record
+        plan.is_change |= not old or (old.facts, old.containers) != (record.facts, containers)
         if not self.rights.approval(record, record.newest):
             # Text that a rebuild found in an approved file did not come with this write.
             is_reread = len(revisions) > 1 and revisions[0].hash == hash
@@ -283,10 +260,28 @@ class Planner:
             plan.needs_admin.append(put.path)
 
 
-def digest_of(puts: Collection[PutRequest]) -> str:
-    """A digest of what a write puts. Two writes with the same digest cannot undo each other."""
-    facts = {put.path: (put.revision.hash, put.readers, put.metadata) for put in puts}
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+def new_id(corpus: str, principal: Principal, put: PutRequest) -> str:
+    """The id of a new document: the same on every branch, and for two syncs at once.
+
+    A writer's ids are their own, or a guess at a hidden content would get its rights.
+    """
+    owner = "" if principal.is_admin else f"\n{principal.subject}"
+    name = f"{corpus}{owner}/{put.revision.hash}/{put.path}"
+    return hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def warnings(plans: Iterable[Plan]) -> tuple[str, ...]:
+    by_hand, needs_admin, waiting = list[str](), list[str](), list[str]()
+    for plan in plans:
+        by_hand += plan.kept_by_hand
+        needs_admin += plan.needs_admin
+        waiting += plan.waiting
+    notes = (
+        (by_hand, "they were set by hand, and the source's differ"),
+        (needs_admin, "only an admin may change them"),
+        (waiting, "the source's are wider, and wait for `corrie docs approve`"),
+    )
+    return tuple(f"Kept the readers of {some(paths)}: {why}." for paths, why in notes if paths)
 
 
 def some(paths: Collection[str]) -> str:
@@ -319,7 +314,7 @@ def check_metadata(path: str, metadata: Metadata) -> None:
 def dated(revision: Revision, modified: datetime | None, now: datetime) -> Revision:
     """Set `modified` to the document's own date, else its file's. A naive time is local time."""
     moment = revision.date or modified or now
-    return replace(revision, modified=moment.astimezone(now.tzinfo), copied=())
+    return replace(revision, modified=moment.astimezone(now.tzinfo))
 
 
 def _is_scalar(value: object) -> bool:

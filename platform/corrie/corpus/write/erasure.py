@@ -21,10 +21,11 @@ from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.corpus.acl import store as acl_store
 from corrie.corpus.records.documents import Removal
-from corrie.corpus.records.manifest import Manifest, Record, meant
+from corrie.corpus.records.manifest import Record, meant, prefix_of
 from corrie.corpus.records.recipe import fingerprint
 from corrie.corpus.versions import versions, view
-from corrie.corpus.versions.versions import KIND, Version, objects_of, unit
+from corrie.corpus.versions.manifest import Manifest, fitting, range_writer
+from corrie.corpus.versions.versions import KIND, Version, distinct_ranges, objects_of, unit
 from corrie.corpus.write import building, edits, orphans, redaction
 from corrie.corpus.write.orphans import Orphan
 from corrie.errors import NotFoundError, StaleError
@@ -58,16 +59,17 @@ def erase(checkout: Checkout, name: str, glob: str) -> Removal:
     if corpus is None:
         raise NotFoundError(f"There is no corpus {name!r} on any ref.")
     entry = state.get(KIND, name)
-    here = versions.load(connection, entry).manifest if entry else Manifest()
+    store = versions.store_of(connection, corpus.id)
+    empty = Manifest.empty(connection.database, store)
+    here = versions.load(connection, entry).manifest if entry else empty
     with connection.database.read() as sql:
         history = _inventory(connection, sql, corpus.id).versions
-    store = versions.store_of(connection, corpus.id)
-    doomed, orphaned = _choose(here, history, orphans.matching(store, history, glob), glob)
+    doomed, orphaned = _choose(here, history, glob)
     if not (doomed or orphaned or corpus.unswept):
         raise NotFoundError(f"No document of {name} matches {glob!r}, in any version.")
     ids = {record.id for record in doomed} | {each.id for each in orphaned if each.id}
     paths = {record.path for record in doomed} | {each.path for each in orphaned}
-    forms = [r for v in history for id in ids if (r := v.manifest.records.get(id))]
+    forms = [record for version in history for record in version.manifest.with_ids(ids)]
     revisions = {revision for record in forms for revision in record.revisions}
     hashes = {r.hash[:_HASH] for r in revisions} | {each.content[:_HASH] for each in orphaned}
 
@@ -83,17 +85,18 @@ def erase(checkout: Checkout, name: str, glob: str) -> Removal:
     redact()
     listed, remaining = _remap(connection, corpus.id, ids, corpus.erasures)
     redact()
-    needed = {unit(stored.key) for version in remaining for stored in objects_of(version)}
+    seen: set[str] = set()
+    needed = {unit(stored.key) for version in remaining for stored in objects_of(version, seen)}
     # What came after the listing is a later write's, unless it lies in a table that goes.
     doomed_units = {unit(key) for key in listed} - needed
     store.delete(o.key for o in store.list(store.prefix) if unit(o.key) in doomed_units)
     _finish(connection, corpus.id, corpus.erasures + 1)
 
     copies = {
-        record.path
-        for version in remaining
-        for record, revision in version.manifest.keys.values()
-        if revision.hash[:_HASH] in hashes
+        row["path"]
+        for rows in distinct_ranges(remaining)
+        for row in rows.select(["path", "revisions"]).to_pylist()
+        if any(revision["hash"][:_HASH] in hashes for revision in row["revisions"])
     }
     notes = [f"other documents with the same content: {edits.some(copies)}"] if copies else []
     if models := _models_of(connection, ids):
@@ -103,14 +106,15 @@ def erase(checkout: Checkout, name: str, glob: str) -> Removal:
     return Removal(tuple(sorted(paths)), state.commit, (*notes, *_BEYOND_REACH))
 
 
-def _choose(
-    here: Manifest, history: list[Version], orphaned: list[Orphan], glob: str
-) -> tuple[list[Record], list[Orphan]]:
+def _choose(here: Manifest, history: list[Version], glob: str) -> tuple[list[Record], list[Orphan]]:
     """A document that still lives here under another name is not meant by its old one."""
-    found = here.matching(glob)
-    for version in history:
-        found += [r for r in version.manifest.matching(glob) if r.id not in here.records]
-    orphaned = [each for each in orphaned if each.id not in here.records]
+    found = [record for some in here.matching(glob) for record in some]
+    scanned = distinct_ranges(history, prefix_of(glob))
+    earlier = [record for rows in scanned for some in fitting(rows, glob) for record in some]
+    orphaned = orphans.matching(here, history, glob)
+    alive = {r.id for r in here.with_ids({*(r.id for r in earlier), *(o.id for o in orphaned)})}
+    found += [record for record in earlier if record.id not in alive]
+    orphaned = [each for each in orphaned if each.id not in alive]
     names = meant(chain(*(r.names for r in found), *(each.names for each in orphaned)), glob)
     records = {record.id: record for record in found if names.intersection(record.names)}
     return list(records.values()), [each for each in orphaned if names.intersection(each.names)]
@@ -132,23 +136,22 @@ def _remap(
 ) -> tuple[list[str], list[Version]]:
     """Returns the corpus's objects just before the remapping, and its versions after it."""
     store = versions.store_of(connection, corpus)
-    rights = acl_store.rights(connection.database, corpus)
+    ranges = range_writer(store)  # one for all, so that versions share their ranges as they did
     copies: dict[tuple[str, bool], Version] = {}
     tips: dict[str, Version] = {}
 
     def copy(old: Version, held: bool) -> Version:
-        records = {id: record for id, record in old.manifest.records.items() if id not in ids}
+        manifest, lance = old.manifest, None
+        erased = sorted((record.path, None) for record in manifest.with_ids(ids))
+        if not (erased or (held and old.lance)):
+            return replace(old, lance=None)
+        manifest = manifest.apply(erased, ranges)
+        # Each copy builds on the one before, so that tags share their rows as they did.
         if held and old.lance:
-            # Each copy builds on the one before, so that tags share their rows as they did.
             tip = tips.get(fingerprint(old.recipe))
-            new = building.build(
-                store, rights, old.recipe, records.values(), tip, [old], exclusive=True
-            )
-            tips[fingerprint(old.recipe)] = new
-        elif len(records) < len(old.manifest.records):
-            new = versions.draft(store, old.recipe, Manifest(records), None)
-        else:
-            new = replace(old, lance=None)
+            lance = building.index(manifest, old.recipe, tip, [old], exclusive=True)
+        new = versions.draft(old.recipe, manifest, lance)
+        tips.update({fingerprint(old.recipe): new} if lance else {})
         return replace(new, id=old.id)
 
     def wanted(sql: sa.Connection) -> dict[tuple[str, bool], Version]:

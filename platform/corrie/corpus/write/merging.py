@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from corrie.corpus.records.manifest import Record
+from corrie.corpus.versions.manifest import Pair
 
 Records = Mapping[str, Record]
 
@@ -38,29 +39,37 @@ def merge(base: Records, source: Records, target: Records, sees: Callable[[Recor
     return Merge(list(paths.values()), conflicts)
 
 
-def compare(before: Records, after: Records) -> dict[str, list[str]]:
-    """The paths that were added, updated, renamed and removed."""
-    both = [(before[id], after[id]) for id in before.keys() & after.keys()]
-    return {
-        "added": _paths(after[id] for id in after.keys() - before.keys()),
-        "updated": _paths(new for old, new in both if old.facts[1:] != new.facts[1:]),
-        "renamed": sorted(f"{old.path} -> {new.path}" for old, new in both if old.path != new.path),
-        "removed": _paths(before[id] for id in before.keys() - after.keys()),
-    }
+def sides(theirs: Iterable[Pair], ours: Iterable[Pair]) -> tuple[Records, Records, Records]:
+    """The base, the source and the target, but for the documents that neither side changed.
+
+    Those cannot clash with another: whoever took one's path has moved or removed it.
+    """
+    base: dict[str, Record] = {}
+    now: tuple[dict[str, Record | None], ...] = {}, {}
+    for changes, side in zip((theirs, ours), now, strict=True):
+        for old, new in changes:
+            base |= {old.id: old} if old else {}
+            side |= {record.id: new for record in (old, new) if record}
+    source, target = ({id: r for id, r in (base | side).items() if r} for side in now)
+    return base, source, target
 
 
-def changed(before: Records, after: Records) -> Iterator[tuple[Record | None, Record | None]]:
-    """Each document that differs by more than a rebuild, as it was and as it is."""
-    for id in before.keys() | after.keys():
-        old, new = before.get(id), after.get(id)
-        was, now = (r and (r.path, r.newest.hash, r.source, r.metadata) for r in (old, new))
-        if was != now:
-            yield old, new
+def verbs(old: Record | None, new: Record | None) -> Iterator[tuple[str, str]]:
+    """What a diff says of one document: `added`, `updated`, `renamed` or `removed`, and where."""
+    if old and new:
+        if old.facts[1:] != new.facts[1:]:
+            yield "updated", new.path
+        if old.path != new.path:
+            yield "renamed", f"{old.path} -> {new.path}"
+    elif record := old or new:
+        yield "removed" if old else "added", record.path
+
+
+def is_edit(old: Record | None, new: Record | None) -> bool:
+    """Whether a document differs by more than a rebuild."""
+    was, now = (r and (r.path, r.newest.hash, r.source, r.metadata) for r in (old, new))
+    return was != now
 
 
 def _facts(record: Record | None) -> object:
     return record and record.facts
-
-
-def _paths(records: Iterable[Record]) -> list[str]:
-    return sorted(record.path for record in records)

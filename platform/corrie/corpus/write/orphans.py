@@ -1,7 +1,7 @@
 """Finds documents that no version of a corpus lists, but whose text is still in the store.
 
 `gc` forgets an expired version, yet a Lance table keeps the rows of all its versions. And a write
-that never committed leaves what it had staged.
+that never committed leaves what it had staged, and its paths in the catalog.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +11,11 @@ from itertools import accumulate
 
 import pyarrow.compute as pc
 
+from corrie.catalog.schema.documents import document_revisions
 from corrie.corpus.index.table import Tables
 from corrie.corpus.records.manifest import fits
-from corrie.corpus.versions.versions import Version
+from corrie.corpus.versions.manifest import Manifest
+from corrie.corpus.versions.versions import Version, distinct_ranges
 from corrie.corpus.write import staging
 from corrie.errors import CorruptDataError
 from corrie.storage.store import Store
@@ -36,9 +38,12 @@ class Orphan:
     names: tuple[str, ...]
 
 
-def matching(store: Store, listed: Sequence[Version], glob: str) -> list[Orphan]:
+def matching(here: Manifest, listed: Sequence[Version], glob: str) -> list[Orphan]:
     """The orphans at paths that fit `glob`, given the versions that are `listed`."""
-    containers = {name for version in listed for r in version.manifest for name in r.containers}
+    containers, keys = set[str](), set[int]()
+    for rows in distinct_ranges(listed):
+        containers.update(pc.list_flatten(rows["containers"]).unique().to_pylist())
+        keys.update(rows["revisions"].combine_chunks().flatten().field("key").to_pylist())
 
     def fitting(path: str) -> tuple[str, ...]:
         """Rows do not record their containers, so those are told by name."""
@@ -46,17 +51,28 @@ def matching(store: Store, listed: Sequence[Version], glob: str) -> list[Orphan]
         around = (p for p in above if p in containers or p.lower().endswith(_CONTAINERS))
         return tuple(name for name in (*around, path) if fits(name, glob))
 
-    return [*_in_lance(store, listed, fitting), *_staged(store, fitting)]
+    store = here.map.store
+    in_lance = list(_in_lance(store, listed, keys, fitting))
+    return [*in_lance, *_staged(store, fitting), *_in_catalog(here, keys, fitting)]
 
 
-def _in_lance(store: Store, listed: Sequence[Version], fitting: Names) -> Iterator[Orphan]:
+def _in_catalog(here: Manifest, seen: set[int], fitting: Names) -> Iterator[Orphan]:
+    remembered = document_revisions.select().filter_by(corpus=here.corpus)
+    with here.database.read() as sql:
+        for row in sql.execute(remembered.execution_options(yield_per=1000)):
+            if row.key not in seen and (names := fitting(row.path)):
+                yield Orphan(row.document, row.path, row.hash, "", names)
+
+
+def _in_lance(
+    store: Store, listed: Sequence[Version], seen: set[int], fitting: Names
+) -> Iterator[Orphan]:
     tables = Tables(store)
     known = {tables.location(version.lance) for version in listed if version.lance}
-    seen = {key for version in listed for key in version.manifest.keys}
     for at in (at for at in tables.all_versions() if at not in known):
         with suppress(CorruptDataError):  # a table that gc was deleting: the next gc ends that
             chunks = tables.open_at(at)
-            for owner in chunks.owners():
+            for owner in chunks.owners(["document", "path", "content"]):
                 if owner["revision"] not in seen and (names := fitting(owner["path"])):
                     rows = chunks.scan([owner["revision"]], ["text"])
                     text = "\n".join(text for some in rows for text in some["text"].to_pylist())

@@ -4,7 +4,7 @@ Comments and hidden rows that an approval did not cover wait for another. Until 
 keeps its approved text, in the chunks that it had.
 """
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,9 +21,9 @@ from corrie.corpus.versions.versions import Version
 
 
 def renewed(
-    record: Record, restaged: Callable[[Revision], Revision], rights: Rights, indexed: Set[str]
+    record: Record, restaged: Callable[[Revision], Revision], rights: Rights, *, is_indexed: bool
 ) -> Record:
-    """The record with its revisions read again. `indexed` are the contents that have chunks."""
+    """The record with its revisions read again. `is_indexed` if it has chunks so far."""
 
     def again(old: Revision) -> Revision:
         new = restaged(old)
@@ -36,7 +36,7 @@ def renewed(
         return replace(record, revisions=(newest,))
     if rights.approval(record, approved := again(serving)):
         return replace(record, revisions=(approved, newest))
-    return replace(record, revisions=(serving, newest) if serving.content in indexed else (newest,))
+    return replace(record, revisions=(serving, newest) if is_indexed else (newest,))
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class EarlierChunks:
     version: Version
     recipe: Recipe
 
-    def contents(self) -> Set[str]:
-        return self.version.contents()
+    def holds(self, wanted: Mapping[str, tuple[Record, Revision]]) -> dict[str, int]:
+        return self.version.holds(wanted)
 
-    def rows(self, contents: Set[str]) -> Iterator[pa.Table]:
-        for table in filter(len, self.version.rows(contents)):
+    def rows(self, held: Mapping[str, int]) -> Iterator[pa.Table]:
+        for table in filter(len, self.version.rows(held)):
             chunks = list(map(_chunk, table.drop_columns(["vector", "terms"]).to_pylist()))
             if self.recipe.embedder == self.version.recipe.embedder:
                 vectors = rows.vectors_of(table)

@@ -25,6 +25,7 @@ from corrie.corpus.records.recipe import Recipe, fingerprint
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.versions import Version
 from corrie.errors import InvalidInputError, NotFoundError
+from corrie.host.spill import SpillDict
 from corrie.storage.store import Store
 
 # A batch ends at the first of these, which bound both memory and the work that a kill can undo.
@@ -63,7 +64,7 @@ class Staging:
     def __init__(
         self, connection: Connection, store: Store, recipe: Recipe, earlier: Version | None
     ) -> None:
-        self.revisions: dict[str, Revision] = {}
+        self.revisions = SpillDict[Revision]()
         self.embedded = self.reused = 0
         self._store, self._recipe = store, recipe
         self._settings = connection.settings
@@ -75,8 +76,8 @@ class Staging:
         self._batch = _Batch()
         self._spool = rows.Spool()
         self._keys: list[str] = []
-        self._places: dict[str, int] = {}
-        self._left: dict[str, tuple[int, Revision]] | None = None
+        self._places = SpillDict[int]()
+        self._left: SpillDict[tuple[int, Revision]] | None = None
         self._uploader = ThreadPoolExecutor(2, thread_name_prefix="corrie-upload")
 
     def has(self, hash: str) -> bool:
@@ -152,16 +153,17 @@ class Staging:
         key = f"{self._folder}{uuid.uuid4().hex}.arrow"
         about = {"of": facts, "paths": json.dumps(batch.paths)}
         self._store.put(key, rows.encode(table.replace_schema_metadata(about)))
-        self._places |= dict.fromkeys(batch.revisions, self._keep(key, table))
+        self._places.update(dict.fromkeys(batch.revisions, self._keep(key, table)))
         self._batch = _Batch()
 
-    def contents(self) -> Set[str]:
-        return self._places.keys()
+    def holds(self, wanted: Mapping[str, object]) -> dict[str, int]:
+        """For those of these contents that are staged, their batch."""
+        return {content: self._places[content] for content in wanted if content in self._places}
 
-    def rows(self, contents: Set[str]) -> Iterator[pa.Table]:
+    def rows(self, held: Mapping[str, int]) -> Iterator[pa.Table]:
         wanted: dict[int, list[str]] = {}
-        for content in contents:
-            wanted.setdefault(self._places[content], []).append(content)
+        for content, place in held.items():
+            wanted.setdefault(place, []).append(content)
         for place in sorted(wanted):
             yield self._spool[place].filter(pc.field("content").isin(wanted[place]))
 
@@ -189,9 +191,9 @@ class Staging:
                 vectors.update(zip(texts, rows.vectors_of(table), strict=True))
         return vectors
 
-    def _left_by_others(self) -> dict[str, tuple[int, Revision]]:
+    def _left_by_others(self) -> SpillDict[tuple[int, Revision]]:
         if self._left is None:
-            self._left = {}
+            self._left = SpillDict()
             for key, table in batches(self._store, self._folder):
                 place = self._keep(key, table)
                 for revision in _REVISIONS.validate_json(table.schema.metadata[b"of"]):

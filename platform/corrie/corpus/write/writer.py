@@ -1,40 +1,33 @@
 """`CorpusWriter`, the one way to change documents. It needs a direct connection."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Self
+from functools import lru_cache
+from itertools import chain, groupby
+from typing import Any, Self
 
 from corrie.access import policy
-from corrie.access.principal import EVERYONE, check_identities
+from corrie.access.principal import check_identities
+from corrie.catalog.database import batches
 from corrie.catalog.model import Entry, check_name
 from corrie.connections.checkout import Checkout
 from corrie.corpus.acl import store as acl_store
-from corrie.corpus.acl.rights import Rights
 from corrie.corpus.records.documents import Content, Metadata, content_hash
-from corrie.corpus.records.manifest import Manifest, Revision
+from corrie.corpus.records.manifest import Revision
 from corrie.corpus.records.recipe import Recipe, merge_recipes, require_same
 from corrie.corpus.versions import versions
+from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.versions.versions import KIND, Version
-from corrie.corpus.write import building, edits, restaging
-from corrie.corpus.write.edits import Plan, Planner, PutRequest
+from corrie.corpus.write import building, edits, puts, restaging
+from corrie.corpus.write.building import Edits
+from corrie.corpus.write.edits import Plan, PutRequest
 from corrie.corpus.write.fencing import SyncFence
+from corrie.corpus.write.planning import Planning
+from corrie.corpus.write.puts import LastSynced, Put
 from corrie.corpus.write.staging import Staging, Vectors
 from corrie.errors import ConflictError, CorruptDataError, InvalidInputError
-
-
-@dataclass(frozen=True, slots=True)
-class LastSynced:
-    """A document's state at its last sync. `by_hand` if readers set by hand override these."""
-
-    hash: str
-    stamp: str
-    reason: str
-    readers: tuple[str, ...]
-    by_hand: bool
-    containers: tuple[str, ...]
-    is_restricted: bool = False
+from corrie.host.spill import SpillDict
 
 
 @dataclass(frozen=True)
@@ -71,17 +64,20 @@ class CorpusWriter:
                 f"An erasure in {name} has not finished. Try again shortly. If it was "
                 "interrupted, an admin must run it again."
             )
-        self._erasures = rights.erasures
+        self._rights_at_start = rights
         self._opened = self._load(checkout.state().get(KIND, name))
-        self._formerly = formerly
-        self._start = self._planner(self._opened, source)
+        manifest = self._manifest(self._opened)
+        self._start = Planning(manifest, self._connection.principal, source, formerly)
         self.recipe = self._opened.recipe if self._opened else None
         self._fence = SyncFence(self._connection.database, name, source or "")
         self._may_allow = policy.may(self._connection.principal, "change readers")
         self._rebuilding = False
         self._staging: Staging | None = None
-        self._puts: dict[str, PutRequest] = {}
-        self._removals: set[str] = set()
+        self._known: SpillDict[LastSynced] | None = None
+        self._held = lru_cache(1024)(self._start.held)
+        self._puts = SpillDict[Put]()
+        self._requests = SpillDict[PutRequest]()  # of the puts that may change something
+        self._removals = SpillDict[None]()
 
     def __enter__(self) -> Self:
         return self
@@ -100,37 +96,46 @@ class CorpusWriter:
             raise InvalidInputError("The recipe cannot change once content is staged.")
         self.recipe, self._rebuilding = recipe, rebuild
 
-    @cached_property
-    def known(self) -> dict[str, LastSynced]:
+    @property
+    def known(self) -> Mapping[str, LastSynced]:
         """The source's documents that the caller may read, by path."""
-        known = {}
-        for path, record in self._start.own().items():
-            readers = self._start.rights.readers[record.id]
-            given = readers.reason, readers.mirrored, readers.manual is not None
-            known[path] = LastSynced(
-                record.newest.hash,
-                record.stamp,
-                *given,
-                record.containers,
-                EVERYONE not in readers.allow,
-            )
-        return known
+        if self._known is None:
+            records = chain.from_iterable(self._start.manifest.matching())
+            self._known = puts.known(records, self._start)
+        return self._known
+
+    def known_after(self, after: str, limit: int | None) -> dict[str, LastSynced]:
+        """A page of `known`. It runs past `limit` to the end of a container."""
+        records = chain.from_iterable(self._start.manifest.matching(after=after))
+        page: dict[str, LastSynced] = {}
+        for _, together in groupby(self._start.own(records), lambda own: own[0].names[0]):
+            page |= {record.path: LastSynced.of(record, rights) for record, rights in together}
+            if limit is not None and len(page) >= limit:
+                break
+        return page
+
+    def know_only(self, paths: Collection[str], hashes: Collection[str]) -> None:
+        """Keep `known` to what is at or in these paths, or has one of these contents."""
+        manifest = self._start.manifest
+        records = manifest.get(paths).values(), manifest.with_hashes(hashes)
+        self._known = puts.known(chain(*records, *map(manifest.members, paths)), self._start)
 
     def check(self, path: str) -> None:
         """Raise what putting a document at `path` would raise."""
-        edits.check_path(path)
-        self._start.check(path)
+        if not (self._known and path in self._known):
+            edits.check_path(path)
+            if self._opened:
+                self._start.planner([path]).check(path)
 
     def check_readers(self, path: str, readers: Sequence[str] | None, *, exact: bool) -> None:
         """Raise if new content at `path` would reach more than `readers`."""
-        self._start.check_readers(path, readers, exact=exact)
+        self._start.planner([path]).check_readers(path, readers, exact=exact)
 
-    def contents(self) -> dict[str, str]:
+    def contents(self) -> Mapping[str, str]:
         """For a rebuild: the hash of each original, with a path that it has."""
         policy.require(self._connection.principal, "configure a corpus")
-        return {
-            revision.hash: record.path for record, revision in self._start.manifest.keys.values()
-        }
+        records = chain.from_iterable(self._start.manifest.matching())
+        return SpillDict((revision.hash, r.path) for r in records for revision in r.revisions)
 
     def original(self, hash: str) -> bytes:
         """For a rebuild: the bytes of an original."""
@@ -139,7 +144,7 @@ class CorpusWriter:
 
     def has(self, hash: str) -> bool:
         """Whether the content needs no staging: the corpus has it, or a write has staged it."""
-        if not self._rebuilding and hash in self._held:
+        if not self._rebuilding and self._held(hash):
             return True
         return self.recipe is not None and self._staged().has(hash)
 
@@ -154,7 +159,7 @@ class CorpusWriter:
 
         `vectors` are those that were made elsewhere, by the recipe's model.
         """
-        if self._rebuilding or content_hash(original) not in self._held:
+        if self._rebuilding or not self._held(content_hash(original)):
             self._staged().add(original, content, path, self._keys_at(path), vectors or {})
 
     def passages(self, path: str) -> set[str]:
@@ -188,26 +193,36 @@ class CorpusWriter:
             policy.require(self._connection.principal, "approve documents")
         if metadata is not None:
             edits.check_metadata(path, metadata)
-        if not self.has(hash):
-            raise InvalidInputError(f"The content of {path} has not been staged.")
-        revision = edits.dated(self._revision(hash), modified, datetime.now(UTC))
-        allow = None if readers is None else check_identities(readers)
-        put = PutRequest(
-            path, revision, allow, reason, stamp, metadata, approve, moved_from, exact, containers
-        )
-        self._puts[path] = put if trusted else replace(put, trusted=False)
-        self._removals.discard(path)
+        put = self._puts[path] = {
+            "hash": hash,
+            "modified": modified,
+            "readers": None if readers is None else check_identities(readers),
+            "reason": reason,
+            "stamp": stamp,
+            "metadata": metadata,
+            "approve": approve,
+            "moved_from": moved_from,
+            "exact": exact,
+            "containers": containers,
+            "trusted": trusted,
+        }
+        self._removals.pop(path, None)
+        last = self._known.get(path) if self._known else None
+        if last and last.is_same(put, self._start.source):
+            self._requests.pop(path, None)
+        else:
+            self._requests[path] = self._request(path, **put)
 
     def restore(self, path: str, approved: Revision) -> None:
         """Drop a document's pending revision, and go back to the approved one."""
-        self._start.check(path)
-        self._puts[path] = PutRequest(path, approved, restores=True)
+        self._requests[path] = PutRequest(path, approved, restores=True)
 
     def remove(self, path: str) -> None:
         """Take a document out of this ref. Earlier commits keep it."""
-        self._start.check(path)
+        self.check(path)
         self._puts.pop(path, None)
-        self._removals.add(path)
+        self._requests.pop(path, None)
+        self._removals[path] = None
 
     def fencing_token(self) -> int:
         """A sync takes this before it lists its source, and passes it to `commit`."""
@@ -215,15 +230,22 @@ class CorpusWriter:
 
     def commit(self, message: str, token: int | None = None) -> WriteResult:
         """Make one commit, or none if no document changed. Keep paths out of `message`."""
-        plan, found = Plan({}), "" if token is None else edits.digest_of(self._puts.values())
+        found = "" if token is None else puts.digest_of(self._puts)
+        written, warnings = Edits(), tuple[str, ...]()
 
         def change(entry: Entry | None) -> Entry | None:
-            nonlocal plan, token
+            nonlocal token, written, warnings
             if token is not None:
                 token = self._fence.claim(token, self._checkout.ref, found, readers=self._may_allow)
             head = self._load(entry)
-            plan = self._plan(head, full_sync=token is not None)
-            version = self._publish(head, plan, token)
+            plans = self._plans(head, full_sync=token is not None)
+            written, warnings = self._edits(head, plans.values()), edits.warnings(plans.values())
+            # Rights come first: no document is ever committed without its readers.
+            is_change = False
+            for plan in plans.values():
+                self._set_rights(plan, token)
+                is_change |= plan.is_change or bool(plan.removed)
+            version = self._publish(head, written, is_change)
             return Entry(KIND, self._name, self._id, version.id) if version else entry
 
         try:
@@ -231,76 +253,94 @@ class CorpusWriter:
                 self._staging.flush()
             commit = self._checkout.update(KIND, self._name, change, message)
         except CorruptDataError:
-            self._rights()  # an erasure is the likelier cause
+            self._require_no_erasure(self._start.rights(()).erasures)  # the likelier cause
             raise
-        rights = acl_store.rights(self._connection.database, self._id)
-        written = (r for r in plan.records.values() if self._rebuilding or r.path in self._puts)
-        pending = sum(map(rights.is_pending, written))
+        pending = 0
+        for records in batches(filter(None, written.values())):
+            rights = self._start.rights(record.id for record in records)
+            pending += sum(map(rights.is_pending, records))
         if self._staging is None:
-            return WriteResult(commit, 0, 0, pending, plan.warnings())
+            return WriteResult(commit, 0, 0, pending, warnings)
         self._staging.discard()
         counts = self._staging.embedded, self._staging.reused
-        return WriteResult(commit, *counts, pending, plan.warnings())
+        return WriteResult(commit, *counts, pending, warnings)
 
-    def _plan(self, head: Version | None, *, full_sync: bool) -> Plan:
+    def _plans(self, head: Version | None, *, full_sync: bool) -> SpillDict[Plan]:
         """Plan against `head`. A full sync also removes what another sync of its source added."""
-        planner = self._planner(head, self._start.source)
+        self._require_no_erasure(self._start.rights(()).erasures)
         if head and self.recipe and not self._rebuilding:
             require_same(self._name, head.recipe, self.recipe)
-        puts = self._puts.values()
-        new = [planner.digest(p) for p in puts if p.path not in planner.manifest.paths]
-        added_meanwhile = (
-            planner.own().keys() - self.known.keys() - self._puts.keys() if full_sync else set()
-        )
-        aliases = acl_store.aliases(self._connection.database, new)
-        plan = planner.plan(puts, self._removals | added_meanwhile, aliases)
-        if self._rebuilding:
-            indexed = head.contents() if head else set()
-            plan.records = {
-                id: restaging.renewed(record, self._restaged, planner.rights, indexed)
-                for id, record in plan.records.items()
-            }
-        return plan
+        planning, added = replace(self._start, manifest=self._manifest(head)), Edits()
+        if full_sync or self._known:
+            since = self._rights_at_start.epoch
+            for path, record in puts.overtaken(self._start.manifest, planning.manifest, since):
+                if put := self._puts.get(path):
+                    self._requests[path] = self._requests.get(path) or self._request(path, **put)
+                elif record and full_sync and path not in self.known:
+                    added[path] = record
+        also = (record.path for record, _ in planning.own(filter(None, added.values())))
+        plans = planning.plans(self._requests, chain(self._removals, also))
+        return SpillDict((f"{number:09}", plan) for number, plan in enumerate(plans))
 
-    def _publish(self, head: Version | None, plan: Plan, token: int | None) -> Version | None:
-        # Rights come first: no document is ever committed without its readers.
-        if plan.changes_rights:
-            with acl_store.transaction(self._connection, self._id) as acl:
-                self._require_no_erasure(acl.corpus.erasures)
-                sets_readers = self._may_allow and (
-                    token is None or self._fence.may_set_readers(acl.sql, token)
-                )
-                if sets_readers:
-                    changed = plan.new_versions.keys() & plan.readers.keys()
-                    acl.keep_former_readers({id: plan.new_versions[id] for id in changed})
-                    acl.request(plan.requested)
-                acl.mirror(plan.readers, replace=sets_readers)
-                for readers, ids in plan.by_hand.items():
-                    acl.override(ids, readers)
-                acl.approve(plan.approved)
-                acl.approve(plan.approved_by_rule, by_rule=True)
-                acl.alias(plan.aliases)
-        differs = plan.differs_from(head.manifest if head else Manifest())
+    def _edits(self, head: Version | None, plans: Iterable[Plan]) -> Edits:
+        found = Edits()
+        for plan in plans:
+            found.update(dict.fromkeys(plan.removed) | {r.path: r for r in plan.records.values()})
+        if self._rebuilding and head:
+            for records in head.manifest.matching():
+                rights = self._start.rights(record.id for record in records)
+                for record in filter(None, (found.get(r.path, r) for r in records)):
+                    found[record.path] = restaging.renewed(
+                        record, self._restaged, rights, is_indexed=head.lance is not None
+                    )
+        return found
+
+    def _set_rights(self, plan: Plan, token: int | None) -> None:
+        if not plan.changes_rights:
+            return
+        with acl_store.transaction(self._connection, self._id) as acl:
+            self._require_no_erasure(acl.corpus.erasures)
+            sets_readers = self._may_allow and (
+                token is None or self._fence.may_set_readers(acl.sql, token)
+            )
+            if sets_readers:
+                changed = plan.new_versions.keys() & plan.readers.keys()
+                acl.keep_former_readers({id: plan.new_versions[id] for id in changed})
+                acl.request(plan.requested)
+            acl.mirror(plan.readers, replace=sets_readers)
+            for readers, ids in plan.by_hand.items():
+                acl.override(ids, readers)
+            acl.approve(plan.approved)
+            acl.approve(plan.approved_by_rule, by_rule=True)
+            acl.alias(plan.aliases)
+
+    def _publish(self, head: Version | None, written: Edits, is_change: bool) -> Version | None:
         recipe = self.recipe
         if recipe and head and self._opened and not self._rebuilding:
             recipe = merge_recipes(self._opened.recipe, recipe, head.recipe)
         remade = head is not None and (self._rebuilding or recipe != head.recipe)
-        if recipe is None or not (differs or remade):
+        if recipe is None or not (is_change or remade):
             return None
         sources: list[building.RowSource] = [self._staging] if self._staging else []
-        records = list(plan.records.values())
         if self._rebuilding and head:
             sources.append(restaging.EarlierChunks(self._connection, head, recipe))
-            head = None
         elif self._opened:
             sources.append(self._opened)
-        return building.publish(self._connection, self._rights(), recipe, records, head, sources)
+        self._require_no_erasure((opened := self._start.rights(())).erasures)
+        return building.publish(
+            self._connection, opened, recipe, head, written, sources, rebuild=self._rebuilding
+        )
+
+    def _request(self, path: str, hash: str, modified: datetime | None, **rest: Any) -> PutRequest:
+        if not self.has(hash):
+            raise InvalidInputError(f"The content of {path} has not been staged.")
+        revision = edits.dated(self._revision(hash), modified, datetime.now(UTC))
+        return PutRequest(path, revision, **rest)
 
     def _keys_at(self, path: str | None) -> set[int]:
-        start = self._start
-        record = start.manifest.paths.get(path or "")
-        if record:
-            return set(map(record.key, start.rights.readable(start.principal, record)))
+        for record in self._start.manifest.get([path] if path else []).values():
+            readable = self._start.rights([record.id]).readable(self._start.principal, record)
+            return set(map(record.key, readable))
         return set()
 
     def _restaged(self, revision: Revision) -> Revision:
@@ -313,15 +353,8 @@ class CorpusWriter:
         return edits.dated(restaged, revision.modified, datetime.now(UTC))
 
     def _revision(self, hash: str) -> Revision:
-        held = not self._rebuilding and hash in self._held
-        return self._held[hash] if held else self._staged().revisions[hash]
-
-    @cached_property
-    def _held(self) -> dict[str, Revision]:
-        """The revisions that the caller may read, by hash. A hash must not reveal a hidden one."""
-        start = self._start
-        readable = (start.rights.readable(start.principal, record) for record in start.manifest)
-        return {revision.hash: revision for revisions in readable for revision in revisions}
+        held = None if self._rebuilding else self._held(hash)
+        return held or self._staged().revisions[hash]
 
     def _staged(self) -> Staging:
         if self.recipe is None:
@@ -333,17 +366,12 @@ class CorpusWriter:
     def _load(self, entry: Entry | None) -> Version | None:
         return versions.load(self._connection, entry) if entry else None
 
-    def _planner(self, version: Version | None, source: str | None) -> Planner:
-        manifest = version.manifest if version else Manifest()
-        return Planner(manifest, self._rights(), self._connection.principal, source, self._formerly)
-
-    def _rights(self) -> Rights:
-        rights = acl_store.rights(self._connection.database, self._id)
-        self._require_no_erasure(rights.erasures)
-        return rights
+    def _manifest(self, version: Version | None) -> Manifest:
+        database = self._connection.database
+        return version.manifest if version else Manifest.empty(database, self._store)
 
     def _require_no_erasure(self, erasures: int) -> None:
-        if erasures != self._erasures:
+        if erasures != self._rights_at_start.erasures:
             raise ConflictError(
                 f"A document of {self._name} was erased during this write, and all staged content "
                 "with it. Nothing was committed. Run it again."

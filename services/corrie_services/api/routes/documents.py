@@ -39,8 +39,11 @@ _INERT = {"pdf": "application/pdf", "png": "image/png", "jpeg": "image/jpeg"}
 
 @dataclass
 class Documents:
+    """`next` is the `after` of the next page, if there is one. Ask for that at `commit`."""
+
     documents: list[Document]
     commit: str
+    next: str | None = None
 
 
 @dataclass
@@ -134,10 +137,21 @@ async def put_file_of_sync(corpus: str, batch: str, request: Request, caller: Ca
 
 
 @_corpus.get("/documents")
-def list_documents(corpus: str, caller: Caller, glob: str = "*", ref: str = MAIN) -> Documents:
-    """The documents that the caller may read."""
+def list_documents(
+    corpus: str,
+    caller: Caller,
+    glob: str = "*",
+    ref: str = MAIN,
+    limit: Annotated[int | None, Query(ge=1, le=10**9)] = None,
+    after: str = "",
+    pending: bool = False,
+) -> Documents:
+    """The documents that the caller may read, by path. With `pending`, only those that wait."""
     checkout = Checkout(caller, ref).frozen()
-    return Documents(Corpus(checkout, corpus).documents(glob), checkout.state().commit)
+    one_more = limit and limit + 1
+    found = Corpus(checkout, corpus).documents(glob, limit=one_more, after=after, pending=pending)
+    last = found[-2].path if len(found) == one_more else None
+    return Documents(found[:limit], checkout.state().commit, last)
 
 
 @_corpus.get("/documents/{path:path}", response_class=Response, responses={200: _BYTES})

@@ -124,10 +124,12 @@ def rebuild(corpus: str, ref: str, as_json: bool, **options: Any) -> None:
 @click.argument("corpus")
 @click.argument("glob", default="*")
 @click.option("--pending", is_flag=True, help="Only those that wait for approval.")
+@click.option("--limit", type=click.IntRange(1), help="List at most this many.")
+@click.option("--after", default="", metavar="PATH", help="Start after this path.")
 @ref_and_json
-def list_documents(corpus: str, glob: str, pending: bool, ref: str, as_json: bool) -> None:
+def list_documents(corpus: str, glob: str, ref: str, as_json: bool, **page: Any) -> None:
     """List the documents that you may read."""
-    found = [d for d in _open(corpus, ref).documents(glob) if d.status == "pending" or not pending]
+    found = _open(corpus, ref).documents(glob, **page)
     rows = ((d.path, d.status, d.chunks, " ".join(d.allow) or "admins only") for d in found)
     show(as_json, {"documents": found}, columns(("PATH", "STATUS", "CHUNKS", "READERS"), rows))
 

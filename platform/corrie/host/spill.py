@@ -1,0 +1,85 @@
+"""A sorted dictionary that spills to disk, for work on more items than memory should hold."""
+
+import pickle
+import sqlite3
+import threading
+import weakref
+from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, ValuesView
+from typing import Any, TypeVar
+
+V = TypeVar("V")
+_PAGE = 64
+
+
+class SpillDict(MutableMapping[str, V]):
+    """Iterates in order of key, and may change meanwhile. Values are copies.
+
+    It is one of SQLite's temporary databases, whose file has no name, so a crash leaves nothing.
+    """
+
+    def __init__(self, items: Iterable[tuple[str, V]] = ()) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._database.close)
+        self._run("CREATE TABLE items (key BLOB PRIMARY KEY, value BLOB)")
+        self.update(items)
+
+    def __getitem__(self, key: str) -> V:
+        for (value,) in self._run("SELECT value FROM items WHERE key = ?", _bytes(key)):
+            return pickle.loads(value)
+        raise KeyError(key)
+
+    def __contains__(self, key: object) -> bool:
+        query = "SELECT 1 FROM items WHERE key = ?"
+        return isinstance(key, str) and any(self._run(query, _bytes(key)))
+
+    def __setitem__(self, key: str, value: V) -> None:
+        self._run("REPLACE INTO items VALUES (?, ?)", _bytes(key), pickle.dumps(value))
+
+    def __delitem__(self, key: str) -> None:
+        if key not in self:
+            raise KeyError(key)
+        self._run("DELETE FROM items WHERE key = ?", _bytes(key))
+
+    def __len__(self) -> int:
+        return self._run("SELECT count(*) FROM items")[0][0]
+
+    def __bool__(self) -> bool:
+        return any(self._run("SELECT 1 FROM items LIMIT 1"))
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key, _ in self._rows("NULL"))
+
+    def items(self) -> ItemsView[str, V]:
+        return _Items(self)
+
+    def values(self) -> ValuesView[V]:
+        return _Values(self)
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._database.execute(statement, values).fetchall()
+
+    def _rows(self, column: str = "value") -> Iterator[tuple[str, bytes]]:
+        query, start = f"SELECT key, {column} FROM items WHERE key >= ? ORDER BY key LIMIT ?", b""
+        while page := self._run(query, start, _PAGE):
+            yield from ((key.decode(errors="surrogatepass"), value) for key, value in page)
+            start = page[-1][0] + b"\0"
+
+
+class _Items(ItemsView[str, V]):
+    _mapping: SpillDict[V]
+
+    def __iter__(self) -> Iterator[tuple[str, V]]:
+        return ((key, pickle.loads(value)) for key, value in self._mapping._rows())
+
+
+class _Values(ValuesView[V]):
+    _mapping: SpillDict[V]
+
+    def __iter__(self) -> Iterator[V]:
+        return (pickle.loads(value) for _, value in self._mapping._rows())
+
+
+def _bytes(key: str) -> bytes:
+    return key.encode(errors="surrogatepass")
