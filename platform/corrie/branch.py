@@ -76,7 +76,7 @@ class Branch(Ref):
         message: str | None = None,
         **options: Any,
     ) -> Written:
-        """Write files, globs, `s3://` objects, or an Arrow, pandas or polars table.
+        """Write files, globs, `s3://` or `corrie://` URLs, or an Arrow, pandas or polars table.
 
         `mode` is create, append, replace or upsert; an upsert matches rows by `key`. With
         `add_columns`, it and an append take in columns that the table lacks. `options` override
@@ -135,7 +135,7 @@ class Branch(Ref):
     ) -> PackResult:
         """Make a dataset hold what `source` or an SQL `query` holds, writing only what is new.
 
-        source: a folder or an `s3://` prefix, of files or of WebDataset shards; or Arrow rows.
+        source: a folder, `s3://` or `corrie://` URL, of files or WebDataset shards; or Arrow rows.
         labels: a file or a mapping, in place of class folders.
         key, label: columns of that file, or of the rows.
         group: make one sample of the files that share a stem.

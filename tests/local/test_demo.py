@@ -55,6 +55,9 @@ def test_demo_runs_twice_from_the_wheel_and_its_curl_line_works(installed, tmp_p
         pasted = subprocess.check_output(second.splitlines()[-1], shell=True)
         url = corrie("status", "--json", env=env).json["url"]
         assert httpx.get(f"{url}/console/main.js").is_success
+        staff = {"CORRIE_URL": url, "CORRIE_TOKEN": re.findall(r"staff token +(\S+)", second)[0]}
+        corrie("files", "ls", "demo-raw", env=env | staff)
+        corrie("files", "ls", "demo-documents", env=env | staff, exit_code=1)
     finally:
         corrie("down", env=env)
 
@@ -62,10 +65,12 @@ def test_demo_runs_twice_from_the_wheel_and_its_curl_line_works(installed, tmp_p
     assert "2.4 million" in answer["answer"]
     assert answer["citations"][0]["path"] == "finance/budget.md"
     for tour in (first, second):
-        as_staff, as_finance = tour.split("== 4.")[1].split("with the finance token")
+        as_staff, as_finance = tour.split("== 5.")[1].split("with the finance token")
         assert "18 weeks" in as_staff
         assert "2.4 million" not in as_staff
         assert "2.4 million" in as_finance
+        made = tour.split("$ corrie lineage demo-raw")[1]
+        assert "table demo.trips" in made and "dataset demo-shapes" in made
     assert "as demo-2" in second
 
 

@@ -14,6 +14,7 @@ from corrie.executors import Cluster
 from corrie.host.progress import notice
 from corrie.models.weights import stored
 from corrie.ref import checkout_of
+from corrie.sources.lake import SCHEME
 from corrie_pipelines.documents import pipeline, rebuilding, remote, watching
 from corrie_pipelines.documents.extraction import Limits
 from corrie_pipelines.documents.listing import open_for_sync
@@ -47,7 +48,7 @@ def sync(
     ray: str | None = None,
     notify: Callable[[str], None] = notice,
 ) -> SyncResult:
-    """Make a corpus hold what a folder or an `s3://` prefix holds now, in one commit.
+    """Make a corpus hold what a folder or an `s3://` or `corrie://` URL holds, in one commit.
 
     A file that cannot be read fails alone, and is listed in the result's `failed`.
 
@@ -68,7 +69,7 @@ def sync(
     ray: the address of a Ray cluster, whose workers then parse, chunk and embed.
     notify: gets each warning; by default it goes to stderr.
     """
-    checkout = _checkout(branch)
+    checkout = _checkout(branch).deriving()
     if posix and allow:
         raise InvalidInputError("POSIX modes name every file's readers. Leave out --allow.")
     options = pipeline.Options(
@@ -84,7 +85,9 @@ def sync(
     cluster = _cluster(checkout, ray, limits)
     files = open_for_sync(source, checkout, posix=posix)
     files.name = source_name or files.name
-    if checkout.connection.is_remote:
+    if checkout.connection.is_remote and str(source).startswith(SCHEME):
+        result = remote.sync_landed(checkout, corpus, str(source), files.name, options)
+    elif checkout.connection.is_remote:
         result = remote.sync(checkout, corpus, files, options)
     else:
         result = pipeline.Sync(checkout, corpus, files, options, limits or Limits(), cluster).run()

@@ -85,6 +85,14 @@ def sync(checkout: Checkout, corpus: str, source: Source, options: pipeline.Opti
     return _result(checkout, job, SyncResult)
 
 
+def sync_landed(
+    checkout: Checkout, corpus: str, url: str, name: str, options: pipeline.Options
+) -> SyncResult:
+    """Raw files are in the lake already, so the server reads them, with this user's rights."""
+    order = SyncRequest(checkout.ref, corpus, name, new_id(), "", options, url=url)
+    return _result(checkout, _service(checkout).sync(order), SyncResult)
+
+
 def rebuild(
     checkout: Checkout, corpus: str, wishes: RecipeOverrides, ocr_language: str | None
 ) -> RebuildResult:

@@ -25,11 +25,12 @@ from corrie.errors import (
     check_format,
 )
 from corrie.sources import Failure, File, Source
+from corrie.sources.lake import LakeUrl
 from corrie.storage.layout import check_id, new_id
 from corrie_pipelines.documents import rebuilding
 from corrie_pipelines.documents.containers import stamps
 from corrie_pipelines.documents.extraction import Limits
-from corrie_pipelines.documents.listing import Listing
+from corrie_pipelines.documents.listing import Listing, open_for_sync
 from corrie_pipelines.documents.outcome import SyncResult
 from corrie_pipelines.documents.pipeline import Options, Sync
 from corrie_pipelines.documents.recipes import RecipeOverrides
@@ -62,6 +63,8 @@ class SyncRequest:
     listing: ListingPart | str | list[str]
     options: Options
     format: int = _FORMAT
+    url: str | None = None
+    """Raw files of the lake to sync, in place of a listing."""
 
 
 @dataclass(frozen=True)
@@ -213,6 +216,13 @@ def encode(value: object) -> dict[str, Any]:
 def _sync(connection: Connection, payload: dict[str, Any]) -> tuple[Sync, SyncResult]:
     check_format("This job", payload["format"], _FORMAT)
     order = TypeAdapter(SyncRequest).validate_python(payload)
+    if order.url is not None:
+        checkout = Checkout(connection, order.ref).deriving()
+        # Parsed first: a caller must not make the server read a folder of its own.
+        files = open_for_sync(str(LakeUrl.parse(order.url)), checkout)
+        files.name = order.source
+        sync = Sync(checkout, order.corpus, files, order.options, Limits())
+        return sync, sync.run()
     checkout, source = Checkout(connection, order.ref), _Uploaded(connection, order)
     sync = Sync(checkout, order.corpus, source, order.options, Limits())
     return sync, sync.run(source.listing())

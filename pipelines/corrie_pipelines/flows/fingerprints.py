@@ -31,7 +31,7 @@ def code(flow: Plan, step: Step) -> str:
 
 
 def source(checkout: Checkout, place: str) -> str:
-    """The names, sizes and times or ETags of a file, a folder or an `s3://` prefix."""
+    """The names, sizes and times, ETags or hashes of a file, a folder or a URL."""
     if is_url(place):
         scheme, _, host, key, *_ = *place.split("/", 3), ""
         folder, slash, _ = key.rpartition("/")  # A prefix may end inside a name.
@@ -40,7 +40,9 @@ def source(checkout: Checkout, place: str) -> str:
         return digest(sorted(file for file in found if file[0].startswith(key)))
     path = Path(place).expanduser().absolute()
     if not path.exists():
-        raise NotFoundError(f"The source {place} is no file, folder or s3:// prefix.")
+        raise NotFoundError(
+            f"The source {place} is no file, folder, s3:// prefix or corrie:// URL."
+        )
     if not path.is_dir():
         return digest([(str(path), path.stat().st_size, path.stat().st_mtime_ns)])
     return digest(

@@ -76,7 +76,7 @@ class Flow:
     ) -> Any:
         """Add `function(branch, ...)`. Each further parameter gets the result of the step so named.
 
-        It is skipped when its code, its `sources` (files, folders or `s3://` prefixes), what it
+        It is skipped when its code, its `sources` (paths, `s3://` or `corrie://`), what it
         read in the lake and the steps before it are as in the last good run, unless `always`.
         """
         listed = [sources] if isinstance(sources, str | os.PathLike) else sources

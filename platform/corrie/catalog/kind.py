@@ -143,6 +143,12 @@ class Kind(ABC):
         `undoing` is true where it drops work of the target's: in a revert, or with `--keep`.
         """
 
+    def holding(
+        self, versions: Sequence[Entry], hashes: Collection[str], paths: Collection[str]
+    ) -> set[str]:
+        """In these versions of one entry, the files with one of these SHA-256s or paths."""
+        return set()
+
     def unit(self, key: str) -> str:
         """What an object is kept or deleted with: a folder, or else just itself."""
         return key

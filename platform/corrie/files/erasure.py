@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corrie.catalog.commits import collection, retention
+from corrie.catalog.commits import collection, derivations, retention
 from corrie.catalog.database import insert
 from corrie.catalog.model import Entry
 from corrie.catalog.schema.files import remapped_roots
@@ -58,6 +58,9 @@ def erase(connection: Connection, name: str, glob: str) -> Erased:
     same = (rows.filter(pc.is_in(rows["sha256"], wanted)) for rows in history.rows())
     copies = sorted({path for rows in same for path in rows["path"].to_pylist()})
     notes = [f"other files with the same content: {layout.some(copies)}"] if copies else []
+    graph = derivations.Graph(connection.database)
+    if made := graph.holders(graph.reading_files(layout.entry_of(name).id, paths), history.kept):
+        notes.append(f"what was made from those files: {', '.join(made)}")
     return Erased(tuple(paths), (*notes, *_BEYOND_REACH))
 
 
@@ -68,9 +71,9 @@ class _History:
         self._connection, self._empty = connection, layout.entry_of(name)
         self._store = connection.storage.reader(self._empty)
         with connection.database.snapshot() as sql:
-            kept = retention.entries(sql, retention.kept(sql))
+            self.kept = retention.entries(sql, retention.kept(sql))
             self._remapped = remapped(sql, self._store.prefix)
-        self._entries = [entry for entry in kept if entry.key == self._empty.key]
+        self._entries = [entry for entry in self.kept if entry.key == self._empty.key]
         # Versions share most ranges, so each is held and read once.
         self._ranges: dict[Range, Range] = {}
         self._maps = {entry.location: self._load(entry) for entry in self._entries}

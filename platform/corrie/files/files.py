@@ -106,7 +106,7 @@ class WritableFiles(Files):
         committing.require_writable(self._checkout, self._name)
         folder = _folder(prefix)
         text = None if metadata is None else metadata_text(metadata)
-        listing = putting.list_source(self._connection, source, folder)
+        listing = putting.list_source(self._checkout, source, folder)
         skipped = {each.path.rstrip("/") for each in listing.skipped}
 
         def held(version: Version | None) -> dict[str, Record]:

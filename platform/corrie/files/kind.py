@@ -1,10 +1,12 @@
 """How the catalog diffs, merges, keeps and validates sets of files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from corrie.catalog.database import batches
@@ -80,6 +82,20 @@ class FilesKind(Kind):
     def validate(self, change: Change) -> None:
         if change.after:
             layout.check_entry(change.after)
+
+    def holding(
+        self, versions: Sequence[Entry], hashes: Collection[str], paths: Collection[str]
+    ) -> set[str]:
+        by_hash = pc.field("sha256").isin(pa.array(hashes, pa.string()))
+        wanted = by_hash | pc.field("path").isin(pa.array(paths, pa.string()))
+        seen: set[str] = set()
+        found: set[str] = set()
+        for files in map(self._load, versions):
+            new = [range for range in files.ranges if range.key not in seen]
+            seen.update(range.key for range in new)
+            for rows in files.read(new):
+                found.update(rows.filter(wanted)["path"].to_pylist())
+        return found
 
     def garbage(
         self, kept: Sequence[Entry], store: Store, older_than: datetime

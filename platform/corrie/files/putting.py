@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
+from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.errors import ConflictError, InvalidInputError, NotFoundError
 from corrie.executors import Threads
@@ -37,7 +38,7 @@ class Listing:
 
 
 def list_source(
-    connection: Connection, source: str | os.PathLike[str] | Contents, folder: str
+    checkout: Checkout, source: str | os.PathLike[str] | Contents, folder: str
 ) -> Listing:
     """`folder` is where they go: empty, or ending in a slash."""
     if isinstance(source, Mapping):
@@ -47,7 +48,7 @@ def list_source(
     else:
         # A link must not publish what lies outside a folder that others fill.
         options = ListOptions(links="inside", stamp=change_stamp)
-        opened = open_source(source, connection.storage, options)
+        opened = open_source(source, checkout, options)
     files, skipped = {}, []
     with _reading(opened.name):
         for found in opened.list():

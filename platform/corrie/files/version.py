@@ -1,10 +1,9 @@
 """One version of a set of files, open for reading, on a direct or a remote connection."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from corrie.catalog.model import Entry
 from corrie.connections.connection import Connection
@@ -45,11 +44,9 @@ class Version:
             return record
         raise NotFoundError(f"There is no file {path!r} in {self.entry.name}.")
 
-    def holding(self, hashes: Collection[str]) -> list[str]:
-        """The paths of the files that have one of these SHA-256s. It reads the whole list."""
-        wanted = pa.array(hashes, pa.string())
-        found = (rows.filter(pc.is_in(rows["sha256"], wanted)) for rows in self.map.scan())
-        return [path for rows in found for path in rows["path"].to_pylist()]
+    def has(self, path: str) -> bool:
+        """Whether there is such a file or folder."""
+        return bool(self.find([path]) or next(self.records(f"{path.rstrip('/')}/"), None))
 
     def open(self, record: Record) -> IO[bytes]:
         return reading.open_file(self.store, record)

@@ -154,7 +154,8 @@ class Finder:
             raise InvalidInputError(f"{url} can be read only through a lake's connection.")
         key = "".join(url.split("/", 3)[3:])
         pattern = key.removeprefix(_fixed_part(key)) if glob.has_magic(key) else ""
-        source = sources.open_source(url.removesuffix(pattern), self.checkout, _LISTING)
+        options = replace(_LISTING, glob=pattern)
+        source = sources.open_source(url.removesuffix(pattern), self.checkout, options)
         if key and not key.endswith("/"):
             with suppress(NotFoundError):
                 yield File(url, source.local_path(sources.File.named(pattern), self.scratch))

@@ -7,11 +7,12 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from corrie.catalog.auth.rights import Access
-from corrie.catalog.commits import derivations, graph, tree
+from corrie.catalog.commits import graph, tree
 from corrie.catalog.commits.derivations import Edge, Graph, origins
 from corrie.catalog.model import Entry, State
 from corrie.catalog.schema.lineage import lineage_inputs, lineage_records
 from corrie.connections.connection import Connection
+from corrie.files.version import Version
 from corrie.kinds import SCOPES
 from corrie.lineage.records import RUN, Input, Link, Record
 
@@ -20,7 +21,7 @@ class Chains:
     """One request's walks. `state` is the caller's, at the ref whose names and versions count."""
 
     def __init__(self, connection: Connection, state: State) -> None:
-        self._database, self._state = connection.database, state
+        self._connection, self._database, self._state = connection, connection.database, state
         with self._database.read() as sql:
             self._access = Access.load(sql, connection.principal)
         self._graph = Graph(self._database, self._is_open)
@@ -33,10 +34,8 @@ class Chains:
 
     def downstream(self, entries: Sequence[Entry], path: str) -> tuple[list[Edge], list[str]]:
         """What was made of any version of these entries, and the ids of the runs that read that."""
-        first = self._graph.reading([entry.id for entry in entries])
-        edges, holding = self._graph.downstream(
-            [edge for edge in first if derivations.covers(edge.path, path)]
-        )
+        first = [edge for e in entries for edge in self._graph.reading_files(e.id, [path])]
+        edges, holding = self._graph.downstream([e for e in first if self._was_there(e, path)])
         readers = sa.select(lineage_inputs, lineage_records.c.commit).join_from(
             lineage_inputs, lineage_records, lineage_inputs.c.record == lineage_records.c.id
         )
@@ -55,6 +54,11 @@ class Chains:
         """The links of `downstream`'s edges, and on to the runs."""
         ids = {entry.id for entry in (*entries, *(edge.target for edge in edges))}
         return self._links([*edges, *(e for e in self._read_by(runs) if e.source.id in ids)])
+
+    def _was_there(self, read: Edge, path: str) -> bool:
+        """A file that came after a read of its folder was not read. An expired commit may have."""
+        versions = self._at(read.read_at, {read.source.key}) if path else []
+        return all(Version(self._connection, entry).has(path) for entry in versions)
 
     def _read_by(self, runs: Iterable[Record]) -> list[Edge]:
         edges: list[Edge] = []

@@ -16,6 +16,7 @@ from corrie.catalog.schema.lineage import lineage_records as records
 from corrie.catalog.schema.models import stored_models
 from corrie.connections.connection import Connection
 from corrie.errors import UnavailableError
+from corrie.files.version import Version
 from corrie.lineage import registry
 from corrie.lineage.documents import CorpusViews
 from corrie.lineage.records import Input, Model, Record, UsedDocument
@@ -89,7 +90,7 @@ class Lookup:
         """Whether an entry of the ref has something at that path, which the caller may read."""
         if entry.kind == "corpus":
             return bool(CorpusViews(self._connection, self.state.commit).id_at(entry.name, path))
-        return False
+        return entry.kind == "files" and Version(self._connection, entry).has(path)
 
     def documents(self, id: str) -> list[UsedDocument]:
         """All that a record lists, whoever may read them."""

@@ -11,6 +11,7 @@ from corrie.lineage.documents import CorpusViews
 from corrie.lineage.lookup import Lookup
 from corrie.lineage.records import Record, Trace, UsedDocument
 from corrie.models.weights import stored
+from corrie.sources.lake import SCHEME, LakeUrl
 
 
 class Lineage:
@@ -32,8 +33,12 @@ class Lineage:
     def trace(self, name: str, ref: str = MAIN) -> Trace:
         """All that went into a model or an entry as `ref` has it, and all that came of it.
 
-        `NAME/PATH` is a document of a corpus, or a file or folder of a set of files.
+        `NAME/PATH` is a document of a corpus, or a file or folder of a set of files, for which a
+        `corrie://` URL does as well.
         """
+        if name.startswith(SCHEME):
+            url = LakeUrl.parse(name)
+            name, ref = f"{url.name}/{url.path}".rstrip("/"), url.ref or ref
         lookup = Lookup(self._connection, ref)
         made_by = lookup.describe(lookup.makers(name))
         first, _, path = name.partition("/")

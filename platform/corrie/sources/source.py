@@ -63,6 +63,8 @@ class ListOptions:
     """Which links to follow: all, those to files, or those to visible files of the source."""
     stamp: Callable[[os.stat_result], str] = lambda status: str(status.st_mtime_ns)
     """A local file's stamp. Callers store theirs, so none may change its form."""
+    glob: str = ""
+    """What the caller will pick from the listing, for lineage to record."""
     keep_going: bool = False
     """List what cannot be read as a `Failure`, and do not raise."""
     readers: bool = False

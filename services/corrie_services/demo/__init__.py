@@ -1,1 +1,1 @@
-"""`corrie demo`: a tour of tables, training, documents and answers, on made-up samples."""
+"""`corrie demo`: a tour of files, tables, training, documents and answers, on made-up samples."""

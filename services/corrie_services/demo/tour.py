@@ -19,6 +19,8 @@ from corrie_services.local import embedded
 _BRANCH = "demo/tips"
 _CORPUS = "demo-handbook"
 _DATASET = "demo-shapes"
+_RAW = "demo-raw"
+_RAW_DOCUMENTS = "demo-documents"
 _TABLE = "demo.trips"
 _FINANCE_QUESTION = "How large is the bonus pool?"
 
@@ -44,9 +46,10 @@ def run() -> None:
             "staff": lake.access.create_token("demo-staff").token,
         }
         with chdir(folder):
+            _files()
             _warehouse(lake)
             _training(lake)
-            _documents()
+            _documents(lake)
             _service(settings.url or settings.internal_url or url, tokens)
             _history(lake)
     _farewell(url, tokens, settings)
@@ -61,13 +64,23 @@ def _service_url() -> str:
     return embedded.start().url
 
 
+def _files() -> None:
+    _heading("1. Raw files: land them as they came, and derive the rest")
+    _corrie("files", "put", _RAW, "trips.csv")
+    _corrie("files", "put", _RAW, "shapes", "--prefix", "shapes")
+    close = ["grant", "add", "files", _RAW_DOCUMENTS, "group:finance"]
+    _corrie(*close, note="the handbook has finance/budget.md")
+    _corrie("files", "put", _RAW_DOCUMENTS, "handbook")
+    _corrie("files", "ls", _RAW_DOCUMENTS)
+
+
 def _warehouse(lake: corrie.Lake) -> None:
-    _heading("1. Warehouse: try a feature on a branch")
+    _heading("2. Warehouse: try a feature on a branch")
     if _BRANCH in [ref.name for ref in lake.refs()]:
         lake.branch(_BRANCH).delete()
     if _TABLE in lake.ref().tables():
         lake.branch().drop_table(_TABLE)
-    _corrie("table", "import", _TABLE, "trips.csv")
+    _corrie("table", "import", _TABLE, f"corrie://{_RAW}/trips.csv")
     _corrie("branch", "create", _BRANCH)
     _corrie("table", "add-columns", _TABLE, "tip_rate = tip / fare", "--ref", _BRANCH)
     _corrie("branch", "diff", _BRANCH)
@@ -78,23 +91,26 @@ def _warehouse(lake: corrie.Lake) -> None:
 
 
 def _training(lake: corrie.Lake) -> None:
-    _heading("2. Training: stream shuffled batches from the store")
-    _corrie("dataset", "pack", _DATASET, "shapes")
+    _heading("3. Training: stream shuffled batches from the store")
+    _corrie("dataset", "pack", _DATASET, f"corrie://{_RAW}/shapes")
     _prompt(f'>>> lake.ref("main").dataset("{_DATASET}").loader(batch_size=64, seed=0)')
     for batch in lake.ref("main").dataset(_DATASET).loader(batch_size=64, seed=0):
         first = ", ".join(batch["key"][:3])
         click.echo(f"{len(batch['key'])} samples: {first}, ... labels {batch['label'][:3]}")
 
 
-def _documents() -> None:
-    _heading("3. Documents: a corpus whose readers mirror the folder's")
-    sync = ["docs", "sync", _CORPUS, "handbook", "--allow", "everyone", "--approve"]
-    _corrie(*sync, "--source-name", "demo")
+def _documents(lake: corrie.Lake) -> None:
+    _heading("4. Documents: a corpus whose readers mirror the folder's")
+    options = ["--allow", "everyone", "--approve"]
+    earlier = lake.ref().corpus(_CORPUS).documents() if _CORPUS in lake.ref().corpora() else []
+    if any(document.source == "demo" for document in earlier):  # an earlier release's tour
+        options += ["--moved-from", "demo"]
+    _corrie("docs", "sync", _CORPUS, f"corrie://{_RAW_DOCUMENTS}", *options)
     _corrie("docs", "list", _CORPUS)
 
 
 def _service(url: str, tokens: dict[str, str]) -> None:
-    _heading("4. Service: cited answers, from what each caller may read")
+    _heading("5. Service: cited answers, from what each caller may read")
     with _as_caller(url, tokens["staff"]):
         _corrie("ask", _CORPUS, "How long is parental leave?", note="with the staff token")
         _corrie("ask", _CORPUS, _FINANCE_QUESTION, note="with the staff token")
@@ -103,11 +119,12 @@ def _service(url: str, tokens: dict[str, str]) -> None:
 
 
 def _history(lake: corrie.Lake) -> None:
-    _heading("One commit pins the table, the corpus and the dataset")
+    _heading("One commit pins the raw files, and all that was made of them")
     taken = {ref.name for ref in lake.refs()}
     names = (f"demo-{number}" for number in range(1, len(taken) + 1))
     _corrie("tag", "create", next(name for name in names if name not in taken))
     _corrie("log", "--limit", "6")
+    _corrie("lineage", _RAW)
 
 
 def _farewell(url: str, tokens: dict[str, str], settings: Settings) -> None:

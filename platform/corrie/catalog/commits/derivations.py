@@ -146,9 +146,17 @@ class Graph:
         """Each read of the entries with these ids."""
         return self._edges(derivations.c.source_entry.in_(entries))
 
-    def writing(self, entry: str) -> list[Edge]:
-        """Each read that went into any version of the entry with this id."""
-        return [edge for edges in self._into(entry).values() for edge in edges]
+    def reading_files(self, entry: str, paths: Collection[str]) -> list[Edge]:
+        """Each read of a set of files that may have taken in one of these files or folders."""
+        reads = self.reading([entry])
+        taken = {read for read in {e.path for e in reads} if any(_covers(read, p) for p in paths)}
+        return [edge for edge in reads if edge.path in taken]
+
+    def holders(self, reads: Sequence[Edge], versions: Iterable[Entry]) -> list[str]:
+        """The kinds and names of those versions that have data from these reads."""
+        _, holding = self.downstream(reads)
+        found = (v for v in versions if any((v.id, origin) in holding for origin in origins(v)))
+        return sorted({f"{version.kind} {version.name}" for version in found})
 
     def _with_later(self, entry: str, ids: set[str]) -> set[str]:
         after = defaultdict(list)
@@ -191,8 +199,7 @@ class Graph:
         ]
 
 
-def covers(read: str, path: str) -> bool:
-    """Whether a read of a file, a folder or a glob may have taken in that file or folder."""
+def _covers(read: str, path: str) -> bool:
     read, path = read.rstrip("/"), path.rstrip("/")
     nested = f"{path}/".startswith(f"{read}/") or f"{read}/".startswith(f"{path}/")
     return not (read and path) or nested or fnmatchcase(path, read.replace("**/", "*"))

@@ -26,7 +26,7 @@ from corrie.corpus.records.recipe import fingerprint
 from corrie.corpus.versions import versions, view
 from corrie.corpus.versions.manifest import Manifest, fitting, range_writer
 from corrie.corpus.versions.versions import KIND, Version, distinct_ranges, objects_of, unit
-from corrie.corpus.write import building, edits, orphans, redaction
+from corrie.corpus.write import building, edits, elsewhere, orphans, redaction
 from corrie.corpus.write.orphans import Orphan
 from corrie.errors import NotFoundError, StaleError
 from corrie.storage.store import Store
@@ -99,6 +99,7 @@ def erase(checkout: Checkout, name: str, glob: str) -> Removal:
         if any(revision["hash"][:_HASH] in hashes for revision in row["revisions"])
     }
     notes = [f"other documents with the same content: {edits.some(copies)}"] if copies else []
+    notes += elsewhere.notes(connection, corpus.id, forms)
     if models := _models_of(connection, ids):
         notes.append(f"models that learnt it, which are now flagged: {edits.some(models)}")
     if not connection.database.is_sqlite:

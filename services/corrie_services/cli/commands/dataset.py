@@ -35,7 +35,7 @@ def pack(
 ) -> None:
     """Make the dataset NAME hold what SOURCE holds.
 
-    SOURCE is a folder, a tar file or an s3:// prefix, of files or of WebDataset shards. Its
+    SOURCE is a folder, a tar file or an s3:// or corrie:// URL, of files or WebDataset shards. Its
     folders are the classes, below any such as train/ and test/. Packing again writes only what
     is new.
     """

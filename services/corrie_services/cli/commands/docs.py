@@ -84,7 +84,7 @@ def sync(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Make CORPUS hold what SOURCE, a folder or an s3:// prefix, holds now."""
+    """Make CORPUS hold what SOURCE, a folder or an s3:// or corrie:// URL, holds now."""
     import corrie_pipelines
     from corrie_pipelines.documents.pipeline import parse_metadata
 

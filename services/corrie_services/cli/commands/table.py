@@ -50,7 +50,7 @@ def import_(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Read files, folders, globs or s3:// objects into a table, in one commit."""
+    """Read files, folders, globs, or s3:// or corrie:// URLs into a table, in one commit."""
     written = open_branch(ref).import_table(
         name, list(files), partition_by=partition_by or None, **options, **reading
     )
