@@ -1,6 +1,7 @@
 """How the catalog diffs, merges, keeps and validates sets of files."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -14,10 +15,11 @@ from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, 
 from corrie.catalog.model import Change, Entry
 from corrie.catalog.schema.files import remapped_roots
 from corrie.connections.connection import Connection
-from corrie.errors import ConflictError
+from corrie.errors import ConflictError, CorruptDataError
 from corrie.files import layout
 from corrie.files.records import SCHEMA, Record, is_same, parts_of
 from corrie.sortedmap import Edit, Row, SortedMap, merge
+from corrie.storage.inventory import Inventory
 from corrie.storage.store import ObjectInfo, Store
 
 
@@ -80,8 +82,18 @@ class FilesKind(Kind):
                 yield layout.part_key(new.store, part)
 
     def validate(self, change: Change) -> None:
-        if change.after:
-            layout.check_entry(change.after)
+        if not change.after:
+            return
+        before, after = change.before and layout.check_entry(change.before), change.after
+        store = self._connection.storage.reader(layout.check_entry(after))
+        with suppress(CorruptDataError):
+            keys = set(self.new_keys(before, after))
+            if not Inventory(store, store.prefix, len(keys)).missing(keys):
+                return
+        raise ConflictError(
+            f"The store lacks some of the new files of {after.name}: they were not sent, or "
+            "`corrie gc` took them. Nothing was committed. Run it again."
+        )
 
     def holding(
         self, versions: Sequence[Entry], hashes: Collection[str], paths: Collection[str]

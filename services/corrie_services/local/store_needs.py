@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import sha256
 
 import httpx
 from obstore.exceptions import AlreadyExistsError
@@ -16,7 +17,7 @@ from corrie.sources import ListOptions
 from corrie.sources.bucket import TaggedBucket
 from corrie.storage import layout
 from corrie.storage.credentials import narrowed
-from corrie.storage.signing import presigned
+from corrie.storage.signing import presigned, signed_put
 from corrie.storage.store import Store, part_bytes
 
 _CONTENT = b"0123456789"
@@ -108,6 +109,18 @@ def _signed_urls(store: Store) -> None:
     _expect(reply.content == _CONTENT[2:5], f"It answered {reply.status_code}, not the range.")
 
 
+def _signed_uploads(store: Store) -> None:
+    keys, key = store.credentials, f"{store.prefix}a"
+    request = signed_put(keys, keys.endpoint, key, sha256(_CONTENT).hexdigest(), len(_CONTENT))
+    try:
+        with http_client(request.url, headers=request.headers, timeout=30) as client:
+            right, _ = (client.put(request.url, content=c) for c in (_CONTENT, _CONTENT[::-1]))
+    except httpx.HTTPError as error:
+        raise UnavailableError("It gave no answer.") from error
+    _expect(right.is_success, f"It answered {right.status_code}.")
+    _expect(store.get(key) == _CONTENT, "It took other bytes than those that were signed for.")
+
+
 def _vended(store: Store) -> Store:
     """Reads `own/`, and writes `own/new/`."""
     own = f"{store.prefix}own/"
@@ -180,6 +193,7 @@ NEEDS = (
     Need("multipart uploads", _multipart, "No file over 5 MiB can be stored.", is_vital=True),
     Need("conditional PUT", _conditional_put, "Writing to a corpus is unsafe."),
     Need("signed URLs", _signed_urls, "Loaders cannot read datasets."),
+    Need("signed uploads", _signed_uploads, "Remote writers of raw files must be trusted."),
     Need(
         "temporary credentials",
         _temporary_credentials,
