@@ -14,7 +14,12 @@ from support.commands import ROOT
 
 AFTER_THE_README = "<!-- examples: after the README -->"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
-SHOWN = {"README.md": "18 weeks", "history.md": "+ column tip_rate", "security.md": "hr.holidays"}
+SHOWN = {
+    "README.md": "18 weeks",
+    "history.md": "+ column tip_rate",
+    "security.md": "hr.holidays",
+    "files.md": "As it came.",
+}
 
 
 def blocks(page, *languages):

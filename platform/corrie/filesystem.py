@@ -1,8 +1,9 @@
 """`corrie://NAME@REF/PATH` as an fsspec file system. An entry point registers it."""
 
 import shutil
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -24,6 +25,8 @@ from corrie.lake import connect, connection_of
 from corrie.settings import Settings
 
 Info = dict[str, Any]
+Drafts = dict[tuple[str, str], Draft]
+"""The sets that one commit will change, by ref and name."""
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -36,11 +39,11 @@ class _ExistsError(AlreadyExistsError, FileExistsError):
 
 
 class _Transaction(Transaction):
-    """Holds the sets that are written to, by ref and name."""
+    """Ends in one commit."""
 
     def __init__(self, fs: "CorrieFileSystem") -> None:
         super().__init__(fs)
-        self.drafts: dict[tuple[str, str], Draft] = {}
+        self.drafts: Drafts = {}
 
     def complete(self, commit: bool = True) -> None:
         super().complete(commit)  # it closes the files, and ends the transaction
@@ -61,6 +64,7 @@ class CorrieFileSystem(AbstractFileSystem):
     def __init__(self, url: str | None = None, token: str | None = None, **options: Any) -> None:
         super().__init__(**options)
         self._connect = partial(connect, url, token=token)
+        self._call = threading.local()
         self._opened: tuple[Settings, Connection] | None = None
 
     def info(self, path: str, **_: Any) -> Info:
@@ -127,7 +131,7 @@ class CorrieFileSystem(AbstractFileSystem):
         old = files.find(check_path(inner))
         if old and mode == "xb":
             raise _ExistsError(f"corrie://{path} exists already.")
-        is_alone = not self._intrans
+        is_alone = self._drafts() is None
 
         def store(content: IO[bytes]) -> None:
             files.write(inner, content)
@@ -154,12 +158,14 @@ class CorrieFileSystem(AbstractFileSystem):
         self._remove([path])
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
-        with self._one_commit():
-            paths = self.expand_path(path, recursive=recursive, maxdepth=maxdepth)
-            # With brackets in it, a file's own path must not remove those that it fits.
-            paths = [path] if isinstance(path, str) and self.isfile(path) else paths
-            if not self._remove(paths):
-                raise _missing(self._strip_protocol(path))
+        if not self._remove(self.expand_path(path, recursive=recursive, maxdepth=maxdepth)):
+            raise _missing(self._strip_protocol(path))
+
+    def expand_path(self, path: Any, *arguments: Any, **options: Any) -> list[str]:
+        """`a[1].txt` means the file of that name, if there is one."""
+        if isinstance(path, str) and "[" in path and self.isfile(path):
+            return [self._strip_protocol(path)]
+        return super().expand_path(path, *arguments, **options)
 
     def put(self, *arguments: Any, **options: Any) -> None:
         with self._one_commit():
@@ -185,8 +191,23 @@ class CorrieFileSystem(AbstractFileSystem):
                     files.changes[inner], count = None, count + 1
         return count
 
-    def _one_commit(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self._intrans else self.transaction
+    def _drafts(self) -> Drafts | None:
+        """Those of the open transaction, or else of the call that this thread is in."""
+        return self.transaction.drafts if self._intrans else getattr(self._call, "drafts", None)
+
+    @contextmanager
+    def _one_commit(self) -> Iterator[None]:
+        """Not by a transaction, which would take in other threads' writes."""
+        if self._drafts() is not None:
+            yield
+            return
+        drafts: Drafts = {}
+        self._call.drafts = drafts
+        try:
+            yield
+        finally:
+            del self._call.drafts
+        draft.commit(drafts.values())
 
     def _children(self, path: str) -> Iterator[Info]:
         (files, inner), top = self._locate(path), path.partition("/")[0]
@@ -211,7 +232,8 @@ class CorrieFileSystem(AbstractFileSystem):
         top, _, inner = self._strip_protocol(path).partition("/")
         name, _, ref = top.partition("@")
         ref = unquote(ref) or MAIN
-        drafts = self.transaction.drafts if self._intrans else {}
+        if (drafts := self._drafts()) is None:
+            drafts = {}
         if (ref, name) in drafts:
             return drafts[ref, name], inner
         checkout = Checkout(self._connection(), ref)

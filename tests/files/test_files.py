@@ -213,7 +213,8 @@ def test_a_hostile_path_or_bad_metadata_is_refused_before_any_upload(lake, folde
         with pytest.raises(corrie.InvalidInputError, match="cannot be a file's path"):
             raw.put({"fine": b"1", path: b"2"})
     folder["fine"] = "1"
-    for options in ({"prefix": "../up"}, {"metadata": {"n": float("nan")}}, {"metadata": "[1]"}):
+    odd = ({"n": float("nan")}, {"n": "\ud800"}, "[1]")
+    for options in ({"prefix": "../up"}, *({"metadata": each} for each in odd)):
         with pytest.raises(corrie.InvalidInputError):
             raw.put(folder, **options)
     with pytest.raises(corrie.LimitError):

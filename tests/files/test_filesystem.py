@@ -1,6 +1,7 @@
 """`corrie://` through fsspec, found by its entry point, and the libraries that build on it."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pandas as pd
@@ -100,6 +101,13 @@ def test_a_transaction_is_one_commit_or_none(lake, fs):
         "other/copy": b"2",
     }
     assert lake.fsck().ok
+
+
+def test_threads_that_share_it_lose_no_write(lake, fs):
+    contents = {f"raw/{number}": bytes([number]) for number in range(8)}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fs.pipe, contents, contents.values()))
+    assert fs.cat("raw/*") == contents
 
 
 def test_a_remote_caller_copies_folders_with_their_own_rights(server, folder, large, tmp_path):

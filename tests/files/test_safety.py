@@ -147,8 +147,9 @@ def test_get_stays_inside_its_destination(lake, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(corrie.ConflictError, match="one name"):
         patch.setattr(downloading.Path, "exists", lambda _: True)  # as on a Mac's disk
         raw.get("case", out)
-    with pytest.raises(corrie.InvalidInputError):
-        raw.get("../linked", out)
+    for path, destination in (("../linked", out), ("linked/a", out / "a"), ("odd", out / "a")):
+        with pytest.raises(corrie.InvalidInputError):
+            raw.get(path, destination)
     assert sorted(file.name for file in out.iterdir()) == ["a", "sub"]
 
     (out / "sub").unlink()

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import jwt
 import pytest
 
-from corrie.storage import credentials
+from corrie.storage import credentials, signing
 from corrie.storage.store import Store
 from corrie_services.local import doctor, store_needs
 from support.mock_server import mock_server
@@ -86,6 +86,14 @@ def test_store_that_ignores_session_policies_is_broken(root, monkeypatch):
     monkeypatch.setattr(store_needs, "narrowed", lambda keys, *prefixes: keys)
     found = faults(root)["session policies"]
     assert (found.state, "may read, list, write, delete" in found.detail) == ("broken", True)
+
+
+def test_store_that_takes_other_bytes_than_were_signed_for_gets_a_warning(root, monkeypatch):
+    def unchecked(keys, endpoint, key, sha256, size):
+        return signing.signed_put(keys, endpoint, key, "UNSIGNED-PAYLOAD", size)
+
+    monkeypatch.setattr(store_needs, "signed_put", unchecked)
+    assert "took other bytes" in faults(root)["signed uploads"].detail
 
 
 def test_temporary_credentials_end_at_the_store_when_corrie_says(root):

@@ -117,4 +117,4 @@ def commit_stored(
 def _size(edit: Record | str) -> int:
     if isinstance(edit, str):
         return len(edit.encode())
-    return 200 + len(edit.path.encode()) + len(edit.metadata) + len(edit.parts)
+    return 200 + len((edit.path + edit.metadata).encode()) + len(edit.parts)

@@ -2,9 +2,11 @@
 
 import os
 import secrets
+import stat
 import tempfile
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path, PurePath
 
@@ -21,6 +23,15 @@ _SMALL_AT_ONCE = Threads(12)
 
 def download(store: Store, files: Mapping[str, Record], folder: Path) -> None:
     """`files` are by their paths below `folder`. Each appears whole and checked, or not at all."""
+    try:
+        _download(store, files, folder)
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot write {error.filename2 or error.filename or folder}: {error.strerror}."
+        ) from error
+
+
+def _download(store: Store, files: Mapping[str, Record], folder: Path) -> None:
     folders = sorted({above for path in files for above in folders_of(path)})
     folder.mkdir(parents=True, exist_ok=True)
     _require_room(folder, files, folders)
@@ -76,8 +87,10 @@ def _require_room(folder: Path, files: Mapping[str, Record], folders: list[str])
         # On Windows, a backslash or a drive would change its meaning.
         if os.name != "posix" and (":" in path or PurePath(path).as_posix() != path):
             raise InvalidInputError(f"{path} cannot be a file's path on this system.")
-        if os.path.isdir(target := f"{folder}/{check_path(path)}") and not os.path.islink(target):  # noqa: PTH112, PTH114
-            raise refuse(f"{target} is a folder, where a file is needed. Remove it")
+        with suppress(FileNotFoundError):
+            mode = (target := folder / check_path(path)).lstat().st_mode
+            if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+                raise refuse(f"{target} is a folder or a device, where a file is needed")
     spellings: dict[str, list[str]] = {}
     for path in (*files, *folders):
         others = spellings.setdefault(unicodedata.normalize("NFD", path.casefold()), [])

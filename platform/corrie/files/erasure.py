@@ -40,6 +40,7 @@ def erase(connection: Connection, name: str, glob: str) -> Erased:
     history = _History(connection, name)
     rows = history.rows(layout.literal_start(glob))
     paths = layout.matching((path for some in rows for path in some["path"].to_pylist()), glob)
+    connection.record("files.erase", {"set": name, "files": len(paths)})
     hashes: set[str] = set()
     # Also with no match: a killed erasure, an expired commit or a killed put may have left bytes.
     while True:
@@ -53,7 +54,6 @@ def erase(connection: Connection, name: str, glob: str) -> Erased:
         raise NotFoundError(
             f"No file of {name} matches {glob!r}, in any version. What no version needs is gone."
         )
-    connection.record("files.erase", {"set": name, "files": len(paths)})
     wanted = pa.array(hashes, pa.string())
     same = (rows.filter(pc.is_in(rows["sha256"], wanted)) for rows in history.rows())
     copies = sorted({path for rows in same for path in rows["path"].to_pylist()})

@@ -69,6 +69,8 @@ class Files:
         if record := version.find([path]).get(path):
             if target.is_dir() or os.fspath(destination).endswith(("/", os.sep)):
                 target /= path.rpartition("/")[2]
+            elif target.is_symlink():
+                raise InvalidInputError(f"{target} is a link. Name a file or a folder to copy to.")
             files, target = {target.name: record}, target.parent
         else:
             folder = _folder(path)

@@ -79,9 +79,9 @@ def literal_start(glob: str) -> str:
 
 def matching(paths: Iterable[str], glob: str) -> list[str]:
     """As for documents: `*` crosses folders, and `a[1].txt` means the file of that name, if any."""
-    found = {path for path in paths if path == glob or fnmatchcase(path, glob)}
-    is_pattern = any(sign in glob for sign in ("*", "?", "[[]"))
-    return sorted(found) if is_pattern or glob not in found else [glob]
+    name = None if any(sign in glob for sign in ("*", "?", "[[]")) else glob
+    found = {path for path in paths if path == name or fnmatchcase(path, glob)}
+    return [glob] if name in found else sorted(found)
 
 
 def some(paths: list[str]) -> str:

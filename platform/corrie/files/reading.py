@@ -11,8 +11,9 @@ from corrie.files.layout import part_key
 from corrie.files.records import PART_BYTES, Record, parts_of
 from corrie.storage.store import Store
 
-BLOCK_BYTES = PART_BYTES // 4
-_AHEAD = Threads(6)
+BLOCK_BYTES = PART_BYTES // 2
+_BUFFER_BYTES = PART_BYTES // 4
+_AHEAD = Threads(4)
 
 
 def blocks(store: Store, record: Record) -> Iterator[memoryview]:
@@ -26,9 +27,9 @@ def blocks(store: Store, record: Record) -> Iterator[memoryview]:
 
 def open_file(store: Store, record: Record) -> IO[bytes]:
     """A small file is checked at once, and a large one if it is read in order to its end."""
-    if record.size <= BLOCK_BYTES:
+    if record.size <= _BUFFER_BYTES:
         return io.BytesIO(b"".join(blocks(store, record)))
-    return io.BufferedReader(_Reader(store, record), BLOCK_BYTES)
+    return io.BufferedReader(_Reader(store, record), _BUFFER_BYTES)
 
 
 class _Reader(io.RawIOBase):

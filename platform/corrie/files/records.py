@@ -153,13 +153,14 @@ def check_record(record: Record) -> Record:
 def metadata_text(metadata: Mapping[str, Any] | str) -> str:
     """A JSON object in its one spelling, so that equal metadata compares equal."""
     try:
-        value = json.loads(metadata) if isinstance(metadata, str) else dict(metadata)
-        text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+        value = json.loads(metadata if isinstance(metadata, str) else json.dumps(dict(metadata)))
+        options: Any = {"sort_keys": True, "allow_nan": False, "ensure_ascii": False}
+        size = len((text := json.dumps(value, separators=(",", ":"), **options)).encode())
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInputError(f"The metadata is not JSON: {error}.") from error
     if not isinstance(value, dict):
         raise InvalidInputError('Metadata is a JSON object, such as {"camera": "north"}.')
-    if len(text) > _MOST_METADATA_BYTES or text.count("[") + text.count("{") > 100:
+    if size > _MOST_METADATA_BYTES or text.count("[") + text.count("{") > 100:
         raise LimitError(
             f"A file's metadata has at most {_MOST_METADATA_BYTES:,} bytes, and 100 brackets."
         )
