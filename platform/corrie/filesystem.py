@@ -9,7 +9,6 @@ from datetime import datetime
 from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
-from urllib.parse import unquote
 
 from fsspec import AbstractFileSystem
 from fsspec.transaction import Transaction
@@ -23,6 +22,7 @@ from corrie.files.draft import Draft
 from corrie.files.records import KIND, PART_BYTES, Record, check_path
 from corrie.lake import connect, connection_of
 from corrie.settings import Settings
+from corrie.sources.lake import SCHEME, LakeUrl
 
 Info = dict[str, Any]
 Drafts = dict[tuple[str, str], Draft]
@@ -229,9 +229,8 @@ class CorrieFileSystem(AbstractFileSystem):
 
     def _locate(self, path: str, *, writing: bool = False) -> tuple[Draft, str]:
         """The set that a path names, and the rest of the path."""
-        top, _, inner = self._strip_protocol(path).partition("/")
-        name, _, ref = top.partition("@")
-        ref = unquote(ref) or MAIN
+        url = LakeUrl.parse(SCHEME + self._strip_protocol(path))
+        name, ref, inner = url.name, url.ref or MAIN, url.path
         if (drafts := self._drafts()) is None:
             drafts = {}
         if (ref, name) in drafts:

@@ -105,6 +105,8 @@ def test_a_put_takes_one_file_or_objects_in_a_bucket(lake, folder, large):
 
     assert paths(raw) == ["a/big", "b", "local/one.txt"]
     assert raw.open("a/big").read() == large
+    lake.branch().files("copy").put("corrie://raw/a")
+    assert lake.ref().files("copy").open("big").read() == large
     with pytest.raises(corrie.NotFoundError, match="no files under"):
         raw.put(root.uri("typo/"), mirror=True)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import IO
 
-from corrie.connections.checkout import Checkout, retry_races
+from corrie.connections.checkout import Checkout
 from corrie.files import committing, layout, putting, reading
 from corrie.files.committing import Plan
 from corrie.files.records import KIND, Record
@@ -44,9 +44,8 @@ class Draft:
 
     def write(self, path: str, content: IO[bytes]) -> None:
         """Its parts go to the store at once. The file keeps its metadata."""
-        connection = self.checkout.connection
-        listing = putting.list_source(connection, {path: content}, "")
-        [record], old = putting.store(connection, self.name, listing, {}), self.find(path)
+        listing, old = putting.list_source(self.checkout, {path: content}, ""), self.find(path)
+        [record] = putting.store(self.checkout.connection, self.name, listing, {})
         self.changes[path] = replace(record, metadata=old.metadata) if old else record
 
     def plan(self, version: Version | None) -> Plan:
@@ -59,11 +58,9 @@ def commit(drafts: Collection[Draft]) -> None:
     """One commit for all of them. They are of one branch."""
     if not (changed := [draft for draft in drafts if draft.changes]):
         return
-    checkout = Checkout(changed[0].checkout.connection, changed[0].checkout.ref)
 
-    def attempt() -> None:
-        with checkout.transaction(f"Change the files {', '.join(d.name for d in changed)}"):
-            for draft in changed:
-                committing.commit(checkout, draft.name, draft.plan, None)
+    def stage(checkout: Checkout) -> None:
+        for draft in changed:
+            committing.commit(checkout, draft.name, draft.plan, None)
 
-    retry_races(attempt)
+    changed[0].checkout.atomically(stage, f"Change the files {', '.join(d.name for d in changed)}")

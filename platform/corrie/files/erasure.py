@@ -24,6 +24,7 @@ from corrie.sortedmap import Range, SortedMap, drop_cache
 _BEYOND_REACH = (
     "the source: delete the file there, or the next put adds it again",
     "backups of the catalog and the store, and object versions if the bucket keeps them",
+    "its path, where lineage records that an import or a pack named it",
     "tables, documents, datasets and models made from it, and copies that readers took",
 )
 

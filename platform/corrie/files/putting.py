@@ -19,7 +19,8 @@ from corrie.files.records import PART_BYTES, Part, Record, check_path, check_siz
 from corrie.files.uploading import Uploader, batched
 from corrie.host.progress import progress
 from corrie.sources import File, ListOptions, Skipped, Source, open_source
-from corrie.sources.folder import Folder, change_stamp, modified_at
+from corrie.sources.bucket import Bucket
+from corrie.sources.folder import change_stamp, modified_at
 
 Contents = Mapping[str, bytes | os.PathLike[str] | IO[bytes]]
 """By path in the set: bytes, a file on this machine, or an open binary file that can seek."""
@@ -116,10 +117,10 @@ def _parts(
 
 @contextmanager
 def _open(source: Source, file: File) -> Iterator[IO[bytes]]:
-    if file.size <= PART_BYTES or isinstance(source, Folder | _Given):
+    if file.size <= PART_BYTES or not isinstance(source, Bucket):
         with source.open(file) as stream:
             yield stream
-    else:  # other sources open a file in memory
+    else:  # it would open the whole object in memory
         with (
             tempfile.TemporaryDirectory() as scratch,
             source.local_path(file, Path(scratch)).open("rb") as stream,
