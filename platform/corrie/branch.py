@@ -73,14 +73,21 @@ class Branch(Ref):
         key: str | Sequence[str] | None = None,
         partition_by: str | Sequence[str] | None = None,
         add_columns: bool = False,
+        new_files: bool = False,
+        query: str | None = None,
+        cursor: str | None = None,
         message: str | None = None,
         **options: Any,
     ) -> Written:
-        """Write files, globs, `s3://` or `corrie://` URLs, or an Arrow, pandas or polars table.
+        """Write files, a Delta table, a database's rows, or frames: one, or an iterator of them.
 
-        `mode` is create, append, replace or upsert; an upsert matches rows by `key`. With
-        `add_columns`, it and an append take in columns that the table lacks. `options` override
-        what is detected in a file, such as `delimiter`, `encoding`, `date_format` and `types`.
+        mode: create, append, replace, or upsert, which matches rows by `key`.
+        add_columns: take in the columns and nested fields that the table lacks.
+        new_files: pass over the files that the table has taken in before.
+        query: what to read from a `postgresql://` or `sqlite://` URL.
+        cursor: a column of that query that only grows. Rows that the table has are passed over.
+        options: `file_column`, which records each row's file; and what overrides detection, such
+            as `delimiter`, `encoding`, `date_format` and `types`.
         """
         from corrie.warehouse.write.importing import import_table
 
@@ -92,6 +99,9 @@ class Branch(Ref):
             key=key,
             partition_by=partition_by,
             add_columns=add_columns,
+            new_files=new_files,
+            query=query,
+            cursor=cursor,
             message=message,
             **options,
         )

@@ -52,7 +52,7 @@ def test_a_source_with_no_files_is_refused(refusal, save):
     assert "There is no file gone.csv" in refusal("gone.csv")
     assert "No file matches *.tsv" in refusal("*.tsv")
     assert "only paths and s3://" in refusal("ftp://localhost/a.csv")
-    assert "Delta or Iceberg" in refusal("delta")
+    assert "Delta or Iceberg" in refusal(".")
 
 
 def test_the_command_line_has_a_flag_for_every_option():

@@ -2,7 +2,7 @@
 
 `sources` finds the files, and `readers` opens each as a `Part`. `schema_inference` passes over
 all the text once, for `inference` to find each column's type, and `reading` passes again to give
-the rows. `encoding` turns bytes into text, for documents too.
+the rows. `databases` makes frames of a query. `encoding` turns bytes into text, for documents too.
 """
 
 import lazy_loader

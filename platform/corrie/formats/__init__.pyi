@@ -1,7 +1,10 @@
+from .opening import Importable as Importable
+from .opening import is_path as is_path
 from .options import ReadOptions as ReadOptions
 from .options import parse_type as parse_type
+from .origin import Origin as Origin
 from .reading import Detected as Detected
-from .reading import Importable as Importable
+from .reading import NarrowColumnError as NarrowColumnError
 from .reading import Reading as Reading
 from .reading import conform as conform
 from .reading import read as read

@@ -32,6 +32,7 @@ _MISSING = pa.array(sorted(MISSING))
 # How databases write NULL in text, which no text is.
 _DUMPED_NULL = "\\N"
 _MOST_DISTINCT = 10_000
+MEND = " Mend the value, or change the type."
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,7 @@ class Column:
         """The error for a value that does not fit the column's type."""
         return InvalidInputError(
             f"{self.part.where(position, self.name)}: {shown(value)} does not fit the type "
-            f"{type_name(to)}.{_advice(error) or ' Mend the value, or change the type.'}"
+            f"{type_name(to)}.{_advice(error) or MEND}"
         )
 
     def convert(self, cells: pa.Array, to: pa.DataType, losses: Losses) -> pa.Array:

@@ -78,6 +78,7 @@ class ReadOptions:
         types: Types by column name, such as {"zip": "string"}.
         sheet: The name of a workbook's sheet, or its number from 1.
         records: The key, or dotted path, of the rows in a JSON document; "." for the top.
+        file_column: The name of a further column, for the path or URL of each row's file.
     """
 
     format: str | None = None
@@ -98,6 +99,7 @@ class ReadOptions:
     types: Mapping[str, str | pa.DataType] = field(default_factory=dict)
     sheet: str | int | None = None
     records: str | None = None
+    file_column: str | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter in _DELIMITER_NAMES:

@@ -40,6 +40,8 @@ class Part:
     typed: bool = True
     # The decimal mark that files of this kind have, where there is a convention.
     usual_decimal: str | None = "."
+    # Its file's absolute path or URL.
+    location: str | None = None
     detected: dict[str, str] = field(default_factory=dict)
     # By topic, so that a second pass over the file repeats none.
     warnings: dict[str, str] = field(default_factory=dict)
@@ -50,9 +52,22 @@ class Part:
         return place if column is None else f"{place}, column {column!r}"
 
 
-def numbered(batches: Iterable[pa.RecordBatch], name: str) -> Iterator[Block]:
-    """Batches as blocks of a bounded size when decoded, with rows counted from 1."""
-    start = 1
+def sized_by_values(field: pa.Field) -> pa.Field:
+    """Mark a frame's column: its decimals are only as large as the values at hand."""
+    return field.with_metadata({b"corrie": b"sized by values"})
+
+
+def may_be_dates(field: pa.Field) -> pa.Field:
+    """Mark a frame's column: if it is text, that may hold dates."""
+    return field.with_metadata({b"corrie": b"may be dates"})
+
+
+def has_mark(field: pa.Field, mark: Callable[[pa.Field], pa.Field]) -> bool:
+    return field.metadata == mark(field).metadata
+
+
+def numbered(batches: Iterable[pa.RecordBatch], name: str, start: int = 1) -> Iterator[Block]:
+    """Batches as blocks of a bounded size when decoded, with their rows counted."""
     for batch in batches:
         for offset in range(0, len(batch), 2 * BLOCK_ROWS):
             for piece, size in _pieces(batch.slice(offset, 2 * BLOCK_ROWS)):

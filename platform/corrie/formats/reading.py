@@ -1,11 +1,9 @@
 """`read`, the importer's entry point: any number of files as one stream with one schema."""
 
-import errno
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -15,15 +13,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pyarrow as pa
 
 from corrie.errors import InvalidInputError, LimitError
-from corrie.formats.inference import Column
+from corrie.formats.inference import MEND, Column
 from corrie.formats.layout import name_key
-from corrie.formats.options import ReadOptions
-from corrie.formats.parts import Block, Part, ahead
-from corrie.formats.readers.columnar import open_frame
-from corrie.formats.readers.registry import open_file
+from corrie.formats.opening import Choose, Importable, open_parts
+from corrie.formats.options import ReadOptions, type_name
+from corrie.formats.parts import Block, Part, ahead, has_mark, sized_by_values
 from corrie.formats.schema_inference import SchemaInference
 from corrie.formats.settling import keep_meaning, settle
-from corrie.formats.sources import Finder
+from corrie.formats.values import room
 from corrie.formats.values.casts import Losses, holdable, is_text, widen
 from corrie.formats.values.cells import MISFITS, Misfit, first_misfit
 from corrie.formats.wording import counted, shown
@@ -32,8 +29,15 @@ from corrie.host.progress import progress
 if TYPE_CHECKING:
     from corrie.connections.checkout import Checkout
 
-# A path, folder, glob or s3:// URL; Arrow data or a data frame; or a list of these.
-Importable: TypeAlias = Any
+Batches: TypeAlias = Iterator[pa.RecordBatch]
+
+
+class NarrowColumnError(InvalidInputError):
+    """A value does not fit the table's column, and would if its field at `path` were `wider`."""
+
+    def __init__(self, fault: str, path: str, wider: str) -> None:
+        super().__init__(fault + MEND)
+        self.fault, self.path, self.wider = fault, path, wider
 
 
 @dataclass(frozen=True)
@@ -55,55 +59,25 @@ def read(
     options: ReadOptions | None = None,
     *,
     schema: pa.Schema | None = None,
+    grow: bool = False,
     checkout: "Checkout | None" = None,
+    choose: Choose = list,
 ) -> Iterator["Reading"]:
     """Open a source, and find types that fit all of it.
 
     `schema` is that of the table which the rows are for. Its columns are matched by name and
-    keep their types. `checkout` reads URLs with the caller's rights.
+    keep their types, which with `grow` gain the source's new nested fields. `checkout` reads URLs
+    with the caller's rights, and `choose` picks among the files.
     """
     options, table = options or ReadOptions(), schema or pa.schema([])
     with TemporaryDirectory(prefix="corrie-import-") as scratch, ThreadPoolExecutor(1) as thread:
         try:
-            parts = _open(source, options, table.names, checkout, Path(scratch))
-            yield Reading(parts, options, table, thread)
+            parts = open_parts(source, options, table.names, checkout, choose, Path(scratch))
+            yield Reading(parts, options, table, grow, thread)
         except MemoryError as error:
             raise LimitError(
                 "The input needs more memory than there is. Split it, or write it in smaller rows."
             ) from error
-
-
-def _open(
-    source: Importable,
-    options: ReadOptions,
-    known: list[str],
-    checkout: "Checkout | None",
-    scratch: Path,
-) -> list[Part]:
-    several = isinstance(source, list | tuple) and not any(isinstance(s, dict) for s in source)
-    finder = Finder(scratch, checkout, any_name=options.format is not None)
-    parts, seen = [], set()
-    for one in source if several else [source]:
-        if not isinstance(one, str | os.PathLike):
-            parts.append(open_frame(one, scratch))
-            continue
-        try:
-            for file in finder.files(os.fsdecode(one)):
-                parts.append(open_file(file, options, known, scratch))
-                if file.name in seen:
-                    parts[-1].warnings["twice"] = f"{file.name} is named twice, and read twice."
-                seen.add(file.name)
-        except OSError as error:
-            full = f" Copies go to {scratch.parent}: set TMPDIR." * (error.errno == errno.ENOSPC)
-            raise InvalidInputError(f"{one} cannot be read: {error}.{full}") from error
-    if not parts:
-        raise InvalidInputError("There is nothing to import. Give a file or some rows.")
-    if finder.skipped:
-        parts[0].warnings["skipped"] = (
-            f"Skipped {counted(len(finder.skipped), 'file')} of no known format, such as "
-            f"{finder.skipped[0]}."
-        )
-    return parts
 
 
 def conform(table: pa.Table) -> pa.Table:
@@ -118,12 +92,20 @@ class Reading:
     Attributes:
         schema: The source's columns: first those that the table has, in its order and with its
             names and types, then the others.
+        filter: What `batches` passes the rows through.
     """
 
     def __init__(
-        self, parts: Sequence[Part], options: ReadOptions, table: pa.Schema, thread: Executor
+        self,
+        parts: Sequence[Part],
+        options: ReadOptions,
+        table: pa.Schema,
+        grow: bool,
+        thread: Executor,
     ) -> None:
-        self._parts, self._thread = parts, thread
+        self._parts, self._options, self._grow, self._thread = parts, options, grow, thread
+        self._table = table
+        self.filter: Callable[[Batches], Batches] = iter
         self._required = {field.name for field in table if not field.nullable}
         self._losses: dict[str, Losses] = defaultdict(Losses)
         with progress("Rows checked") as advance:
@@ -147,6 +129,13 @@ class Reading:
         self.schema = pa.schema([(name, self._type(name)) for name in self._by_name])
         for field in self.schema:
             self._notes += _notes(self._by_name[field.name], field.type)
+        self._file_column = options.file_column and self._name_for_files(options.file_column)
+        if self._file_column:
+            self.schema = self.schema.append(pa.field(self._file_column, pa.string()))
+
+    def for_table(self, table: pa.Schema | None) -> "Reading":
+        """The same source, for a table of another schema."""
+        return Reading(self._parts, self._options, table or pa.schema([]), self._grow, self._thread)
 
     @property
     def detected(self) -> list[Detected]:
@@ -177,7 +166,7 @@ class Reading:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, a few megabytes at a time. Raises at a value that does not fit its column."""
-        return (block.batch for _, block in self._blocks())
+        return self.filter(block.batch for _, block in self._blocks())
 
     def rows(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each row by column name, after its place in its file."""
@@ -192,7 +181,9 @@ class Reading:
                 yield part, Block(pa.record_batch(arrays, schema=self.schema), block.positions)
 
     def _array(self, part: Part, column: Column | None, field: pa.Field, block: Block) -> pa.Array:
-        if column is None:
+        if field.name == self._file_column:
+            array = pa.repeat(pa.scalar(part.location, field.type), len(block.batch))
+        elif column is None:
             array = pa.nulls(len(block.batch), field.type)
         else:
             cells = block.batch.column(column.index)
@@ -200,7 +191,10 @@ class Reading:
                 array = column.convert(cells, field.type, self._losses[field.name])
             except MISFITS as error:
                 at = first_misfit(cells, lambda some: column.convert(some, field.type, Losses()))
-                raise column.misfit(cells[at], block.positions[at], field.type, error) from error
+                misfit = column.misfit(cells[at], block.positions[at], field.type, error)
+                if field.name in self._table.names:
+                    misfit = _too_narrow(column, cells[at : at + 1], field.type, misfit)
+                raise misfit from error
         if field.name in self._required and array.null_count:
             where = part.where(block.positions[array.is_null().index(True).as_py()], field.name)
             raise InvalidInputError(f"{where}: the value is missing, and the table requires one.")
@@ -208,12 +202,19 @@ class Reading:
 
     def _type(self, name: str) -> pa.DataType:
         columns = self._by_name[name]
-        if columns[0].target is not None:
-            return columns[0].target
+        target = columns[0].target
+        if target is not None and not (self._grow and pa.types.is_nested(target)):
+            return target
         try:
             found = [holdable(column.type, final=False) for column in columns]
         except Misfit as error:
             raise InvalidInputError(f"Column {name!r}: {error}. Convert or drop it.") from error
+        found = [
+            room.roomy(kind) if has_mark(c.part.schema.field(c.index), sized_by_values) else kind
+            for kind, c in zip(found, columns, strict=True)
+        ]
+        if target is not None:
+            return room.grown(target, reduce(widen, found))
         type_ = holdable(reduce(widen, found))
         kinds = {
             str(kind): column.part.name
@@ -225,6 +226,13 @@ class Reading:
             self._notes.append(f"Column {name!r} is {listed}, so it is text.")
         return type_
 
+    def _name_for_files(self, name: str) -> str:
+        if any(part.location is None for part in self._parts):
+            raise InvalidInputError("--file-column is for files.")
+        if name_key(name) in map(name_key, self._by_name):
+            raise InvalidInputError(f"The input has a column {name!r}. Give --file-column another.")
+        return next((n for n in self._table.names if name_key(n) == name_key(name)), name)
+
     def _absences(self) -> Iterator[str]:
         for name, columns in self._by_name.items():
             lacking = [p for p, c in zip(self._parts, self._columns, strict=True) if name not in c]
@@ -233,6 +241,19 @@ class Reading:
                     f"Column {name!r} is in {columns[0].part.name}, but is NULL for "
                     f"{counted(len(lacking), 'file')} without it, such as {lacking[0].name}."
                 )
+
+
+def _too_narrow(
+    column: Column, cell: pa.Array, to: pa.DataType, misfit: InvalidInputError
+) -> InvalidInputError:
+    """The error for a cell, with the least widening that would hold it, if there is one."""
+    for path, wider, whole in room.widenings(to):
+        with suppress(*MISFITS):
+            column.convert(cell, whole, losses := Losses())
+            if not +losses:
+                fault = str(misfit).removesuffix(MEND)
+                return NarrowColumnError(fault, ".".join((column.name, *path)), type_name(wider))
+    return misfit
 
 
 def _notes(columns: Sequence[Column], type_: pa.DataType) -> Iterator[str]:

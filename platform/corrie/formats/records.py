@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from corrie.errors import InvalidInputError
+from corrie.formats.opening import Importable
 from corrie.formats.options import RecordOptions
-from corrie.formats.reading import Importable, read
+from corrie.formats.reading import read
 from corrie.host.progress import notice
 
 if TYPE_CHECKING:

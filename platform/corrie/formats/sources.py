@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
@@ -23,7 +24,9 @@ import pyarrow as pa
 from corrie import sources
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, NotFoundError
-from corrie.formats import limits
+from corrie.formats import delta, limits
+from corrie.formats.origin import Origin
+from corrie.formats.wording import without_secrets
 from corrie.sources.folder import Folder
 
 _COMPRESSIONS: tuple[tuple[bytes, str, Callable[[Path], Any]], ...] = (
@@ -116,29 +119,39 @@ class Finder:
     any_name: bool  # Take a folder's files whatever their names end in.
     skipped: list[str] = field(default_factory=list)
 
-    def files(self, source: str) -> Iterator[File]:
-        found = self._remote(source) if sources.is_url(source) else self._local(source)
-        for file in found:
-            yield from self._unpack(file, _Room(file))
+    def find(self, source: str) -> list[Origin]:
+        """The files of a source. Those of a remote listing are not fetched yet."""
+        return list(self._remote(source) if sources.is_url(source) else self._local(source))
 
-    def _local(self, source: str) -> Iterator[File]:
+    def open(self, origin: Origin) -> Iterator[File]:
+        """The file itself, or those that are packed in it."""
+        file = File(origin.name, origin.path, partition=origin.partition)
+        return iter([file]) if file.path.is_dir() else self._unpack(file, _Room(file))
+
+    def _local(self, source: str) -> Iterator[Origin]:
         if source == "-":
-            yield File("standard input", self._copy(sys.stdin.buffer))
+            yield Origin("standard input", partial(self._copy, sys.stdin.buffer))
             return
-        if re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", source):
-            raise InvalidInputError(f"{source}: only paths and s3:// URLs are read. Download it.")
+        if re.match(r"[a-zA-Z][\w+:]+://", source):
+            raise InvalidInputError(
+                f"{without_secrets(source)}: only paths and s3:// or corrie:// URLs are read, and "
+                "by an import, postgresql:// and sqlite://. Download or export it."
+            )
         path = Path(os.path.expanduser(source))  # noqa: PTH111 (leaves an unknown ~name alone)
-        if source and path.is_dir():
+        if source and (path / delta.LOG).is_dir():
+            yield Origin(source, lambda: path)
+        elif source and path.is_dir():
             entries = Folder(path, _LISTING).list()
             # A hidden folder is not entered, but its name can show a Delta table.
             names = [e.path for e in entries if not e.path.endswith("/") or _hidden(e.path)]
             for name in self._tables_among(names, source):
-                yield File(str(Path(source, name)), path / name, partition=_partition(name))
+                yield Origin.at(str(Path(source, name)), path / name, _partition(name))
         elif path.is_file():
-            yield File(source, path)
+            yield Origin.at(source, path, {})
         elif source and path.exists():
             with path.open("rb") as pipe:
-                yield File(source, self._copy(pipe))
+                copy = self._copy(pipe)
+            yield Origin(source, lambda: copy)
         else:
             root = _fixed_part(str(path))
             found = [name for name in glob.glob(str(path), recursive=True) if Path(name).is_file()]  # noqa: PTH207
@@ -147,9 +160,9 @@ class Finder:
                 what = "No file matches" if glob.has_magic(source) else "There is no file"
                 raise NotFoundError(f"{what} {source}. Check the path.")
             for name in names:
-                yield File(name, Path(name), partition=_partition(name.removeprefix(root)))
+                yield Origin.at(name, Path(name), _partition(name.removeprefix(root)))
 
-    def _remote(self, url: str) -> Iterator[File]:
+    def _remote(self, url: str) -> Iterator[Origin]:
         if self.checkout is None:
             raise InvalidInputError(f"{url} can be read only through a lake's connection.")
         key = "".join(url.split("/", 3)[3:])
@@ -158,25 +171,32 @@ class Finder:
         source = sources.open_source(url.removesuffix(pattern), self.checkout, options)
         if key and not key.endswith("/"):
             with suppress(NotFoundError):
-                yield File(url, source.local_path(sources.File.named(pattern), self.scratch))
+                copy = source.local_path(sources.File.named(pattern), self.scratch)
+                yield Origin(url, lambda: copy, _location(source, pattern))
                 return
         files = {f.path: f for f in source.list() if isinstance(f, sources.File) and f.size}
         if pattern:
             names = sorted(n for n in files if _matches(n, pattern) and not _hidden(n))
+        elif any(name.startswith(f"{delta.LOG}/") for name in files):
+            yield Origin(url, partial(delta.download, source, files, self.scratch))
+            return
         else:
             names = self._tables_among(files, url) if files else []
         if not names:
             raise NotFoundError(f"No object matches {url}. Check the URL.")
         for name in names:
-            copy = source.local_path(files[name], self.scratch)
-            yield File(f"{source.name.rstrip('/')}/{name}", copy, partition=_partition(name))
+            fetch = partial(source.local_path, files[name], self.scratch)
+            known_as = f"{source.name.rstrip('/')}/{name}"
+            yield Origin(
+                known_as, fetch, _location(source, name), files[name].stamp, _partition(name)
+            )
 
     def _tables_among(self, names: Iterable[str], source: str) -> list[str]:
         names = sorted(names)
         if any(re.search(r"(^|/)(_delta_log/|metadata/.*\.metadata\.json$)", n) for n in names):
             raise InvalidInputError(
                 f"{source} holds a Delta or Iceberg table, whose files include deleted rows. "
-                "Read it with its own library, and import the Arrow table."
+                "Import a Delta table by its own folder, and an Iceberg table as Arrow data."
             )
         visible = [name for name in names if not _hidden(name)]
         tables = [name for name in visible if self.any_name or _is_table(name)]
@@ -200,6 +220,8 @@ class Finder:
             raise InvalidInputError(f"{file.name} cannot be unpacked: {error}.") from error
         if head[257:262] == b"ustar":
             raise InvalidInputError(f"{file.name} is a tar archive. Unpack it first.")
+        if head.startswith(b"SQLite format 3\0"):
+            raise InvalidInputError(f"{file.name} is a database. Give sqlite:///PATH and --query.")
         if not inner:
             yield file
         for member in inner:
@@ -225,6 +247,12 @@ class Finder:
                     room.take(len(data))
                 copy.write(data)
         return Path(copy.name)
+
+
+def _location(source: sources.Source, path: str) -> str:
+    """A file's URL. It is the same file at any ref of the lake."""
+    url = f"{source.name.rstrip('/')}/{path}".rstrip("/")
+    return re.sub(r"^(corrie://[^/@]*)@[^/]*", r"\1", url)
 
 
 def _is_table(name: str) -> bool:

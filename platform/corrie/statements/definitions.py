@@ -18,7 +18,7 @@ from corrie.warehouse.iceberg import schemas
 from corrie.warehouse.iceberg.stored import KIND, find
 from corrie.warehouse.write import evolution, tables
 from corrie.warehouse.write.draft import Draft, Written, commit
-from corrie.warehouse.write.importing import overwrite
+from corrie.warehouse.write.loading import overwrite
 
 _NAMESPACE = "namespace"
 

@@ -43,6 +43,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "sheet": ("--sheet", {"help": "A sheet's name, or its number from 1."}),
     "records": ("--records", {"metavar": "KEY", "help": "Where a JSON document has its rows."}),
+    "file_column": ("--file-column", {"metavar": "COL", "help": "Record each row's file in it."}),
 }
 
 

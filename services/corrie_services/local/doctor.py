@@ -15,7 +15,8 @@ from corrie.storage.store import Store
 from corrie_services.local import store_needs
 
 _EXTRAS = {
-    "postgres": ("psycopg", "a PostgreSQL catalog"),
+    "postgres": ("psycopg", "a PostgreSQL catalog, and imports from PostgreSQL"),
+    "delta": ("deltalake", "imports of Delta tables"),
     "images": ("simplejpeg", "fast image decoding in loaders"),
     "mlflow": ("mlflow", "tracking runs and models"),
     "flows": ("dagster", "flows"),

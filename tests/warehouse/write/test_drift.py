@@ -1,8 +1,12 @@
 """Inputs whose shape changes from one day to the next."""
 
+import re
+import shlex
 from datetime import date, datetime
 from decimal import Decimal
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 from pyiceberg.table import StaticTable
 
@@ -68,3 +72,61 @@ def test_a_widening_is_refused_if_it_would_change_a_value_or_a_partition(main):
     with pytest.raises(ConflictError, match="partitioned"):
         main.table("t").widen_column("id", "double")
     assert main.commit == before
+
+
+@pytest.mark.parametrize("mode", [{"mode": "append"}, {"mode": "upsert", "key": "id"}])
+def test_add_columns_adds_new_nested_keys(main, lake, tmp_path, mode):
+    main.import_table("t", [{"id": n, "p": {"a": n}, "items": [{"a": n}]} for n in (1, 2)])
+    second = tmp_path / "second.jsonl"
+    second.write_text('{"id": 3, "p": {"b": {"c": "x"}, "void": null}, "items": [{"z": 1.5}]}\n')
+    with pytest.raises(InvalidInputError, match=r"line 1, column 'p'.*'b'.*--add-columns"):
+        main.import_table("t", second, **mode)
+
+    written = main.import_table("t", second, add_columns=True, **mode)
+    main.import_table("t", [{"id": 2, "p": {"d": 4}}], add_columns=True, mode="upsert", key="id")
+
+    assert "Added to the table: p.b, items.element.z." in written.notes
+    assert rows(main) == as_pyiceberg_reads(lake)
+    assert [(row["p"], row["items"]) for row in rows(main)] == [
+        ({"a": 1, "b": None, "d": None}, [{"a": 1, "z": None}]),
+        ({"a": None, "b": None, "d": 4}, [{"a": 2, "z": None}]),
+        ({"a": None, "b": {"c": "x"}, "d": None}, [{"a": None, "z": 1.5}]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "value"),
+    [
+        ("a.csv", "id,my n\n1,10\n", "id,my n\n2,10.5\n", 10.5),
+        ("a.jsonl", '{"id":1,"my n":[{"q":1}]}', '{"id":2,"my n":[{"q":0.5}]}', [{"q": 0.5}]),
+    ],
+)
+def test_a_misfit_names_the_one_command_that_makes_room(
+    main, cli, tmp_path, name, first, second, value
+):
+    work, path = main.fork("work"), tmp_path / name
+    path.write_text(first)
+    work.import_table("t", path)
+    path.write_text(second)
+    append = ("table", "import", "t", path, "--mode", "append", "--ref", "work")
+
+    [command] = re.findall("`corrie (.*)`", cli(*append, exit_code=1).stderr)
+    cli(*shlex.split(command))
+    cli(*append)
+
+    assert rows(work)[1]["my n"] == value
+
+
+def test_python_decimals_have_room_for_later_values(main):
+    def day(id, price):
+        return {"id": id, "price": Decimal(price), "p": {"price": Decimal(price)}}
+
+    main.import_table("t", [day(1, "1.5")])
+    main.import_table("t", [day(2, "123456789.125")], mode="append")
+    assert rows(main) == [day(1, "1.5"), day(2, "123456789.125")]
+
+    typed = pa.array([Decimal("1.5")], pa.decimal128(4, 2))
+    main.import_table("typed", {"kept": typed, "fine": [Decimal("1e-12")]})
+    main.import_table("frame", pd.DataFrame({"price": [Decimal("1.5")]}))
+    types = main.table("typed").schema.types + main.table("frame").schema.types
+    assert types == [pa.decimal128(4, 2), pa.decimal128(38, 12), pa.decimal128(38, 9)]

@@ -98,7 +98,6 @@ def test_append_adds_an_unknown_column_only_when_asked(main):
     ("name", "options", "error", "message"),
     [
         ("trips", {}, AlreadyExistsError, "--mode append"),
-        ("other", {"mode": "append"}, NotFoundError, "--mode create"),
         ("a/b", {}, InvalidInputError, "not a table name"),
         ("trips", {"mode": "merge"}, InvalidInputError, "not a mode"),
         ("trips", {"mode": "upsert"}, InvalidInputError, "--key"),

@@ -1,7 +1,6 @@
-"""Reads what is already typed and in columns: Parquet, Arrow and ORC files, and data frames."""
+"""Reads what is already typed and in columns: Parquet, Arrow and ORC files, Delta tables."""
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corrie.errors import InvalidInputError
-from corrie.formats.layout import distinct_names
-from corrie.formats.parts import BLOCK_BYTES, Part, numbered, spool
+from corrie.formats import delta
+from corrie.formats.parts import BLOCK_BYTES, Part, numbered
 from corrie.formats.readers import footers
 
 
@@ -83,6 +81,18 @@ def open_orc(path: Path, name: str) -> Part:
     return Part(name, ORCFile(path).schema, lambda: numbered(batches(), name))
 
 
+def open_delta(path: Path, name: str) -> Part:
+    """Open the latest version of the Delta table in a folder."""
+    table = delta.open_table(path, name)
+
+    def scan() -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_stream(table.scan())
+
+    part = Part(name, scan().schema, lambda: numbered(_gathered(scan()), name))
+    part.detected["version"] = str(table.version())
+    return part
+
+
 def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Checks batches, and joins small ones: what follows has a cost for each."""
     held: list[pa.RecordBatch] = []
@@ -101,39 +111,3 @@ def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-
-
-def open_frame(frame: Any, scratch: Path) -> Part:
-    """Open Arrow data, a pandas or polars frame, columns by name, or a list of dicts."""
-    name = "the data"
-    try:
-        data = _as_arrow(frame)
-        if isinstance(data, pa.Table):
-            return Part(name, data.schema, lambda: numbered(data.to_batches(), name))
-        return Part(name, data.schema, spool(numbered(data, name), scratch))
-    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
-        cause = "; ".join(map(str, error.args))
-        raise InvalidInputError(f"The data cannot be made a table: {cause}.") from error
-
-
-def _as_arrow(frame: Any) -> pa.Table | pa.RecordBatchReader:
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and isinstance(frame, pandas.DataFrame):
-        # An index with a name is data. One without is only what is left of row numbers.
-        keep = any(frame.index.names) or not pandas.api.types.is_integer_dtype(frame.index)
-        flat = frame.reset_index(allow_duplicates=True) if keep else frame
-        names = ["_".join(map(str, c)).rstrip("_") if type(c) is tuple else str(c) for c in flat]
-        unique = flat.set_axis(distinct_names(names), axis="columns")
-        return pa.Table.from_pandas(unique, preserve_index=False).rename_columns(names)
-    if polars and isinstance(frame, polars.DataFrame | polars.LazyFrame):
-        return frame.lazy().collect().to_arrow()
-    if isinstance(frame, pa.Table | pa.RecordBatchReader):
-        return frame
-    if isinstance(frame, pa.RecordBatch | Mapping):
-        return pa.table(frame)
-    if hasattr(frame, "__arrow_c_stream__"):
-        return pa.RecordBatchReader.from_stream(frame)
-    if isinstance(frame, list | tuple) and all(isinstance(row, Mapping) for row in frame):
-        names = list(dict.fromkeys(key for row in frame for key in row))
-        return pa.table({key: [row.get(key) for row in frame] for key in names})
-    raise TypeError(f"give paths, Arrow data or a data frame, not {type(frame).__name__}")

@@ -31,8 +31,8 @@ _TEXT = (None, "csv", "tsv", "json", "jsonl")
 
 def open_file(file: File, options: ReadOptions, known: Collection[str], scratch: Path) -> Part:
     """Open a file. `known` are the columns of the table that it is for."""
-    format_ = options.format or file.format
-    if format_ in _TEXT or not file.head(1):
+    format_ = "delta" if file.path.is_dir() else options.format or file.format
+    if format_ in _TEXT or (file.path.is_file() and not file.head(1)):
         part = _open_text(file, format_, options, known, scratch)
     else:
         with _damage_named(file.name, format_):
@@ -95,6 +95,7 @@ def _open_binary(
         "parquet": columnar.open_parquet,
         "arrow": columnar.open_arrow,
         "orc": columnar.open_orc,
+        "delta": columnar.open_delta,
     }
     return readers[format_](file.path, file.name)
 

@@ -19,6 +19,8 @@ LOST_NANOSECONDS = "lost digits below the microsecond, which Iceberg does not st
 LOST_DIGITS = "had more digits than the column's floating-point type keeps"
 TAKEN_AS_UTC = "stated no time zone and were taken as UTC; to change that, pass --time-zone"
 AS_MICROSECONDS = "were durations, and are stored as numbers of microseconds"
+# The decimal places of a number whose source declares none, as in BigQuery.
+USUAL_SCALE = 9
 
 
 def is_text(type_: pa.DataType) -> bool:
@@ -66,7 +68,7 @@ def holdable(type_: pa.DataType, *, final: bool = True) -> pa.DataType:
     if types.is_floating(type_):
         return pa.float64() if type_.bit_width == 64 else pa.float32()
     if types.is_decimal(type_):
-        return _decimal(max(type_.precision - type_.scale, 0), max(type_.scale, 0))
+        return decimal(max(type_.precision - type_.scale, 0), max(type_.scale, 0))
     if types.is_timestamp(type_):
         return pa.timestamp("us", type_.tz and "UTC")
     for test, result in (
@@ -81,7 +83,8 @@ def holdable(type_: pa.DataType, *, final: bool = True) -> pa.DataType:
     raise Misfit(f"Iceberg has no type for {type_}")
 
 
-def _decimal(digits: int, scale: int) -> pa.DataType:
+def decimal(digits: int, scale: int) -> pa.DataType:
+    """The type for so many digits before and after the point: text, past Iceberg's 38."""
     return pa.decimal128(digits + scale, scale) if digits + scale <= 38 else pa.string()
 
 
@@ -249,7 +252,7 @@ def _cast_nested(array: pa.Array, to: pa.DataType, losses: Losses, zone: str | N
         members = dict(zip(source.names, array.flatten(), strict=True))
         for name, values in members.items():
             if name not in to.names and values.null_count < len(values):
-                raise Misfit(f"The column has no field {name!r}.")
+                raise Misfit(f"The column has no field {name!r}. To add it, pass --add-columns.")
         absent = pa.nulls(len(array))
         children = [child(members.get(f.name, absent), f, array.null_count) for f in to]
         return pa.StructArray.from_arrays(children, fields=list(to), mask=mask)

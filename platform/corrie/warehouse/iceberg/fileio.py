@@ -49,14 +49,14 @@ class Uploads:
         self._open_store = open_store
 
     @cached_property
-    def _store(self) -> Store:
+    def store(self) -> Store:
         return self._open_store()
 
     def location(self, path: str) -> str:
-        return self._store.uri(self._store.prefix + path)
+        return self.store.uri(self.store.prefix + path)
 
     def put(self, path: str, content: bytes | Path) -> str:
-        self._store.put(self._store.prefix + path, content)
+        self.store.put(self.store.prefix + path, content)
         return self.location(path)
 
     def output(self, path: str) -> OutputFile:

@@ -67,6 +67,8 @@ class Lineage:
     inputs: tuple[Input, ...] = ()
     # Changes when the table is replaced as a whole.
     replaced: str = ""
+    # The location of the record of the files that it has taken in.
+    taken: str | None = None
     format: int = FORMAT_VERSION
 
     @classmethod

@@ -25,9 +25,10 @@ from corrie.catalog.model import Entry
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.errors import CorrieError, CorruptDataError, check_format
+from corrie.sortedmap import SortedMap
 from corrie.sql.names import table_name
 from corrie.storage.store import Store
-from corrie.warehouse.iceberg import schemas
+from corrie.warehouse.iceberg import schemas, taken
 from corrie.warehouse.iceberg.fileio import TableIO
 from corrie.warehouse.iceberg.lineage import Lineage
 
@@ -73,6 +74,11 @@ class StoredTable:
     def lineage(self) -> Lineage:
         return Lineage.parse(self.name, self.metadata.properties)
 
+    @cached_property
+    def taken(self) -> SortedMap:
+        """The files that it has taken in."""
+        return taken.read(self.store, self.lineage.taken)
+
     def manifests(self, snapshot: Snapshot | None = None) -> tuple[ManifestFile, ...]:
         """Those of a snapshot; by default, of the current one."""
         snapshot = snapshot or self.metadata.current_snapshot()
@@ -96,6 +102,10 @@ class StoredTable:
             yield self.entry.location, None
         for statistics in (*self.metadata.statistics, *self.metadata.partition_statistics):
             yield statistics.statistics_path, None
+        if (root := self.lineage.taken) and not (earlier and earlier.lineage.taken == root):
+            ranges = set(self.taken.ranges) - set(earlier.taken.ranges if earlier else ())
+            yield root, None
+            yield from ((self.store.uri(range.key), None) for range in ranges)
         lists = {s.manifest_list for s in earlier.metadata.snapshots} if earlier else set()
         snapshots = [s for s in self.metadata.snapshots if s.manifest_list not in lists]
         yield from ((snapshot.manifest_list, None) for snapshot in snapshots)

@@ -24,6 +24,7 @@ from corrie.warehouse.merge import planning
 from corrie.warehouse.merge.deltas import Delta, minus
 from corrie.warehouse.merge.planning import OTHER, Plan, Side
 from corrie.warehouse.merge.rows import Moves, reconcile
+from corrie.warehouse.merge.taken import merge_taken
 from corrie.warehouse.scan.reading import scan_table
 from corrie.warehouse.write import relations, rowwise
 from corrie.warehouse.write.draft import Draft
@@ -80,6 +81,8 @@ def merge(
     draft = Draft(connection, target.name, ours)
     draft.schema, draft.lineage, draft.properties = plan.schema, plan.lineage, plan.properties
     draft.spec = draft.spec_for(plan.partitioning)
+    taken = merge_taken(ancestor, theirs, ours, None if dry_run else draft.uploads)
+    draft.lineage = replace(draft.lineage, taken=taken)
     draft.changes.removed = steps.removed
     _take_files(draft, deltas["source"], steps.added)
 

@@ -63,8 +63,8 @@ class Draft:
         self.connection, self.name, self.before = connection, name, before
         self.id: str = before.entry.id if before else layout.new_id()
         self._lost = lost if lost and lost.id == self.id else None
-        self._uploads: Uploads = (
-            self._lost._uploads
+        self.uploads: Uploads = (
+            self._lost.uploads
             if self._lost
             else Uploads(lambda: connection.storage.writer(KIND, name, self.id))
         )
@@ -103,7 +103,7 @@ class Draft:
 
     def write(self, stream: Iterable[pa.Table]) -> int:
         """Add files that hold these rows, and return their number of rows."""
-        files = write_data_files(self._uploads, self.schema, self.spec, self.properties, stream)
+        files = write_data_files(self.uploads, self.schema, self.spec, self.properties, stream)
         self.changes.added += files
         return sum(file.record_count for file in files)
 
@@ -145,8 +145,8 @@ class Draft:
             return self.before.entry
         if self.changes:
             self._remove_unused_deletes()
-            metadata = snapshots.with_snapshot(metadata, self.before, self.changes, self._uploads)
-        return save(self._uploads, self.name, self.id, metadata)
+            metadata = snapshots.with_snapshot(metadata, self.before, self.changes, self.uploads)
+        return save(self.uploads, self.name, self.id, metadata)
 
     def _metadata(self) -> TableMetadataV2:
         old = self.before.metadata if self.before else self._blank()
@@ -183,7 +183,7 @@ class Draft:
     def _blank(self) -> TableMetadataV2:
         return TableMetadataV2.model_validate(
             {
-                "location": self._uploads.location("").rsplit("/", 2)[0],
+                "location": self.uploads.location("").rsplit("/", 2)[0],
                 "table-uuid": uuid.UUID(self.id),
                 "last-column-id": 0,
                 "schemas": [self.schema],

@@ -33,6 +33,9 @@ def accept(
         raise InvalidInputError(
             f"Corrie's tables are Iceberg format version 2, not {metadata.format_version}."
         )
+    # Whatever the engine did to Corrie's own property does not count.
+    own = {lineage.PROPERTY: (before.lineage if before else Lineage()).dump()}
+    metadata = metadata.model_copy(update={"properties": metadata.properties | own})
     unsaved = Entry(KIND, name, table_id, "")
     store = connection.storage.reader(unsaved)
     after = StoredTable(unsaved, ancestry.without_old_snapshots(metadata), store, TableIO(store))
@@ -65,7 +68,7 @@ def _taken(name: str) -> StaleError:
 
 
 def _lineage(before: StoredTable | None, after: StoredTable, whole: TableMetadata) -> Lineage:
-    """Corrie's own record, whatever the engine did to the property that holds it."""
+    """Corrie's own record, after the engine's changes to columns and rows."""
     if before is None:
         return Lineage()
     columns = schemas.by_id(after.schema).keys()

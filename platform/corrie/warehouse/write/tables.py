@@ -16,7 +16,7 @@ from corrie.sql.spooling import spool
 from corrie.warehouse.iceberg.staleness import Staleness, as_input
 from corrie.warehouse.iceberg.stored import KIND, find
 from corrie.warehouse.write.draft import Written
-from corrie.warehouse.write.importing import overwrite
+from corrie.warehouse.write.loading import overwrite
 
 
 def create_table(

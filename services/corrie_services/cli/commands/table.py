@@ -28,7 +28,7 @@ def table() -> None:
 
 @table.command("import")
 @click.argument("name")
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", nargs=-1, required=True, metavar="SOURCE...")
 @click.option(
     "--mode",
     type=click.Choice(["create", "append", "replace", "upsert"]),
@@ -36,7 +36,10 @@ def table() -> None:
     show_default=True,
 )
 @click.option("--key", multiple=True, metavar="COL", help="What identifies a row in an upsert.")
-@click.option("--add-columns", is_flag=True, help="Add the input's new columns to the table.")
+@click.option("--add-columns", is_flag=True, help="Add the input's new columns and nested fields.")
+@click.option("--new-files", is_flag=True, help="Pass over the files that the table has taken in.")
+@click.option("--query", metavar="SQL", help="What to read from a postgresql:// or sqlite:// URL.")
+@click.option("--cursor", metavar="COL", help="Read on from the table's greatest value of COL.")
 @_partition_option
 @_message_option
 @file_options
@@ -50,7 +53,7 @@ def import_(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Read files, folders, globs, or s3:// or corrie:// URLs into a table, in one commit."""
+    """Read files, folders, globs, URLs or a database into a table, in one commit."""
     written = open_branch(ref).import_table(
         name, list(files), partition_by=partition_by or None, **options, **reading
     )
