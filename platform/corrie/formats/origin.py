@@ -9,6 +9,7 @@ from typing import Self
 
 from xxhash import xxh3_128
 
+from corrie.sources.folder import change_stamp
 from corrie.sources.source import printable
 
 
@@ -27,8 +28,7 @@ class Origin:
     @classmethod
     def at(cls, name: str, path: Path, partition: dict[str, str | None]) -> Self:
         """A local file."""
-        status = path.stat()
-        stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        stamp = change_stamp(path.stat())
         return cls(name, lambda: path, printable(str(path.resolve())), stamp, partition)
 
     @cached_property

@@ -186,10 +186,8 @@ class Finder:
             raise NotFoundError(f"No object matches {url}. Check the URL.")
         for name in names:
             fetch = partial(source.local_path, files[name], self.scratch)
-            known_as = f"{source.name.rstrip('/')}/{name}"
-            yield Origin(
-                known_as, fetch, _location(source, name), files[name].stamp, _partition(name)
-            )
+            location = _location(source, name)
+            yield Origin(location, fetch, location, files[name].stamp, _partition(name))
 
     def _tables_among(self, names: Iterable[str], source: str) -> list[str]:
         names = sorted(names)
@@ -250,9 +248,7 @@ class Finder:
 
 
 def _location(source: sources.Source, path: str) -> str:
-    """A file's URL. It is the same file at any ref of the lake."""
-    url = f"{source.name.rstrip('/')}/{path}".rstrip("/")
-    return re.sub(r"^(corrie://[^/@]*)@[^/]*", r"\1", url)
+    return f"{source.name.rstrip('/')}/{path}".rstrip("/")
 
 
 def _is_table(name: str) -> bool:

@@ -88,20 +88,13 @@ def test_a_reader_learns_nothing_of_an_input_that_is_closed_to_them(main, cli, s
     assert total(main) == [60]
 
 
-def test_staleness_is_seen_through_views_and_table_functions(main, tmp_path):
-    (tmp_path / "a.txt").write_text("a")
-    main.files("landed").put(tmp_path / "a.txt")
-    main.execute(
-        "create view big as from clean where n > 1;"
-        "create table seen as from big;"
-        "create table listed as select path from files('landed')"
-    )
+def test_staleness_is_seen_through_a_view(main):
+    main.execute("create view big as from clean where n > 1; create table seen as from big")
     assert stale(main) == {}
     main.execute("insert into raw values (3)")
-    main.files("landed").put(tmp_path / "a.txt", prefix="more/")
-    assert (stale(main)["seen"], stale(main)["listed"]) == (("clean",), ("landed",))
+    assert stale(main)["seen"] == ("clean",)
 
-    assert (main.table("seen").rebuild().rows, main.table("listed").rebuild().rows) == (2, 2)
+    assert main.table("seen").rebuild().rows == 2
     assert stale(main).keys() == {"total"}
     main.execute("create or replace view big as from clean")
     assert stale(main)["seen"] == ("big",)

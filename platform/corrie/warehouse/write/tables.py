@@ -1,7 +1,6 @@
 """Creates a table from a query and rebuilds it, and renames and drops tables."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -55,22 +54,18 @@ def create_table(
 def rebuild(checkout: Checkout, name: str) -> Written:
     """Run a table's query again, after those of its stale ancestors, as one commit."""
 
-    def attempt() -> Written:
+    def attempt(staging: Checkout) -> Written:
         notes: list[str] = []
-        whole = (
-            nullcontext() if checkout.in_transaction else checkout.transaction(f"Rebuild {name}")
-        )
-        with whole as transaction:
-            for table in _rebuild_order(checkout, name):
-                query = str(find(checkout, table).lineage.query)
-                written = create_table(checkout, table, query, replace=True)
-                notes += written.notes
-                if table != name:
-                    notes.append(f"Rebuilt {table} first, which was stale.")
-        commit = (transaction and transaction.commit) or written.commit
-        return replace(written, commit=commit, notes=tuple(notes))
+        for table in _rebuild_order(staging, name):
+            query = str(find(staging, table).lineage.query)
+            written = create_table(staging, table, query, replace=True)
+            notes += written.notes
+            if table != name:
+                notes.append(f"Rebuilt {table} first, which was stale.")
+        return replace(written, notes=tuple(notes))
 
-    return retry_races(attempt)
+    written, commit = checkout.atomically(attempt, f"Rebuild {name}")
+    return replace(written, commit=commit)
 
 
 def _rebuild_order(checkout: Checkout, name: str) -> list[str]:
