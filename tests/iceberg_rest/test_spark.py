@@ -8,7 +8,9 @@ from functools import partial
 import pytest
 from minio import S3Error
 
+from corrie.ref import checkout_of
 from corrie.storage import credentials
+from corrie.views.edits import create_view
 from corrie_services.iceberg_rest import vending
 from support import engines
 from support.service import serving
@@ -148,3 +150,15 @@ def test_a_job_outlives_its_credentials(spark, branch, monkeypatch):
     first, metadata = vended[0], branch.table("slow").info().metadata_location
     with pytest.raises(S3Error, match="AccessDenied"):
         first.minio().get_object(first.bucket, metadata.split("/", 3)[3])
+
+
+def test_reads_corries_view_and_keeps_its_own(spark, branch):
+    branch.import_table("trips", {"id": [1, 2], "fare": [5, 10]})
+    create_view(checkout_of(branch), "dear", "select id from trips where fare > 5")
+    assert sql(spark, "select * from dear") == [[2]]
+    sql(spark, "create view own as select id from trips")
+    sql(spark, "create or replace view own as select max(fare) as most from trips")
+    sql(spark, "alter view own rename to most")
+    assert sql(spark, "select * from most") == [[10]]
+    sql(spark, "drop view dear")
+    assert branch.views() == ["most"]

@@ -4,6 +4,7 @@ import re
 
 SHORT = {
     "TABLE": "NAMESPACE/tables/{table}",
+    "VIEW": "NAMESPACE/views/{view}",
     "NAMESPACE": "ICEBERG/namespaces/{namespace}",
     "ICEBERG": "/iceberg/v1/{prefix}",
     "CORPUS": "/v1/corpora/{corpus}",
@@ -73,9 +74,11 @@ def _iceberg_body(values):
     table = {"namespace": [values["namespace"]], "name": values["table"]}
     column = {"id": 1, "name": "n", "type": "long", "required": False}
     change = {"identifier": table, "requirements": [], "updates": []}
+    query = {"type": "sql", "dialect": "duckdb", "sql": "select 1 as n"}
     return {
         "namespace": ["new"],
         "name": "new",
+        "view-version": {"schema-id": 0, "representations": [query], "default-namespace": []},
         "schema": {"type": "struct", "fields": [column]},
         "requirements": [],
         "updates": [],

@@ -1,5 +1,8 @@
 """The protocol's errors. A reply's `type` is the class's name."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from corrie.errors import (
     AlreadyExistsError,
     ConflictError,
@@ -21,6 +24,10 @@ class NoSuchTableException(NotFoundError):
     pass
 
 
+class NoSuchViewException(NotFoundError):
+    pass
+
+
 class AlreadyExistsException(AlreadyExistsError):
     pass
 
@@ -39,3 +46,12 @@ class CommitStateUnknownException(CorrieError):
 
 class UnprocessableEntityException(InvalidInputError):
     status = 422
+
+
+@contextmanager
+def taken_names() -> Iterator[None]:
+    """Report a name that is taken as the protocol does."""
+    try:
+        yield
+    except AlreadyExistsError as error:
+        raise AlreadyExistsException(str(error)) from error

@@ -1,13 +1,14 @@
 """The bodies of requests. Schemas, updates and requirements are pyiceberg's own models."""
 
 import json
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table.sorting import SortOrder
 from pyiceberg.table.update import TableRequirement, TableUpdate
+from pyiceberg.view.metadata import ViewVersion
 
 from corrie.connections.rpc import describe
 from corrie.errors import InvalidInputError
@@ -60,7 +61,7 @@ class CreateTable(Message):
     properties: dict[str, str] | None = None
 
 
-class RenameTable(Message):
+class Rename(Message):
     source: Identifier
     destination: Identifier
 
@@ -76,3 +77,31 @@ class TableChange(CommitTable):
 
 class CommitTransaction(Message):
     table_changes: list[TableChange] = Field(min_length=1)
+
+
+class CreateView(Message):
+    name: str
+    view_schema: Schema = Field(alias="schema")
+    view_version: ViewVersion
+    properties: dict[str, str] | None = None
+
+
+class ViewRequirement(Message):
+    type: Literal["assert-view-uuid"]
+    uuid: str
+
+
+class ViewUpdate(Message):
+    """pyiceberg has no model of these. Each action uses one of the other fields."""
+
+    action: str
+    view_schema: Schema | None = Field(None, alias="schema")
+    view_version: ViewVersion | None = None
+    view_version_id: int | None = None
+    updates: dict[str, str] = {}
+    removals: list[str] = []
+
+
+class CommitView(Message):
+    requirements: list[ViewRequirement] | None = None
+    updates: list[ViewUpdate]

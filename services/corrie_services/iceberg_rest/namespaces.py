@@ -1,4 +1,4 @@
-"""Namespace operations. One exists if it was created, holds a table, or is `default`."""
+"""Namespace operations. One exists if it was created, holds a table or a view, or is `default`."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,7 @@ from corrie.catalog.model import Change, Entry, State
 from corrie.connections.checkout import Checkout, retry_races
 from corrie.errors import InvalidInputError
 from corrie.sql.names import split_name, table_name
+from corrie.sql.relations.views import KIND as VIEW
 from corrie.warehouse.iceberg.stored import KIND as TABLE
 from corrie_services.iceberg_rest import errors, vending
 from corrie_services.iceberg_rest.messages import SEPARATOR, UpdateNamespace
@@ -14,6 +15,9 @@ from corrie_services.iceberg_rest.messages import SEPARATOR, UpdateNamespace
 KIND = "namespace"
 # DuckDB's name for the default namespace, and so dbt's.
 _ALIAS = "main"
+
+Name = tuple[str, str]
+"""A namespace and a table or a view, as a request spells them."""
 
 
 def holder(namespace: str) -> str:
@@ -23,7 +27,7 @@ def holder(namespace: str) -> str:
 
 def names(state: State) -> list[str]:
     """Every namespace that the caller can see."""
-    implied = {split_name(entry.name)[0] for entry in state.of(TABLE)}
+    implied = {split_name(entry.name)[0] for entry in (*state.of(TABLE), *state.of(VIEW))}
     return sorted({DEFAULT_NAMESPACE, *implied, *(entry.name for entry in state.of(KIND))})
 
 
@@ -35,10 +39,22 @@ def require(state: State, namespace: str) -> str:
     return namespace.lower()
 
 
-def tables(state: State, namespace: str) -> list[str]:
-    """The tables of a namespace, without its name."""
+def entry(state: State, kind: str, name: Name) -> Entry | None:
+    """The table or the view, if it exists and the caller may read it."""
+    try:
+        return state.get(kind, table_name(f"{holder(name[0])}.{name[1]}"))
+    except InvalidInputError:
+        return None  # Engines probe for names such as db.table.snapshots, and expect a 404.
+
+
+def new_name(state: State, name: Name) -> str:
+    return table_name(f"{holder(require(state, name[0]))}.{name[1]}")
+
+
+def contents(state: State, namespace: str, kind: str) -> list[str]:
+    """The tables or the views of a namespace, without its name."""
     namespace = holder(require(state, namespace))
-    parts = (split_name(entry.name) for entry in state.of(TABLE))
+    parts = (split_name(entry.name) for entry in state.of(kind))
     return [table for parent, table in parts if parent == namespace]
 
 
@@ -97,9 +113,9 @@ def update(checkout: Checkout, namespace: str, request: UpdateNamespace) -> dict
 
 def drop(checkout: Checkout, namespace: str) -> None:
     def change(state: State) -> None:
-        if held := tables(state, namespace):
+        if held := contents(state, namespace, TABLE) + contents(state, namespace, VIEW):
             raise errors.NamespaceNotEmptyException(
-                f"The namespace {namespace} holds {held[0]}. Drop its tables first."
+                f"The namespace {namespace} holds {held[0]}. Drop its tables and views first."
             )
 
     _commit(checkout, namespace.lower(), change, f"Drop the namespace {namespace.lower()}")

@@ -5,35 +5,26 @@ from collections.abc import Sequence
 from corrie.catalog.model import Change, Entry, State
 from corrie.connections.checkout import Checkout, retry_races
 from corrie.errors import (
-    AlreadyExistsError,
     CorruptDataError,
     InvalidInputError,
     StaleError,
     UnavailableError,
 )
-from corrie.sql.names import table_name
 from corrie.storage import layout
 from corrie.warehouse.iceberg.fileio import TableIO, Uploads
 from corrie.warehouse.iceberg.stored import KIND, StoredTable
 from corrie.warehouse.write import external, tables
 from corrie_services.iceberg_rest import delete_files, errors, namespaces, updates, vending
-from corrie_services.iceberg_rest.messages import CommitTable, CreateTable, RenameTable
+from corrie_services.iceberg_rest.messages import CommitTable, CreateTable, Rename
+from corrie_services.iceberg_rest.namespaces import Name
 from corrie_services.iceberg_rest.prefixes import Prefixes
 from corrie_services.iceberg_rest.vending import Json
 
-Name = tuple[str, str]
-"""A namespace and a table, as a request spells them."""
-
 
 def find(state: State, name: Name) -> Entry:
-    """The table, if it exists and the caller may read it."""
-    try:
-        entry = state.get(KIND, table_name(f"{namespaces.holder(name[0])}.{name[1]}"))
-    except InvalidInputError:
-        entry = None  # Engines probe for names such as db.table.snapshots, and expect a 404.
-    if entry is None:
-        raise errors.NoSuchTableException(f"There is no table {'.'.join(name)!r} on this ref.")
-    return entry
+    if entry := namespaces.entry(state, KIND, name):
+        return entry
+    raise errors.NoSuchTableException(f"There is no table {'.'.join(name)!r} on this ref.")
 
 
 def load(checkout: Checkout, name: Name) -> Json:
@@ -115,13 +106,11 @@ def commit(checkout: Checkout, requests: Sequence[tuple[Name, CommitTable]]) -> 
     return retry_races(attempt)
 
 
-def rename(checkout: Checkout, request: RenameTable) -> None:
+def rename(checkout: Checkout, request: Rename) -> None:
     state = checkout.state()
     old, new = find(state, request.source.parts), _new_name(state, request.destination.parts)
-    try:
+    with errors.taken_names():
         tables.rename_table(checkout, old.name, new)
-    except AlreadyExistsError as error:
-        raise errors.AlreadyExistsException(str(error)) from error
 
 
 def drop(checkout: Checkout, name: Name) -> None:
@@ -176,4 +165,7 @@ def _land(checkout: Checkout, changes: list[Change], message: str) -> None:
 
 
 def _new_name(state: State, name: Name) -> str:
-    return table_name(f"{namespaces.holder(namespaces.require(state, name[0]))}.{name[1]}")
+    full_name = namespaces.new_name(state, name)
+    with errors.taken_names():
+        state.require_free(KIND, full_name)
+    return full_name

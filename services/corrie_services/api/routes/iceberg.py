@@ -12,7 +12,7 @@ from corrie.catalog.model import MAIN
 from corrie.connections.checkout import Checkout
 from corrie.errors import NotFoundError
 from corrie_services.api.auth import Caller
-from corrie_services.iceberg_rest import errors, messages, namespaces, tables, vending
+from corrie_services.iceberg_rest import errors, messages, namespaces, tables, vending, views
 
 Json = dict[str, Any]
 
@@ -20,6 +20,7 @@ router = APIRouter(prefix="/iceberg", tags=["iceberg"])
 _catalog = APIRouter(prefix="/v1/{prefix}", include_in_schema=False)
 _NAMESPACE = "/namespaces/{namespace}"
 _TABLE = _NAMESPACE + "/tables/{table}"
+_VIEW = _NAMESPACE + "/views/{view}"
 _EMPTY: Json = {"status_code": 204, "response_class": Response}
 
 
@@ -87,8 +88,7 @@ def update_namespace(ref: Ref, namespace: str, body: Json) -> Json:
 
 @_catalog.get(_NAMESPACE + "/tables")
 def list_tables(ref: Ref, namespace: str) -> Json:
-    names = namespaces.tables(ref.state(), namespace)
-    return {"identifiers": [{"namespace": [namespace], "name": name} for name in names]}
+    return _identifiers(ref, namespace, "table")
 
 
 @_catalog.post(_NAMESPACE + "/tables")
@@ -129,13 +129,53 @@ def report_metrics(ref: Ref) -> None:
 
 @_catalog.post("/tables/rename", **_EMPTY)
 def rename_table(ref: Ref, body: Json) -> None:
-    tables.rename(ref, messages.RenameTable.parse(body))
+    tables.rename(ref, messages.Rename.parse(body))
 
 
 @_catalog.post("/transactions/commit", **_EMPTY)
 def commit_transaction(ref: Ref, body: Json) -> None:
     changes = messages.CommitTransaction.parse(body).table_changes
     tables.commit(ref, [(change.identifier.parts, change) for change in changes])
+
+
+@_catalog.get(_NAMESPACE + "/views")
+def list_views(ref: Ref, namespace: str) -> Json:
+    return _identifiers(ref, namespace, "view")
+
+
+@_catalog.post(_NAMESPACE + "/views")
+def create_view(ref: Ref, namespace: str, body: Json) -> Json:
+    return views.create(ref, namespace, messages.CreateView.parse(body))
+
+
+@_catalog.get(_VIEW)
+def load_view(ref: Ref, namespace: str, view: str) -> Json:
+    return views.load(ref, (namespace, view))
+
+
+@_catalog.head(_VIEW, **_EMPTY)
+def view_exists(ref: Ref, namespace: str, view: str) -> None:
+    views.find(ref.state(), (namespace, view))
+
+
+@_catalog.post(_VIEW)
+def replace_view(ref: Ref, namespace: str, view: str, body: Json) -> Json:
+    return views.commit(ref, (namespace, view), messages.CommitView.parse(body))
+
+
+@_catalog.delete(_VIEW, **_EMPTY)
+def drop_view(ref: Ref, namespace: str, view: str) -> None:
+    views.drop(ref, (namespace, view))
+
+
+@_catalog.post("/views/rename", **_EMPTY)
+def rename_view(ref: Ref, body: Json) -> None:
+    views.rename(ref, messages.Rename.parse(body))
+
+
+def _identifiers(ref: Checkout, namespace: str, kind: str) -> Json:
+    names = namespaces.contents(ref.state(), namespace, kind)
+    return {"identifiers": [{"namespace": [namespace], "name": name} for name in names]}
 
 
 router.include_router(_catalog)
