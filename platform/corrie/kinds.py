@@ -78,6 +78,7 @@ SCOPES = tuple(name for name, kind in KINDS.items() if kind.readers == "grants")
 
 
 TABLE_FUNCTIONS = {
+    "files": ("files", "corrie.files.relations:files"),
     "documents": ("corpus", "corrie.corpus.relations:documents"),
     "search": ("corpus", "corrie.corpus.relations:search"),
     "samples": ("dataset", "corrie.training.relations:samples"),

@@ -11,6 +11,7 @@ from corrie.corpus.write.writer import CorpusWriter
 from corrie.lineage import models
 from corrie.lineage.recorder import recorder
 from corrie.lineage.records import Input, UsedDocument
+from corrie.views.edits import create_view
 from support import corpus
 
 PLANTED = r"(?:col|cor|doc|set|tab|txt|val)\d+zq"  # with any start, random keys would match
@@ -20,12 +21,13 @@ NAMESPACES = ("", "", "hr.", "ops.")
 
 @dataclass
 class Data:
-    """A table, a dataset or a set of files, with each name that it has had."""
+    """A table, a view, a dataset or a set of files, with each name that it has had."""
 
     kind: str
     id: str
     names: list
     secrets: list
+    from_documents: bool = False
 
 
 @dataclass
@@ -54,13 +56,14 @@ def allowed(history, caller):
         return caller.is_admin or bool(caller.identities & set(readers))
 
     def opens(kind, name):
-        namespace = [("namespace", name.rpartition(".")[0])] if kind == "table" else []
+        namespace = [("namespace", name.rpartition(".")[0])] if kind in ("table", "view") else []
         granted = (history.grants[s] for s in [(kind, name), *namespace] if s in history.grants)
         return among(next(granted, ["everyone"]))
 
     words = set()
     for data in history.data:
-        if all(opens(data.kind, name) for name in data.names):
+        is_open = caller.is_admin or not data.from_documents
+        if is_open and all(opens(data.kind, name) for name in data.names):
             words |= {data.id, *data.secrets, *(name.rpartition(".")[2] for name in data.names)}
     for document in history.documents:
         for content in document.contents:
@@ -92,12 +95,33 @@ class History:
         for step in [*start, *self._chance.sample(steps * rounds, len(steps) * rounds)]:
             with suppress(corrie.ConflictError, _NothingToChoose):
                 step(self.lake.branch(self._pick(["main", *self.branches])))
+        for step in (self.create_constant_view, self.create_view, self.create_view, self.derive):
+            with suppress(_NothingToChoose):
+                step(self.lake.branch(self._pick(self.branches)))
 
     def create_table(self, branch):
         name = self._pick(NAMESPACES) + self._plant("tab")
         column, value = self._plant("col"), self._plant("val")
         branch.import_table(name, pa.table({"id": [0], column: [value]}))
         self._note(branch, "table", name, [column, value])
+
+    def create_constant_view(self, branch):
+        name, value = self._plant("tab"), self._plant("val")
+        create_view(branch._checkout, name, f"select '{value}'")
+        self._note(branch, "view", name, [value])
+
+    def create_view(self, branch):
+        """Its text gives away the table's name, but neither its columns nor its rows."""
+        table, _ = self._present(branch, "table")
+        name = self._pick(NAMESPACES) + self._plant("tab")
+        create_view(branch._checkout, name, f"from {table}")
+        self._note(branch, "view", name, [table.rpartition(".")[2]])
+
+    def derive(self, branch):
+        name, paths = self._plant("tab"), f"documents('{self._pick(branch.corpora())}')"
+        branch.create_table(name, f"select 0 as id, path from {paths}")
+        self._note(branch, "table", name, [])
+        self.data[-1].from_documents = True
 
     def append(self, branch):
         name, data = self._present(branch, "table")

@@ -84,7 +84,7 @@ def targets(history, chance):
                     "id": entry.id,
                     "hash": chance.choice([document and document.hash, None]),
                     "namespace": namespace or "default",
-                    "table": table,
+                    **dict.fromkeys(("table", "view"), table),
                     "query": f"select *, corpus_version('x') from {entry.name}",
                     "messages": [{"role": "user", "content": "What is written?"}],
                     "commit": chance.choice(commits),
@@ -100,6 +100,18 @@ def targets(history, chance):
                     "floor": 0,
                     "count": 0,
                 }
+
+
+def queries(values):
+    """SQL's other ways to an entry."""
+    name, at = values["name"], f"at (version => '{values['ref']}')"
+    yield from {
+        "table": [f"from {name} {at}", f"explain from {name}"],
+        "view": [f"from {name} {at}", f"describe {name}"],
+        "files": [f"from files('{name}')"],
+        "dataset": [f"from samples('{name}')"],
+        "corpus": [f"from documents('{name}')", f"from search('{name}', 'txt', rerank := false)"],
+    }.get(values["kind"], ())
 
 
 def for_route(route, values):
@@ -219,6 +231,12 @@ def test_no_way_in_gives_a_caller_what_the_rules_forbid(server, tmp_path, seed):
             whole = {"table": ["POST /v1/sql"], "corpus": ["GET CORPUS/text/{path}"]}
             for route in [*whole.get(values["kind"], ()), "vendor.read"]:
                 caller.call(routes, spelled_out(route), values)
+        for values in {(aim["kind"], aim["id"]): aim for aim in aims}.values():
+            for query in queries(values):
+                caller.call(routes, "POST /v1/sql", values | {"query": query})
+        for listing in ("tables", "views", "columns"):
+            query = f"from information_schema.{listing}"
+            caller.call(routes, "POST /v1/sql", chance.choice(aims) | {"query": query})
 
     for caller in callers:
         leaks = {word: ways for word, ways in caller.learnt.items() if word not in caller.allowed}

@@ -56,9 +56,7 @@ def test_pyiceberg_creates_views_and_corrie_reads_those_in_its_dialect(catalog, 
 
     create("default.theirs", "select `id` from trips", "spark")
     assert rest.load_view("default.theirs").sql_for("spark").sql == "select `id` from trips"
-    with pytest.raises(
-        corrie.InvalidInputError, match="in the SQL of spark"
-    ):
+    with pytest.raises(corrie.InvalidInputError, match="in the SQL of spark"):
         work.sql("from theirs")
 
     for taken in ("default.ids", "default.trips"):

@@ -1,5 +1,6 @@
 """AT, table functions, information_schema and EXPLAIN, on each way of running a query."""
 
+import hashlib
 import json
 from decimal import Decimal
 
@@ -27,6 +28,7 @@ def server(new_lake):
         corpus.write(lake, {"pay.txt": "Leave is paid."}, readers=("group:hr",), source="other")
         create_view(checkout_of(main), "paths", "select path from documents('docs')")
         create_view(checkout_of(main), "sales.ids", "select sales.orders.id from sales.orders")
+        main.files("raw").put({"leave.txt": b"18 weeks"}, metadata={"from": "hr"})
         main.tag("v1")
         main.import_table("trips", pa.table({"id": [3]}), mode="append")
         main.import_table("sales.orders", pa.table({"id": [11]}), mode="append")
@@ -88,6 +90,12 @@ def sql(request, server):
             [("new.txt",)],
         ),
         ("select label, size from samples('pets') order by 1", None, [("cat", 2), ("dog", 3)]),
+        (
+            """select files.size, left(sha256, 4), files.metadata->>'from', files.modified < now()
+            from files('raw') join documents('docs') using (path)""",
+            None,
+            [(8, hashlib.sha256(b"18 weeks").hexdigest()[:4], "hr", True)],
+        ),
         ("select samples.label from samples('ages')", None, [(2.5,)]),
         (
             "select table_schema, table_name, table_type from information_schema.tables",

@@ -184,3 +184,15 @@ def test_the_server_stores_no_malformed_view_and_runs_no_unchecked_one(server):
     checkout.commit([Change(None, sound)], "Add v")
     reply = server.client().post("/v1/sql", json={"query": "from v"})
     assert "duckdb_views() is not available" in reply.json()["detail"]
+
+
+def test_a_table_is_stale_when_its_view_changes_or_the_other_ref_that_it_read(main):
+    side = main.fork("side")
+    side.create_table("ids", "from dear")
+    side.create_table("own", "from trips except from trips at (version => 'main')")
+    assert not any(side.table(name).info().stale for name in ("ids", "own"))
+    create(side, "dear", "select id from trips", replace=True)
+    main.table("trips").delete("id = 1")
+    assert all(side.table(name).info().stale for name in ("ids", "own"))
+    side.table("own").rebuild()
+    assert (column(side, "from own"), side.table("own").info().stale) == ([1], False)

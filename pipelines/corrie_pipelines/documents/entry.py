@@ -14,6 +14,7 @@ from corrie.executors import Cluster
 from corrie.host.progress import notice
 from corrie.models.weights import stored
 from corrie.ref import checkout_of
+from corrie.sources import Source
 from corrie.sources.lake import SCHEME
 from corrie_pipelines.documents import pipeline, rebuilding, remote, watching
 from corrie_pipelines.documents.extraction import Limits
@@ -28,8 +29,9 @@ Location = str | os.PathLike[str]
 def sync(
     branch: Branch,
     corpus: str,
-    source: Location,
+    source: Location | None = None,
     *,
+    query: str | None = None,
     allow: Sequence[str] = (),
     approve: bool = False,
     posix: bool = False,
@@ -52,6 +54,7 @@ def sync(
 
     A file that cannot be read fails alone, and is listed in the result's `failed`.
 
+    query: SQL whose rows are the documents, in place of `source`. It gives `path` and `text`.
     allow: readers of the files that no `.acl` file or object tag covers.
     approve: make the content searchable at once. It takes an admin.
     posix: take readers from each file's owner, group and mode.
@@ -83,7 +86,7 @@ def sync(
         moved_from=moved_from,
     )
     cluster = _cluster(checkout, ray, limits)
-    files = open_for_sync(source, checkout, posix=posix)
+    files = _open(checkout, source, query, posix=posix)
     files.name = source_name or files.name
     if checkout.connection.is_remote and str(source).startswith(SCHEME):
         result = remote.sync_landed(checkout, corpus, str(source), files.name, options)
@@ -96,9 +99,11 @@ def sync(
     return result
 
 
-def watch(branch: Branch, corpus: str, source: Location, **options: Any) -> Iterator[SyncResult]:
+def watch(
+    branch: Branch, corpus: str, source: Location | None = None, **options: Any
+) -> Iterator[SyncResult]:
     """Sync now and whenever the source changes, and yield the results. `options` are `sync`'s."""
-    files = open_for_sync(source, _checkout(branch))
+    files = _open(_checkout(branch), source, options.get("query"))
     options.setdefault("notify", functools.cache(notice))  # each warning once
     return watching.repeat(files, lambda: sync(branch, corpus, source, **options))
 
@@ -133,6 +138,20 @@ def rebuild(
     if checkout.connection.is_remote:
         return remote.rebuild(checkout, corpus, wishes, ocr_language)
     return rebuilding.run(checkout, corpus, wishes, ocr_language, limits or Limits(), cluster)
+
+
+def _open(
+    checkout: Checkout, source: Location | None, query: str | None, *, posix: bool = False
+) -> Source:
+    if source is not None and query is None:
+        return open_for_sync(source, checkout, posix=posix)
+    if source is not None or query is None:
+        raise InvalidInputError("Give either a source or a query.")
+    if posix:
+        raise InvalidInputError("Rows have no POSIX modes. Give the query a column `readers`.")
+    from corrie_pipelines.documents.rows import QuerySource
+
+    return QuerySource(checkout, query)
 
 
 def _cluster(checkout: Checkout, address: str | None, limits: Limits | None) -> Cluster | None:

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from corrie import Branch, Lake
-from corrie.catalog.model import Entry
+from corrie.catalog.model import Entry, EntryAt
 from corrie.connections.checkout import Checkout
 from corrie.errors import CorrieError
 from corrie.lake import connection_of
@@ -108,6 +108,7 @@ class Execution:
             self._writers.add(step.name)
         # A step with no input that we know of has one that we do not.
         can_skip = not step.always and (step.sources or step.after or read - written)
+        can_skip = can_skip and not any(isinstance(entry, EntryAt) for entry in entries)
         self.memos[step.name] = Memo(
             inputs=inputs if can_skip else "",
             entries=dict.fromkeys(read | written),

@@ -10,6 +10,8 @@ from corrie.kinds import KINDS, KindSpec
 
 Level = Literal["read", "write"]
 DEFAULT_NAMESPACE = "default"
+# Matches no caller. It stands in for the last grant, so that revoking never widens access.
+ADMINS_ONLY = "admins only"
 
 # Each action completes the sentence "... may not".
 _LEAST_ROLE: dict[str, Role] = {
@@ -118,6 +120,21 @@ def may_access(
                 g.principal in principal.identities and level in ("read", g.level) for g in found
             )
     return True
+
+
+def is_restricted(kind: str) -> bool:
+    """Callers read different parts of such an entry, so what is made of it starts closed."""
+    return _spec(kind).readers == "own rules"
+
+
+def as_maker(principal: Principal) -> str:
+    """The one identity that gets into what this caller makes of a restricted entry."""
+    return ADMINS_ONLY if principal.is_admin else f"user:{principal.subject}"
+
+
+def may_enter(principal: Principal, makers: Collection[str]) -> bool:
+    """What two makers have filled holds things that neither may read."""
+    return principal.is_admin or principal.identities.issuperset(makers)
 
 
 def require_access(

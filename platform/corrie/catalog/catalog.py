@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from corrie.access import policy
 from corrie.access.principal import Principal
-from corrie.catalog.auth import audit, rights
+from corrie.catalog.auth import audit, closures, rights
 from corrie.catalog.auth.rights import Access
 from corrie.catalog.commits import collection, derivations, graph, messages, tree
 from corrie.catalog.commits.derivations import Derivation
@@ -181,6 +181,8 @@ class Catalog:
                 rights.claim(sql, self._principal, entry.kind, entry.id, entry.name)
                 _close_prefixes(sql, entry)
             derivations.add(sql, id, derived)
+            for each in derived:
+                self._close_if_restricted(sql, branch, each)
             return self._advance(sql, ref, id, changes, message, [])
 
     def _is_listed(self, entry: Entry) -> bool:
@@ -276,6 +278,25 @@ class Catalog:
             access = Access.load(sql, self._principal, {each.entry.id for each in derived})
             for each in derived:
                 access.require(each.entry, "write")
+
+    def _close_if_restricted(self, sql: sa.Connection, branch: str, made: Derivation) -> None:
+        """Closing holds on every ref, so work on one branch must not close what another has."""
+        entry, reads = made.entry, [read.entry for read in made.reads]
+        if entry.kind not in SCOPES:
+            return
+        if not (sources := closures.new_sources(sql, self._principal, entry, reads)):
+            return
+        makers = closures.load(sql, [entry.id]).get((entry.kind, entry.id), ())
+        if policy.as_maker(self._principal) not in makers:
+            keys = {(entry.kind, name) for name in rights.names_of(sql, entry.kind, entry.id)}
+            for other in sql.execute(refs.select().where(refs.c.name != branch)).all():
+                held = tree.find(sql, graph.get(sql, other.commit).live_tree(), keys)
+                if any(each.id == entry.id for each in held):
+                    raise ConflictError(
+                        f"What is read from documents would close {entry.kind} {entry.name} to "
+                        f"everyone else, also on {other.name}. Write it to a new {entry.kind}."
+                    )
+        closures.close(sql, self._principal, entry, sources)
 
     def _landing(self, changes: Sequence[Change]) -> AbstractContextManager[sa.Connection]:
         stored = [(c.before, c.after) for c in changes if c.after and c.after.kind in STORED]

@@ -41,6 +41,13 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class EntryAt(Entry):
+    """An entry that a query read at another ref than its own."""
+
+    ref: str = ""
+
+
+@dataclass(frozen=True)
 class Change:
     """One change of a commit: replace the entry `before` with `after`. None is no entry."""
 

@@ -41,6 +41,8 @@ def _to_format_3(sql: sa.Connection) -> None:
         "CREATE INDEX ix_derivations_entry ON derivations (entry)",
         "CREATE INDEX ix_derivations_source_entry ON derivations (source_entry)",
         "ALTER TABLE documents ADD COLUMN requested JSON",
+        "CREATE TABLE closures (kind TEXT NOT NULL, id TEXT NOT NULL, source TEXT NOT NULL, "
+        "maker TEXT NOT NULL, closed_to TEXT, PRIMARY KEY (kind, id, source, maker))",
         "CREATE TABLE remapped_roots (location TEXT NOT NULL PRIMARY KEY, root TEXT NOT NULL)",
     ):
         sql.exec_driver_sql(statement)

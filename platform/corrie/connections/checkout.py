@@ -125,6 +125,11 @@ class Checkout:
             state.require(kind, name)
 
     @property
+    def inputs(self) -> list[Entry]:
+        """What a `deriving` checkout has read so far."""
+        return [read.entry for read in self._inputs.reads] if self._inputs else []
+
+    @property
     def in_transaction(self) -> bool:
         return self._staged is not None
 

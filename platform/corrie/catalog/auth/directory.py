@@ -3,14 +3,14 @@
 import hashlib
 import secrets
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from datetime import datetime
 from typing import Any
 
 from corrie.access import policy
-from corrie.access.policy import Grant, Level
+from corrie.access.policy import ADMINS_ONLY, Grant, Level
 from corrie.access.principal import ROLES, Principal, Role, check_identities, check_subject
-from corrie.catalog.auth import audit, rights
+from corrie.catalog.auth import audit, closures, rights
 from corrie.catalog.auth.audit import AuditEvent
 from corrie.catalog.database import Database, insert, moment
 from corrie.catalog.model import check_name
@@ -106,7 +106,10 @@ class Directory:
         scope = policy.grant_scope(scope)
         grant = Grant(scope, policy.grant_name(scope, check_name(scope, name)), principal, level)
         with self._database.write() as sql:
-            sql.execute(grants.delete().where(*_on(scope, name), grants.c.principal == _ADMINS))
+            # A sole maker stays in. Several would get to read each other's.
+            if len(makers := closures.lift(sql, scope, grant.name)) == 1:
+                sql.execute(insert(sql, grants).values(asdict(makers[0])).on_conflict_do_nothing())
+            sql.execute(grants.delete().where(*_on(scope, name), grants.c.principal == ADMINS_ONLY))
             sql.execute(
                 insert(sql, grants)
                 .values(asdict(grant))
@@ -121,10 +124,11 @@ class Directory:
         scope = policy.grant_scope(scope)
         with self._database.write() as sql:
             doomed = grants.delete().where(*_on(scope, name), grants.c.principal == principal)
-            if not sql.execute(doomed).rowcount:
+            was_maker = closures.revoke(sql, scope, policy.grant_name(scope, name), principal)
+            if not (was_granted := sql.execute(doomed).rowcount) and not was_maker:
                 raise NotFoundError(f"{principal} has no grant on {scope} {name}.")
-            if not sql.execute(grants.select().where(*_on(scope, name))).first():
-                closed = Grant(scope, policy.grant_name(scope, name), _ADMINS, "write")
+            if was_granted and not sql.execute(grants.select().where(*_on(scope, name))).first():
+                closed = Grant(scope, policy.grant_name(scope, name), ADMINS_ONLY, "write")
                 sql.execute(grants.insert().values(asdict(closed)))
             detail = {"scope": scope, "name": name, "principal": principal}
             audit.add(sql, self._principal, "grant.revoke", detail)
@@ -133,15 +137,16 @@ class Directory:
         """Drop every grant on a name, which opens it again."""
         policy.require(self._principal, "manage grants")
         with self._database.write() as sql:
-            if not sql.execute(grants.delete().where(*_on(scope, name))).rowcount:
+            lifted = closures.lift(sql, policy.grant_scope(scope), policy.grant_name(scope, name))
+            if not (sql.execute(grants.delete().where(*_on(scope, name))).rowcount or lifted):
                 raise NotFoundError(f"There is no grant on {scope} {name}.")
             audit.add(sql, self._principal, "grant.reset", {"scope": scope, "name": name})
 
     def grants(self) -> list[Grant]:
-        """Every grant."""
+        """Every grant. What was made from documents, and is still closed, shows as its maker's."""
         policy.require(self._principal, "manage grants")
         with self._database.read() as sql:
-            return rights.all_grants(sql)
+            return sorted({*rights.all_grants(sql), *closures.as_grants(sql)}, key=astuple)
 
     def audit(
         self,
@@ -157,10 +162,6 @@ class Directory:
             raise InvalidInputError("limit must be from 1 to 10,000.")
         with self._database.read() as sql:
             return audit.search(sql, subject, action, since, before, limit)
-
-
-# Matches no caller. It stands in for the last grant, so that revoking never widens access.
-_ADMINS = "admins only"
 
 
 def authenticate(database: Database, token: str) -> Principal:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from corrie.access import policy
 from corrie.access.policy import Grant, Level
 from corrie.access.principal import Principal
+from corrie.catalog.auth import closures
 from corrie.catalog.database import insert
 from corrie.catalog.model import Entry
 from corrie.catalog.schema.access import bindings, grants, open_writes
@@ -28,22 +29,27 @@ class Access:
     principal: Principal
     grants: Sequence[Grant]
     names: Mapping[tuple[str, str], Sequence[str]]
+    makers: Mapping[tuple[str, str], Collection[str]]
+    """Of the entries that are closed since they were made from documents."""
 
     @classmethod
     def load(cls, sql: sa.Connection, principal: Principal, ids: Collection[str] = ()) -> Self:
         """With `ids`, it can answer for those entries only."""
         held = [] if principal.is_admin else all_grants(sql)
+        makers = {} if principal.is_admin else closures.load(sql, ids)
         query = bindings.select().where(bindings.c.kind.in_(SCOPES))
         names = defaultdict(list)
         for row in (
-            sql.execute(query.where(bindings.c.id.in_(ids)) if ids else query) if held else ()
+            sql.execute(query.where(bindings.c.id.in_(ids)) if ids else query)
+            if held or makers
+            else ()
         ):
             names[row.kind, row.id].append(row.name)
-        return cls(principal, held, dict(names))
+        return cls(principal, held, dict(names), makers)
 
     def may(self, entry: Entry, level: Level) -> bool:
         names = (entry.name, *self.names.get((entry.kind, entry.id), ()))
-        return all(
+        return self._may_enter(entry) and all(
             policy.may_access(self.principal, entry.kind, name, level, self.grants)
             for name in names
         )
@@ -51,6 +57,11 @@ class Access:
     def require(self, entry: Entry, level: Level) -> None:
         """The refusal repeats `entry.name`, so the caller must know that name already."""
         policy.require_access(self.principal, *entry.key, level, self.grants)
+        if not self._may_enter(entry):
+            raise AccessDeniedError(
+                f"{self.principal.subject} may not {level} {entry.kind} {entry.name}: it was made "
+                "from documents, and is closed. An admin can grant that."
+            )
         if not self.may(entry, level):
             raise AccessDeniedError(
                 f"{self.principal.subject} may not {level} {entry.kind} {entry.name}: it has had "
@@ -68,6 +79,9 @@ class Access:
             if not self.may(Entry(kind, names[0], id, ""), "read"):
                 closed.update(name.casefold() for name in names)
         return closed
+
+    def _may_enter(self, entry: Entry) -> bool:
+        return policy.may_enter(self.principal, self.makers.get((entry.kind, entry.id), ()))
 
 
 def all_grants(sql: sa.Connection) -> list[Grant]:

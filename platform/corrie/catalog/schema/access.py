@@ -37,6 +37,17 @@ bindings = Table(
     Column("lasting", Boolean, nullable=False, server_default=false()),  # in expired history
 )
 
+# An entry that holds what `maker` read of the corpus `source`: see auth/closures.py.
+closures = Table(
+    "closures",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("maker", Text, primary_key=True),
+    Column("closed_to", Text),  # NULL: an admin has since given it grants
+)
+
 # Prefixes handed to remote writers and not yet committed.
 open_writes = Table(
     "open_writes",

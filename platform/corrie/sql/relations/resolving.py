@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest
 
 from corrie.access.policy import DEFAULT_NAMESPACE
 from corrie.catalog.kind import Columns, Kind, Scan, kind_of
-from corrie.catalog.model import SHORT_ID, Entry, State
+from corrie.catalog.model import SHORT_ID, Entry, EntryAt, State
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError, LimitError, NotFoundError
@@ -146,7 +146,7 @@ class Resolver:
     def _require(self, kind: str, name: str, scope: _Scope) -> Entry:
         entry = scope.state.require(kind, name)
         if scope.ref:
-            self._state.note(entry, scope.state.commit)
+            self._state.note(EntryAt(**vars(entry), ref=scope.ref), scope.state.commit)
         return entry
 
     def _at(self, ref: Any, scope: _Scope) -> _Scope:

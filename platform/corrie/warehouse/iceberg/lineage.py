@@ -52,6 +52,8 @@ class Input:
     kind: str
     name: str
     version: str
+    ref: str = ""
+    """Where AT told the query to read it."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pyiceberg.table.metadata import TableMetadataV2
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.types import NestedField
 
+from corrie.access import policy
 from corrie.catalog.model import Change, Entry, State
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
@@ -239,6 +240,11 @@ def commit(
     checkout.require_writable()
     commit_id = checkout.update(KIND, name, change, message)
     assert draft is not None
+    if any(policy.is_restricted(entry.kind) for entry in checkout.inputs):
+        draft.notes.append(
+            "What is made from documents starts closed to all but its maker and admins. "
+            f"An admin shares it with `corrie grant add table {name}`."
+        )
     return Written(name, draft.rows, commit_id, tuple(draft.notes))
 
 

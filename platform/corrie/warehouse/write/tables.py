@@ -81,7 +81,9 @@ def _rebuild_order(checkout: Checkout, name: str) -> list[str]:
     while waiting:
         if (table := waiting.pop()) not in graph:
             inputs = find(checkout, table).lineage.inputs
-            entries = (state.get(KIND, read.name) for read in inputs if read.kind == KIND)
+            entries = (
+                state.get(KIND, read.name) for read in inputs if read.kind == KIND and not read.ref
+            )
             graph[table] = [
                 e.name for e in entries if e and (e.name == table or staleness.changed_inputs(e))
             ]
