@@ -43,7 +43,7 @@ def test_a_sync_follows_the_rows_and_their_readers(server, main, cli):
     assert [d.path for d in server.connect().ref().corpus("help").documents()] == ["tickets/1"]
 
 
-def test_rows_that_cannot_be_documents_refuse_the_sync(server, main, cli):
+def test_rows_that_cannot_be_documents_refuse_the_sync(server, main):
     head = main.commit
     for query, cause in [
         ("select body as text from tickets", "must give `path`"),
@@ -55,9 +55,8 @@ def test_rows_that_cannot_be_documents_refuse_the_sync(server, main, cli):
         ("select 'a' as path, 'b' as text, 'soon' as modified", "soon"),
     ]:
         with pytest.raises(corrie.InvalidInputError, match=cause):
-            corrie_pipelines.sync(main, "help", query=query)
+            corrie_pipelines.sync(main, "help", query, query=True)
     server.lake.access.grant("table", "tickets", "group:hr")
     with pytest.raises(corrie.NotFoundError, match="no table 'tickets'"):
-        corrie_pipelines.sync(server.connect("wen", "writer").branch(), "help", query=QUERY)
-    cli("docs", "sync", "help", exit_code=2)
+        corrie_pipelines.sync(server.connect("wen", "writer").branch(), "help", QUERY, query=True)
     assert main.commit == head

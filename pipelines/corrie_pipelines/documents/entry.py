@@ -29,9 +29,9 @@ Location = str | os.PathLike[str]
 def sync(
     branch: Branch,
     corpus: str,
-    source: Location | None = None,
+    source: Location,
     *,
-    query: str | None = None,
+    query: bool = False,
     allow: Sequence[str] = (),
     approve: bool = False,
     posix: bool = False,
@@ -54,7 +54,7 @@ def sync(
 
     A file that cannot be read fails alone, and is listed in the result's `failed`.
 
-    query: SQL whose rows are the documents, in place of `source`. It gives `path` and `text`.
+    query: `source` is SQL, whose rows are the documents. It gives `path` and `text`.
     allow: readers of the files that no `.acl` file or object tag covers.
     approve: make the content searchable at once. It takes an admin.
     posix: take readers from each file's owner, group and mode.
@@ -86,7 +86,7 @@ def sync(
         moved_from=moved_from,
     )
     cluster = _cluster(checkout, ray, limits)
-    files = _open(checkout, source, query, posix=posix)
+    files = _open(checkout, source, query=query, posix=posix)
     files.name = source_name or files.name
     if checkout.connection.is_remote and str(source).startswith(SCHEME):
         result = remote.sync_landed(checkout, corpus, str(source), files.name, options)
@@ -99,11 +99,9 @@ def sync(
     return result
 
 
-def watch(
-    branch: Branch, corpus: str, source: Location | None = None, **options: Any
-) -> Iterator[SyncResult]:
+def watch(branch: Branch, corpus: str, source: Location, **options: Any) -> Iterator[SyncResult]:
     """Sync now and whenever the source changes, and yield the results. `options` are `sync`'s."""
-    files = _open(_checkout(branch), source, options.get("query"))
+    files = _open(_checkout(branch), source, query=options.get("query", False))
     options.setdefault("notify", functools.cache(notice))  # each warning once
     return watching.repeat(files, lambda: sync(branch, corpus, source, **options))
 
@@ -140,18 +138,14 @@ def rebuild(
     return rebuilding.run(checkout, corpus, wishes, ocr_language, limits or Limits(), cluster)
 
 
-def _open(
-    checkout: Checkout, source: Location | None, query: str | None, *, posix: bool = False
-) -> Source:
-    if source is not None and query is None:
+def _open(checkout: Checkout, source: Location, *, query: bool, posix: bool = False) -> Source:
+    if not query:
         return open_for_sync(source, checkout, posix=posix)
-    if source is not None or query is None:
-        raise InvalidInputError("Give either a source or a query.")
     if posix:
         raise InvalidInputError("Rows have no POSIX modes. Give the query a column `readers`.")
     from corrie_pipelines.documents.rows import QuerySource
 
-    return QuerySource(checkout, query)
+    return QuerySource(checkout, str(source))
 
 
 def _cluster(checkout: Checkout, address: str | None, limits: Limits | None) -> Cluster | None:

@@ -107,8 +107,8 @@ class Execution:
         if written:
             self._writers.add(step.name)
         # A step with no input that we know of has one that we do not.
-        can_skip = not step.always and (step.sources or step.after or read - written)
-        can_skip = can_skip and not any(isinstance(entry, EntryAt) for entry in entries)
+        always = step.always or any(isinstance(entry, EntryAt) for entry in entries)
+        can_skip = not always and (step.sources or step.after or read - written)
         self.memos[step.name] = Memo(
             inputs=inputs if can_skip else "",
             entries=dict.fromkeys(read | written),

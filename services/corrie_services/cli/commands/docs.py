@@ -58,8 +58,8 @@ def docs() -> None:
 
 @docs.command()
 @click.argument("corpus")
-@click.argument("source", required=False)
-@click.option("--query", metavar="SQL", help="In place of SOURCE: rows with a path and a text.")
+@click.argument("source")
+@click.option("--query", is_flag=True, help="SOURCE is SQL, whose rows have a path and a text.")
 @click.option(
     "--allow",
     multiple=True,
@@ -78,7 +78,7 @@ def docs() -> None:
 @ref_and_json
 def sync(
     corpus: str,
-    source: str | None,
+    source: str,
     watch: bool,
     metadata: str | None,
     ref: str,
@@ -86,8 +86,6 @@ def sync(
     **options: Any,
 ) -> None:
     """Make CORPUS hold what SOURCE, a folder or an s3:// or corrie:// URL, holds now."""
-    if (source is None) == (options["query"] is None):
-        raise click.UsageError("Give either SOURCE or --query.")
     import corrie_pipelines
     from corrie_pipelines.documents.pipeline import parse_metadata
 
