@@ -69,6 +69,17 @@ def test_so_does_each_other_way_of_filling(server, branches):
     assert len(names(maker)) == len(names(server.lake.ref(maker.name))) == 6
 
 
+def test_a_merge_computes_no_feature_from_documents(branches):
+    maker, _ = branches
+    maker.import_table("ranked", {"n": [1]})
+    maker.execute("create view listed as select 'none' as path")
+    side = maker.fork(f"{maker.name}-side")
+    side.table("ranked").add_columns({"last": "(select max(path) from listed)"})
+    maker.execute(f"create or replace view listed as {PATHS}; insert into ranked values (2)")
+    with pytest.raises(corrie.MergeConflictError, match="It reads documents"):
+        side.merge(into=maker, recompute=True)
+
+
 def test_work_on_a_branch_closes_nothing_that_another_ref_has(branches):
     maker, other = branches
     head = maker.commit

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
+from corrie.access import policy
 from corrie.catalog.model import Change, Entry, State
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
@@ -64,5 +65,9 @@ def _tables_read(feature: Definition) -> frozenset[str]:
 def _refresh(checkout: Checkout, table: StoredTable, outdated: list[int], engine: Engine) -> Entry:
     draft = Draft(checkout.connection, table.name, table)
     draft.lineage = draft.lineage.with_stale(outdated)
-    features.compute_stale(engine, checkout, draft)
+    with checkout.watch() as read:
+        features.compute_stale(engine, checkout, draft)
+    if any(policy.is_restricted(entry.kind) for entry in read):
+        # The values would be what the merger may read, in a table that a merge cannot close.
+        raise InvalidInputError("It reads documents. Refresh it on the branch, and merge again.")
     return draft.finish()
