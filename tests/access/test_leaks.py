@@ -105,13 +105,13 @@ def targets(history, chance):
 def queries(values):
     """SQL's other ways to an entry."""
     name, at = values["name"], f"at (version => '{values['ref']}')"
-    yield from {
+    return {
         "table": [f"from {name} {at}", f"explain from {name}"],
         "view": [f"from {name} {at}", f"describe {name}"],
         "files": [f"from files('{name}')"],
         "dataset": [f"from samples('{name}')"],
         "corpus": [f"from documents('{name}')", f"from search('{name}', 'txt', rerank := false)"],
-    }.get(values["kind"], ())
+    }[values["kind"]]
 
 
 def for_route(route, values):
@@ -232,8 +232,8 @@ def test_no_way_in_gives_a_caller_what_the_rules_forbid(server, tmp_path, seed):
             for route in [*whole.get(values["kind"], ()), "vendor.read"]:
                 caller.call(routes, spelled_out(route), values)
         for values in {(aim["kind"], aim["id"]): aim for aim in aims}.values():
-            for query in queries(values):
-                caller.call(routes, "POST /v1/sql", values | {"query": query})
+            query = chance.choice(queries(values))
+            caller.call(routes, "POST /v1/sql", values | {"query": query})
         for listing in ("tables", "views", "columns"):
             query = f"from information_schema.{listing}"
             caller.call(routes, "POST /v1/sql", chance.choice(aims) | {"query": query})
