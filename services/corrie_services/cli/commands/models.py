@@ -142,7 +142,7 @@ def lineage(name: str, documents: bool, forget: bool, ref: str, as_json: bool) -
             as_json,
             trace,
             repr(trace)
-            or f"No tracked run has read {name}, and no data in the lake is linked to it.",
+            or f"No tracked run has read {name}, and it leads to no data that you may read.",
         )
 
 
