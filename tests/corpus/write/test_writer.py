@@ -137,7 +137,7 @@ FRESH = IndexStats(1000, rows=1000, first_bytes=2**30, bytes=2**30)
     [
         (FRESH.after(10, 5), None),
         (FRESH.after(600, 0), "refresh"),
-        (replace(FRESH, appends=7).after(1, 0), "refresh"),
+        (replace(FRESH, appends=7).after(1, 0), None),
         (FRESH.after(1001, 0), "rewrite"),
         (FRESH.after(0, 600), "rewrite"),
         (replace(FRESH, refreshes=1000), None),

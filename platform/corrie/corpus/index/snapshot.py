@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 _MOST_UNINDEXED = 500
-_MOST_APPENDS = 8
 _MERGED_AT_ONCE = 8
 _LARGEST_FRAGMENT = 2**18
 _MOST_GROWTH = 4
@@ -21,6 +20,7 @@ class IndexStats:
     appends: int = 0
     refreshes: int = 0
     rows: int = 0
+    writes: int = 0
     first_bytes: int = 0
     bytes: int = 0
 
@@ -31,30 +31,33 @@ class IndexStats:
             deleted=self.deleted + deleted,
             unindexed=self.unindexed + added,
             appends=self.appends + 1,
+            writes=self.writes + 1,
         )
 
     def maintenance_due(self) -> Literal["rewrite", "refresh", None]:
-        """A refresh merges small files and indexes the new rows, which searches scan until then.
+        """A refresh indexes the new rows, which searches scan until then.
 
-        A rewrite trains new indices, and lets `gc` have the old table once no commit needs it. It
-        comes only after writes that together cost as much as it does.
+        Lance then writes its text index anew, so it waits for many rows. A rewrite trains new
+        indices, and lets `gc` have the old table once no commit needs it. It comes only after
+        writes that together cost as much as it does.
         """
         is_bloated = self.bytes > max(_MOST_GROWTH * self.first_bytes, _SMALL_BYTES)
         if self.rows > 2 * self.first_rows or self.deleted > self.rows or is_bloated:
             return "rewrite"
-        if self.unindexed > _MOST_UNINDEXED or self.appends >= _MOST_APPENDS:
-            return "refresh"
-        return None
+        return "refresh" if self.unindexed > _MOST_UNINDEXED else None
+
+    def merged_writes(self) -> int:
+        """How many of the last writes' unindexed rows now move into one file."""
+        return _tier(self.appends)
 
     def fragment_rows(self) -> int:
-        """The next refresh merges the files with fewer rows than this.
+        """The next refresh merges the files that have fewer rows than this."""
+        return min(_MOST_UNINDEXED * _tier(self.refreshes + 1), _LARGEST_FRAGMENT)
 
-        Every eighth takes in eight times as many, as in an LSM tree, so a row is rarely moved.
-        """
-        rows, count = max(self.unindexed, _MOST_APPENDS), self.refreshes + 1
-        while count % _MERGED_AT_ONCE == 0:
-            rows, count = rows * _MERGED_AT_ONCE, count // _MERGED_AT_ONCE
-        return min(rows, _LARGEST_FRAGMENT)
+
+def _tier(count: int) -> int:
+    """8 at every eighth count, 64 at every 64th, and so on. As in an LSM tree, rows rarely move."""
+    return _MERGED_AT_ONCE * _tier(count // _MERGED_AT_ONCE) if count % _MERGED_AT_ONCE == 0 else 1
 
 
 @dataclass(frozen=True)
@@ -71,5 +74,5 @@ class Snapshot:
     """The key of the list of the objects that its write added. That names the list before it."""
     listed: float = 0
     """The store's time of the newest of those objects."""
-    writes: int = 0
-    """How many writes this Lance branch has had."""
+    branched: int = 0
+    """How many writes the table had had when this Lance branch began."""

@@ -82,7 +82,7 @@ class Tables:
         from lancedb.index import FTS, BTree, IvfSq, LabelList
 
         with _errors():
-            table = self._database().create_table(uuid.uuid4().hex, rows)
+            table = self._database().create_table(uuid.uuid4().hex, _numbered(rows, 0))
             count = table.count_rows()
             # The analyser has already done the work, in the same way as for queries.
             verbatim = FTS(
@@ -119,20 +119,24 @@ class Tables:
         with _errors():
             table = self._database().open_table(base.table, branch=base.branch)
             new, stats = base, base.wear
-            if not exclusive or table.version != base.version or base.writes >= _WRITES_A_BRANCH:
-                new = replace(base, branch=uuid.uuid4().hex, writes=0)
+            is_long = stats.writes - base.branched > _WRITES_A_BRANCH
+            if not exclusive or table.version != base.version or is_long:
+                new = replace(base, branch=uuid.uuid4().hex, branched=stats.writes)
                 table = table.branches.create(new.branch, base.branch, base.version)
             for start in range(0, len(deleted), _DELETED_AT_ONCE):
                 table.delete(Prefilter((), besides=deleted[start : start + _DELETED_AT_ONCE]).sql())
             if added is not None:
-                table.add(added)
+                table.add(_numbered(added, stats.writes))
             if table.count_rows() != stats.rows:
                 return None
             if stats.maintenance_due() == "refresh":
                 merged = {"target_rows_per_fragment": stats.fragment_rows()}
                 table.optimize(cleanup_older_than=_NEVER, compaction_options=merged)
                 stats = replace(stats, unindexed=0, appends=0, refreshes=stats.refreshes + 1)
-            new = replace(new, version=table.version, wear=stats, writes=new.writes + 1)
+            elif (recent := stats.merged_writes()) > 1:
+                # An update moves its rows into one file, and unlike `optimize` touches no index.
+                table.update(f"write > {stats.writes - recent:d}", values_sql={"write": "write"})
+            new = replace(new, version=table.version, wear=stats)
         return self._with_files(new)
 
     def _with_files(self, snapshot: Snapshot) -> Snapshot:
@@ -214,6 +218,13 @@ def drop_caches() -> None:
     """Let go of the indices and open tables that this process holds in memory."""
     for cached in (_open, _connect_with, _session):
         cached.cache_clear()
+
+
+def _numbered(rows: pa.RecordBatchReader, write: int) -> pa.RecordBatchReader:
+    """Each row says which of the table's writes added it."""
+    column = pa.field("write", pa.int64())
+    batches = (batch.append_column(column, pa.repeat(write, len(batch))) for batch in rows)
+    return pa.RecordBatchReader.from_batches(rows.schema.append(column), batches)
 
 
 def _scores(query: Any, column: str, where: str | None, limit: int) -> dict[int, float]:
