@@ -88,6 +88,18 @@ def report(model: nn.Module, val: corrie.Dataset, device: torch.device) -> None:
     print(f"accuracy {right / len(val):.3f}, weights {hashlib.sha256(weights).hexdigest()[:16]}")
 
 
+def gpu_works() -> bool:
+    """PyTorch calls a GPU available even if its build has no code for that card."""
+    try:
+        card = f"cuda:{os.environ['LOCAL_RANK']}"
+        return torch.cuda.is_available() and bool(torch.ones(1, device=card).item())
+    except RuntimeError as error:
+        if "kernel image" not in str(error):
+            raise
+        print("This build of PyTorch cannot use the GPU. Training on the CPU.")
+        return False
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--dataset", default="digits")
@@ -100,7 +112,7 @@ def main() -> None:
         parser.error("start this with torchrun")
 
     device = torch.device("cpu")
-    if torch.cuda.is_available():
+    if gpu_works():
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
