@@ -21,6 +21,7 @@ from corrie.access.principal import Principal
 from corrie.connections.checkout import Checkout
 from corrie.corpus import Corpus
 from corrie.corpus.index import analyser
+from corrie.corpus.index.prefilter import Prefilter, labels_for
 from corrie.corpus.index.rows import vectors_of
 from corrie.corpus.records.documents import Chunk, Content, content_hash
 from corrie.corpus.records.recipe import Recipe
@@ -87,7 +88,7 @@ def race(searches: dict[object, Callable], queries: list[str]) -> dict[object, t
 def compare(lake: corrie.Lake, share: str, table, rows, vectors: dict) -> list[Figure]:
     caller = lake._connection.acting_as(Principal("caller", "reader", (share,)))
     corpus = Corpus(Checkout(caller, "main"), "big")
-    where = None if SHARES[share] == 1 else f"array_has_any(readers, ['group:{share}'])"
+    where = None if SHARES[share] == 1 else Prefilter(labels_for(caller.principal)).sql()
 
     def run(query) -> list:
         query = query.where(where, prefilter=True) if where else query

@@ -8,15 +8,15 @@ Each cost is the slope between two sizes, in fresh processes. docs/scaling.md mu
 import json
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 import corrie
+import corrie_pipelines
 from corrie import models
-from corrie.corpus.records.documents import Chunk, Content, content_hash
-from corrie.corpus.records.recipe import Recipe
-from corrie.corpus.write.writer import CorpusWriter
 from harness import Figure, report, scratch_lake
 
 MEASURED = """
@@ -29,20 +29,16 @@ main = corrie.connect().branch()
 peak = next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line)
 print(json.dumps([time.process_time() - started, peak * 1024]))
 """
-RECIPE = Recipe(models.PRESETS["fast"].embedder)
 
 
-def write_documents(main: corrie.Branch, numbers: range) -> None:
-    """One short chunk each, with a random vector: this is about documents, not chunks."""
-    dice = np.random.default_rng(numbers.start)
-    with CorpusWriter(main._checkout, "docs", source="units") as writer:
-        writer.use(RECIPE)
-        for number in numbers:
-            text, path = f"Rule {number} applies.", f"team-{number % 100}/rule-{number}.txt"
-            content = Content(text, [Chunk(text, 0, len(text))], "txt")
-            writer.stage(text.encode(), content, path, {text: dice.random(384, np.float32)})
-            writer.put(path, content_hash(text.encode()), readers=["everyone"], approve=True)
-        writer.commit("Write")
+def sync(main: corrie.Branch, folder: str) -> None:
+    """With random vectors in place of the model's: this is about documents, not chunks."""
+    embedder = models.load_embedder(
+        models.PRESETS["fast"].embedder, main._checkout.connection.settings
+    )
+    embedder.embed_passages = lambda texts: np.random.rand(len(texts), 384).astype(np.float32)
+    options = {"allow": ["everyone"], "approve": True, "model": "fast", "language": "en"}
+    corrie_pipelines.sync(main, Path(folder).name, folder, **options)
 
 
 def cost(imports: str, code: str) -> np.ndarray:
@@ -64,16 +60,17 @@ def slopes(what: str, costs: dict[int, np.ndarray]) -> list[Figure]:
 
 
 def documents(main: corrie.Branch) -> list[Figure]:
-    searches, commits, held = {}, {}, 0
-    for count in (2_000, 20_000):
-        write_documents(main, range(held, count))
-        search = 'main.corpus("docs").search("rule 7", mode="keyword", rerank=False)'
-        searches[count] = cost("lancedb", search)
-        commits[count] = cost(
-            "lancedb", f"units.write_documents(main, range({count}, {count + 1}))"
-        )
-        held = count + 1
-    return [*slopes("a document, first search", searches), *slopes("a document, commit", commits)]
+    first, again = {}, {}
+    for count in (4_000, 16_000):
+        with tempfile.TemporaryDirectory(prefix="docs") as folder:
+            for number in range(count):
+                path = Path(folder, f"team-{number % 100}", f"rule-{number}.txt")
+                path.parent.mkdir(exist_ok=True)
+                path.write_text(f"Rule {number} applies.")
+            first[count] = cost("lancedb", f"units.sync(main, {folder!r})")
+            path.write_text("One rule has changed.")
+            again[count] = cost("lancedb", f"units.sync(main, {folder!r})")
+    return [*slopes("a document, first sync", first), *slopes("a document, later sync", again)]
 
 
 def files(main: corrie.Branch) -> list[Figure]:

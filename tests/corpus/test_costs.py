@@ -121,7 +121,7 @@ def test_many_small_commits_stay_in_one_table_of_few_files(lake, monkeypatch):
     last = view.View.open(checkout(lake), "docs").version
     assert (last.lance.table, len(found(lake))) == (first.table, 117)
     assert last.chunks()._table.stats()["fragment_stats"]["num_fragments"] == 4
-    lake.expire(0)
+    lake.expire(days=0)
     lake.gc(0)
     root = lake._connection.storage.root
     early = min(

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -9,13 +11,19 @@ import corrie
 from corrie.access.principal import Principal
 from corrie.connections.checkout import Checkout
 from corrie.corpus import Corpus
-from corrie.corpus.index.table import Tables
 from corrie.corpus.versions import versions
 from corrie.settings import Settings
 from release import stored_lake
 from release.test_stored_lakes import in_place
 
 pytestmark = pytest.mark.integration
+
+KILLED = """
+import os, corrie
+from corrie.corpus.versions import versions
+versions.register = lambda *_, **__: os._exit(9)
+corrie.connect().branch().corpus("handbook").remove("draft.md")
+"""
 
 
 @pytest.fixture
@@ -43,24 +51,16 @@ def found(lake, ref, *groups):
     return sorted(hit.path for hit in hits)
 
 
-def test_a_failed_conversion_loses_nothing_and_merges_and_erasures_span_both_formats(
+def test_a_killed_conversion_loses_nothing_and_merges_and_erasures_span_both_formats(
     released, monkeypatch
 ):
     lake, expected = released
     monkeypatch.setattr("corrie.corpus.write.staging.Staging.flush", lambda _: 1 / 0)
-    create = Tables.create
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-
-        def interrupted(tables, rows):
-            create(tables, rows)
-            raise KeyboardInterrupt
-
-        patch.setattr(Tables, "create", interrupted)
-        lake.branch().corpus("handbook").remove("draft.md")
+    assert subprocess.run([sys.executable, "-c", KILLED]).returncode == 9
     assert stored_lake.results(lake) == expected
 
     # Main has gained draft.md since v1, in the old format.
-    side = lake.ref("v1").fork("side")
+    side = lake.create_branch("side", "v1")
     side.corpus("handbook").remove("travel.md")
     assert formats(lake, "v1", "main", "side") == [1, 1, versions.FORMAT_VERSION]
     lake.branch().merge(into="side")
