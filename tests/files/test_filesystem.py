@@ -45,6 +45,7 @@ def test_pandas_polars_and_pyarrow_read_and_write(lake, fs):
     assert pq.read_table("fsspec+corrie://raw/in/t.parquet").num_rows == 3
     with fsspec.open("corrie://raw/in/t.parquet") as file:
         assert pl.read_parquet(file)["n"].to_list() == [1, 2, 3]
+    assert pl.read_parquet("corrie://raw/in/t.parquet", use_pyarrow=True).height == 3
     assert pl.scan_pyarrow_dataset(ds.dataset("raw/days", filesystem=fs)).collect().height == 3
 
 

@@ -13,6 +13,7 @@ from corrie.files import downloading, layout
 from corrie.files.records import PART_BYTES, Part, Record
 from corrie.files.service import FileSets
 from corrie.lake import connection_of
+from corrie.storage.inventory import Inventory
 
 
 def sha256(content):
@@ -58,7 +59,7 @@ def test_plain_http_lists_fetches_puts_and_removes(server, large):
     assert client.get("/v1/refs/main/entries").json()["files"] == ["raw"]
 
 
-def test_a_writer_can_neither_overwrite_nor_forge(server, stored):
+def test_a_writer_can_neither_overwrite_nor_forge(server, stored, store_name):
     writer = server.connect("wen", "writer")
     writer.branch().files("raw").put({"a": b"true"})
     writer.branch().files("other").put({"b": b"else"})
@@ -70,6 +71,8 @@ def test_a_writer_can_neither_overwrite_nor_forge(server, stored):
 
     assert send(for_true, b"fake").is_client_error
     assert send(for_fake, b"fake", for_true["url"]).is_client_error
+    if store_name == "minio":  # SeaweedFS checks no hash, as `corrie doctor` says
+        assert send(for_fake, b"true").is_client_error
     for key in (layout.part_key(store, true), entry.location):
         with pytest.raises(corrie.AccessDeniedError):
             store.put(key, b"fake")
@@ -94,6 +97,15 @@ def test_a_writer_can_neither_overwrite_nor_forge(server, stored):
         with pytest.raises(corrie.InvalidInputError):
             service.derive("raw", entry.location, (replace(record, **{field: value}),))
     assert server.lake.fsck().ok
+
+
+def test_a_part_that_another_writer_stored_first_is_no_failure(server, large, monkeypatch):
+    raw, content = server.connect("wen", "writer").branch().files("raw"), large[:PART_BYTES]
+    raw.put({"a": content})
+    monkeypatch.setattr(Inventory, "has", lambda _, key: "/parts/" not in key or next(answers))
+    answers = iter([False, True])
+
+    assert raw.put({"b": content}).added == 1
 
 
 def test_a_grant_closes_a_set_on_every_ref(server):

@@ -47,7 +47,8 @@ def lacking(root, is_lacking):
 @pytest.fixture
 def known(store_name):
     """What the real store lacks."""
-    return {"remote multipart uploads", "bucket events"} if store_name == "seaweedfs" else set()
+    lacks = {"remote multipart uploads", "bucket events", "signed uploads"}
+    return lacks if store_name == "seaweedfs" else set()
 
 
 def test_doctor_finds_only_the_real_stores_faults_and_leaves_nothing_in_it(root, known):
@@ -71,7 +72,7 @@ def test_doctor_finds_only_the_real_stores_faults_and_leaves_nothing_in_it(root,
 def test_doctor_names_the_one_thing_that_a_store_lacks(root, what, state, is_lacking):
     with lacking(root, is_lacking) as url:
         found = faults(Store(replace(root.credentials, endpoint=url)))
-    assert set(found) - {"remote multipart uploads"} == {what, "bucket events"}
+    assert set(found) - {"remote multipart uploads", "signed uploads"} == {what, "bucket events"}
     assert found[what].state == state
     assert "free space" not in found[what].detail
 

@@ -65,7 +65,7 @@ class Uploader:
             reply = self._http.put(request.url, headers=request.headers, content=pieces)
         except httpx.TransportError as error:
             raise UnavailableError(f"{store} cannot be reached ({error}).") from error
-        if not reply.is_success:
+        if not reply.is_success and reply.status_code != 412:
             code = reply.text.partition("<Code>")[2].partition("<")[0] or reply.status_code
             failure = AccessDeniedError if reply.status_code == 403 else UnavailableError
             raise failure(f"{store} did not take a part: {code}. Check it with `corrie doctor`.")

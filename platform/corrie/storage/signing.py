@@ -8,21 +8,25 @@ from urllib.parse import urlsplit
 
 from corrie.storage.credentials import Credentials, signed_host
 
+_BINARY = "application/octet-stream"
 _signer = lru_cache(maxsize=64)(Credentials.minio)
 
 
 @dataclass(frozen=True)
 class SignedPut:
-    """Send the bytes to `url` by PUT, with these headers, within 15 minutes."""
+    """PUT the bytes to `url` with these headers, within 15 minutes. 412: they are there already."""
 
     url: str
     headers: dict[str, str]
 
 
 def presigned(keys: Credentials, endpoint: str, key: str, seconds: float = 24 * 3600) -> str:
-    """A URL that reads one object."""
+    """A URL that reads one object, as plain bytes: some stores would guess at a type."""
     return _signer(replace(keys, endpoint=endpoint)).presigned_get_object(
-        bucket_name=keys.bucket, object_name=key, expires=timedelta(seconds=seconds)
+        bucket_name=keys.bucket,
+        object_name=key,
+        expires=timedelta(seconds=seconds),
+        response_headers={"response-content-type": _BINARY},
     )
 
 
@@ -34,8 +38,9 @@ def signed_put(keys: Credentials, endpoint: str, key: str, sha256: str, size: in
     url, now = urlsplit(f"{endpoint.rstrip('/')}/{keys.bucket}/{key}"), datetime.now(UTC)
     headers: Any = {
         "Content-Length": str(size),
-        "Content-Type": "application/octet-stream",  # so that no browser runs it
+        "Content-Type": _BINARY,  # so that no browser runs it
         "Host": signed_host(url),
+        "If-None-Match": "*",  # not every store checks the hash
         "X-Amz-Content-Sha256": sha256,
         "X-Amz-Date": f"{now:%Y%m%dT%H%M%SZ}",
     }

@@ -114,11 +114,11 @@ def _signed_uploads(store: Store) -> None:
     request = signed_put(keys, keys.endpoint, key, sha256(_CONTENT).hexdigest(), len(_CONTENT))
     try:
         with http_client(request.url, headers=request.headers, timeout=30) as client:
-            right, _ = (client.put(request.url, content=c) for c in (_CONTENT, _CONTENT[::-1]))
+            wrong, right = (client.put(request.url, content=c) for c in (_CONTENT[::-1], _CONTENT))
     except httpx.HTTPError as error:
         raise UnavailableError("It gave no answer.") from error
+    _expect(not wrong.is_success, "It took other bytes than those that were signed for.")
     _expect(right.is_success, f"It answered {right.status_code}.")
-    _expect(store.get(key) == _CONTENT, "It took other bytes than those that were signed for.")
 
 
 def _vended(store: Store) -> Store:
@@ -193,7 +193,7 @@ NEEDS = (
     Need("multipart uploads", _multipart, "No file over 5 MiB can be stored.", is_vital=True),
     Need("conditional PUT", _conditional_put, "Writing to a corpus is unsafe."),
     Need("signed URLs", _signed_urls, "Loaders cannot read datasets."),
-    Need("signed uploads", _signed_uploads, "Remote writers of raw files must be trusted."),
+    Need("signed uploads", _signed_uploads, "A remote writer could spoil raw files to come."),
     Need(
         "temporary credentials",
         _temporary_credentials,
