@@ -163,7 +163,7 @@ def test_a_view_gives_nobody_a_right(server, main):
     assert column(writer, "select count(*) from information_schema.columns") == [0]
 
     server.lake.access.grant("view", "dear", "group:hr")
-    assert writer.views() == ["everything"]
+    assert writer.views() == client.get("/v1/refs/main/entries").json()["views"] == ["everything"]
     assert "dear" not in " ".join(commit.message for commit in writer.log())
     with pytest.raises(corrie.AccessDeniedError):
         create(writer, "dear", "select 1")

@@ -32,6 +32,7 @@ class Contents:
     corpora: list[str]
     datasets: list[str]
     files: list[str]
+    views: list[str]
 
 
 class NewRef(BaseModel, extra="forbid"):
@@ -74,7 +75,7 @@ def create_ref(new: NewRef, caller: Caller) -> RefInfo:
 def list_entries(ref: str, caller: Caller) -> Contents:
     """The names of what the caller may read at a ref."""
     state = caller.catalog.state(ref)
-    kinds = "table", "corpus", "dataset", "files"
+    kinds = "table", "corpus", "dataset", "files", "view"
     names = ([entry.name for entry in state.of(kind)] for kind in kinds)
     return Contents(state.commit, *names)
 

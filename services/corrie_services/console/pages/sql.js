@@ -13,7 +13,7 @@ const ROWS_SHOWN = 1000;
 const quote = (table) => table.split(".").map((part) => `"${part}"`).join(".");
 
 export async function sqlPage({ ref }) {
-  const { tables } = await get(url`v1/refs/${ref}/entries`);
+  const { tables, views } = await get(url`v1/refs/${ref}/entries`);
   const editor = h("textarea", { "aria-label": "Query", rows: 6, spellcheck: "false", required: true, "data-first": true },
     sessionStorage.getItem(DRAFT) ?? (tables.length ? `select *\nfrom ${quote(tables[0])}\nlimit 100` : ""),
   );
@@ -38,7 +38,7 @@ export async function sqlPage({ ref }) {
     h("header.page", h("div", h("h1", "SQL"), h("p", `${count(tables.length, "table")} at ${ref}.`))),
     h("div.split",
       h("aside.card.list", { "aria-label": "Tables" },
-        tables.map((table) => tableOutline(table, ref, preview)),
+        [...tables, ...views].map((table) => tableOutline(table, ref, preview)),
         !tables.length && h("p.muted", "No tables yet. Add one with ", h("code", "corrie table import"), "."),
       ),
       h("div", form, output),
