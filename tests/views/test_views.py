@@ -87,7 +87,7 @@ def test_a_circle_that_a_merge_made_and_deep_nesting_are_refused(main, monkeypat
     with monkeypatch.context() as patch:
         patch.setattr(resolving, "DEEPEST_VIEW", 3)
         assert column(main, "from third") == [1]
-        with pytest.raises(corrie.LimitError, match="over 3 deep"):
+        with pytest.raises(corrie.InvalidInputError, match="over 3 deep"):
             create(main, "fourth", "from dear, third")
     side.merge()
     with pytest.raises(corrie.InvalidInputError, match="itself: dear reads other reads dear"):

@@ -163,8 +163,9 @@ class Resolver:
             circle = (split_name(view)[1] for view in trail[trail.index(name) :])
             raise InvalidInputError(f"A view cannot read itself: {' reads '.join(circle)}.")
         if len(scope.views) + self._heights.get(name, 1) > DEEPEST_VIEW:
-            raise LimitError(
-                f"Views are nested over {DEEPEST_VIEW} deep. Make one of them a table."
+            # No LimitError, which means the worker's: a listing passes over a view like this.
+            raise InvalidInputError(
+                f"A view is nested over {DEEPEST_VIEW} deep. Make one of those below it a table."
             )
         if name in self._heights:
             return name
