@@ -7,9 +7,10 @@ import subprocess
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import duckdb
@@ -17,7 +18,7 @@ import psutil
 
 import corrie
 from corrie.settings import Settings
-from corrie.sql import binding, syntax
+from corrie.sql import Engine, binding, syntax
 from corrie.warehouse.iceberg import stored
 from corrie.warehouse.scan import mapping
 from harness import Figure, report, scratch_lake, seconds
@@ -73,6 +74,35 @@ def timed(main: corrie.Branch, plain: duckdb.DuckDBPyConnection, query: str, rou
     return Times(*map(statistics.median, zip(*samples, strict=True)))
 
 
+def profile(main: corrie.Branch, plain: duckdb.DuckDBPyConnection) -> None:
+    """Where a query's CPU time goes. Preparing is all before the run: plan, fetch and check."""
+    spent: Counter[str] = Counter()
+    store = psutil.Process().children(recursive=True)
+
+    def stores() -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in store)
+
+    @contextmanager
+    def counting(what: str, clock: Callable[[], float] = time.process_time) -> Iterator[None]:
+        started = clock()
+        yield
+        spent[what] += clock() - started
+
+    for query in QUERIES.values():
+        forget()
+        for case in ("cold", "new text"):
+            with Engine(main._checkout.connection) as engine:
+                with counting(f"{case}: MinIO", stores), counting(f"{case}: prepare"):
+                    result = engine.select(f"{query} -- {case}", main._checkout.state())
+                with counting(f"{case}: run"):
+                    result.to_arrow_table()
+        with counting("DuckDB"):
+            plain.sql(query).to_arrow_table()
+    print("CPU ms of a mean query")
+    for what, total in spent.items():
+        print(f"{what:20}{total * 1e3 / len(QUERIES):5.0f}")
+
+
 def warm_figure(number: int, times: Times) -> Figure:
     detail = f"{times.warm * 1000:.0f} ms against {times.duckdb * 1000:.0f} ms"
     return Figure(f"TPC-H Q{number}, warm / DuckDB", times.warm / times.duckdb, 1.25, detail=detail)
@@ -104,18 +134,20 @@ def headline() -> list[Figure]:
 def measure(scale: float = 1, rounds: int = 3) -> list[Figure]:
     with loaded(scale) as (main, plain):
         times = {n: timed(main, plain, query, rounds) for n, query in QUERIES.items()}
+        profile(main, plain)
         pruned = pruning(main, plain)
-    print("query  DuckDB ms  warm ms  cold ms")
+    print("query  DuckDB ms  warm ms  new ms  cold ms")
     for number, t in times.items():
-        print(f"{number:5}  {t.duckdb * 1e3:9.0f}  {t.warm * 1e3:7.0f}  {t.cold * 1e3:7.0f}")
+        row = zip(astuple(t), (9, 7, 6, 7), strict=True)
+        print(f"{number:5}", *(f"{value * 1e3:{width}.0f}" for value, width in row), sep="  ")
     warm = statistics.geometric_mean(t.warm / t.duckdb for t in times.values())
     new = statistics.geometric_mean(t.new / t.duckdb for t in times.values())
     cold = statistics.geometric_mean(t.cold / t.duckdb for t in times.values())
     return [
         *(warm_figure(number, times[number]) for number in (1, 6)),
         Figure("22 queries, warm / DuckDB (geometric mean)", warm, 1.25),
-        Figure("22 queries, warm data and a new query text", new),
-        Figure("22 queries, cold / DuckDB (geometric mean)", cold, 2.5),
+        Figure("22 queries, warm data and a new query text", new, 1.1),
+        Figure("22 queries, cold / DuckDB (geometric mean)", cold, 1.8),
         pruned,
     ]
 

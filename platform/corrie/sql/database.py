@@ -23,6 +23,9 @@ _ALWAYS: Options = {
     "python_enable_replacements": False,
     # Databases are reused and store nothing, so one query's internal error must not end them.
     "disable_database_invalidation": True,
+    # Every file is local and was read a moment ago, for its check. Reading ahead only costs time.
+    "async_threads": 0,
+    "enable_external_file_cache": False,
 }
 # No namespace can have this name, so `namespace.table` is never ambiguous.
 _CATALOG = '"the lake"'

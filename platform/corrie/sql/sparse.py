@@ -9,6 +9,7 @@ reader looks, lies a table of the blocks and their checksums:
 import errno
 import os
 import struct
+import time
 import uuid
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -41,6 +42,7 @@ _LARGEST_BLOCK = 512 * 1024
 _LARGEST_REQUEST = 4 * 1024 * 1024
 _REQUESTS_AT_ONCE = 4
 _WORTH_A_THREAD = 2 * 1024 * 1024
+_SETTLED_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ def complete(
         table = blocks.tobytes()
         copy.seek(size - len(index.footer))
         copy.write(table + _SEAL.pack(len(table), _seal(url, table, index.footer)) + index.footer)
+    # DuckDB parses a footer anew for each query while its file looks freshly written.
+    os.utime(draft, (time.time(), time.time() - _SETTLED_SECONDS))
     draft.replace(path)
 
 

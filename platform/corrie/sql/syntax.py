@@ -307,13 +307,18 @@ def _source(node: Node, ctes: frozenset[bytes]) -> Iterator[Reference]:
 
 
 def _expressions(node: Any, *, subqueries: bool = True) -> Iterator[Node]:
-    if isinstance(node, dict):
-        if "class" in node:
-            yield node
-        node = [child for key, child in node.items() if subqueries or key != "subquery"]
-    if isinstance(node, list):
-        for child in node:
-            yield from _expressions(child, subqueries=subqueries)
+    waiting = [node]
+    while waiting:
+        if isinstance(node := waiting.pop(), list):
+            waiting += reversed(node)
+        elif isinstance(node, dict):
+            if "class" in node:
+                yield node
+            waiting += [
+                child
+                for key, child in reversed(node.items())
+                if type(child) in (dict, list) and (subqueries or key != "subquery")
+            ]
 
 
 def _unplaced(node: Any) -> Any:

@@ -61,6 +61,9 @@ class BatchSource(Protocol):
 
     def lanes(self, global_batch: int) -> int: ...
 
+    def windows(self, global_batch: int, lanes: int | None) -> tuple[int, Ints] | None:
+        """Lanes and `EpochOrder.windows`, where whole blocks would take too much memory."""
+
     def byte_ranges(self) -> Iterator[ByteRange]:
         """Everything that an epoch may read, sorted within each object."""
 

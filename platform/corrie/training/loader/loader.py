@@ -68,6 +68,7 @@ class Loader:
         self._cursor: Any = multiprocessing.RawArray("Q", [options.seed % 2**64, 0, 0, 0, 0])
         self._step, self._run = 0, object()
         self._worker_loops = 0
+        self._version = ORDER_VERSION
         self._pin: str | None = None
         self._use(source)
         if "torch" in sys.modules:
@@ -128,7 +129,7 @@ class Loader:
                 "used. Loop over loader.dataloader(num_workers=...), which counts them."
             )
         return {
-            "format": ORDER_VERSION,
+            "format": 1 if self._order().windows is None else ORDER_VERSION,
             "name": self._source.entry.name,
             "id": self._source.entry.id,
             "commit": self.commit,
@@ -161,6 +162,7 @@ class Loader:
             raise InvalidInputError("This is not what a loader's state_dict() returns.") from error
         if source is not self._source:
             self._use(source)
+        self._version = state["format"]
         self._cursor[:] = [seed, epoch, step if step < steps else len(self), False, 0]
         self.set_epoch(epoch)
 
@@ -205,7 +207,9 @@ class Loader:
 
     def _order(self) -> EpochOrder:
         shape = self._shape()
-        shape["lanes"] = shape["lanes"] or self._source.lanes(shape["global_batch"])
+        size, lanes = shape["global_batch"], shape["lanes"] if shape["shuffle"] else 1
+        windowed = self._source.windows(size, lanes) if self._version > 1 else None
+        shape["lanes"], shape["windows"] = windowed or (lanes or self._source.lanes(size), None)
         return EpochOrder(self._source.sizes, seed=self._cursor[_SEED], epoch=self.epoch, **shape)
 
     def _source_of(self, state: Mapping[str, Any]) -> BatchSource:

@@ -26,8 +26,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-ORDER_VERSION = 1
-"""Saved in every loader state. Any change to the order must raise it."""
+ORDER_VERSION = 2
+"""Saved in every loader state. Any change to the order must raise it. Version 1 has no windows."""
 
 Ints = NDArray[np.int64]
 LastBatch = Literal["short", "pad", "drop"]
@@ -95,6 +95,8 @@ class EpochOrder:
     sticky: bool = False
     """Keep each lane on the same blocks in every epoch, and shuffle only within the lane."""
     last_batch: LastBatch = "short"
+    windows: Ints | None = None
+    """For each block, how many rows are shuffled together. A lane takes these windows in turn."""
     _permutations: dict[int, NDArray[np.int32]] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -175,7 +177,7 @@ class EpochOrder:
         slots = range(low - mine.start, high - mine.start)
         owned = np.arange(low, high) - lane.slots.start
         end = lane.first_step * width
-        for block, first, stop in lane.runs.tolist():
+        for block, first, stop in self._in_windows(lane.runs):
             begin, end = end, end + stop - first
             due = steps[bisect_left(steps, begin // width) : bisect_left(steps, -(-end // width))]
             if not due:
@@ -188,6 +190,12 @@ class EpochOrder:
                     continue
                 rows, cell = rows[cells - begin], int(cells[0])
             yield Piece(block, rows, slots, cell // width, cell % width - int(owned[0]))
+
+    def _in_windows(self, runs: Ints) -> Iterator[tuple[int, int, int]]:
+        for block, first, stop in runs.tolist():
+            size = stop if self.windows is None else int(self.windows[block])
+            edges = [first, *range(first - first % size + size, stop, size), stop]
+            yield from ((block, low, high) for low, high in pairwise(edges))
 
     def _rows(self, first: int, stop: int, *run: int) -> Ints:
         """The rows of a run, shuffled.

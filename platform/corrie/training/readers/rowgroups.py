@@ -2,7 +2,7 @@
 
 import bisect
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,9 @@ class ParquetFile:
         chunks = self._chunks(group, columns)
         return sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks)
 
+    def stored_size(self, group: int, columns: Sequence[str]) -> int:
+        return sum(chunk.total_compressed_size for chunk in self._chunks(group, columns))
+
     def encoded_size(self, column: str) -> int:
         """Before compression."""
         return sum(chunk.total_uncompressed_size for chunk in self._all_chunks(column))
@@ -79,27 +82,43 @@ class ParquetFile:
         return not all(s and s.has_null_count and s.null_count == 0 for s in found)
 
     def read(self, group: int, columns: Sequence[str], read: ReadRange) -> pa.Table:
-        return self.decode(group, columns, self.fetch(group, columns, read))
+        [rows] = self.decode(group, columns, self.fetch(group, columns, read))
+        return rows
 
     def fetch(self, group: int, columns: Sequence[str], read: ReadRange) -> Parts:
         return {e.start: read(e.key, e.start, e.end) for e in self.byte_ranges(group, columns)}
 
     def decode(
-        self, group: int, columns: Sequence[str], parts: Parts, as_codes: Sequence[str] = ()
-    ) -> pa.Table:
-        """The columns named in `as_codes` come as dictionary arrays."""
+        self,
+        group: int,
+        columns: Sequence[str],
+        parts: Parts,
+        as_codes: Sequence[str] = (),
+        window: int | None = None,
+    ) -> Iterator[pa.Table]:
+        """The group whole, or about `window` rows at a time. `as_codes` come as dictionaries."""
+        leaves, count = self._leaf_numbers(columns), self.rows(group)
         try:
-            file = pq.ParquetFile(
+            reader = pq.ParquetFile(
                 _Fetched(self.file.size, parts),
                 metadata=self.metadata,
                 read_dictionary=self._leaf_numbers(as_codes),
                 pre_buffer=False,
                 page_checksum_verification=True,
-            )
-            rows = file.reader.read_row_group(group, self._leaf_numbers(columns), use_threads=False)
+            ).reader
+            if window is None or not leaves:
+                rows = reader.read_row_group(group, leaves, use_threads=False)
+                yield self._conformed(rows, count, columns, as_codes)
+                return
+            for batch in reader.iter_batches(window, [group], leaves, use_threads=False):
+                yield self._conformed(pa.table(batch), len(batch), columns, as_codes)
         except (pa.ArrowException, OSError) as error:
             raise CorruptDataError(f"{self.file.path} cannot be read: {error}") from error
-        count, arrays = self.rows(group), {}
+
+    def _conformed(
+        self, rows: pa.Table, count: int, columns: Sequence[str], as_codes: Sequence[str]
+    ) -> pa.Table:
+        arrays = {}
         for name in columns:
             kind = self._schema.field(name).type
             if stored := self._stored[name]:

@@ -72,6 +72,9 @@ class SampleBatches:
     def lanes(self, global_batch: int) -> int:
         return lanes_for(global_batch)
 
+    def windows(self, global_batch: int, lanes: int | None) -> None:
+        return None
+
     def byte_ranges(self) -> Iterator[ByteRange]:
         for first, size in zip(self._first_rows.tolist(), self.sizes.tolist(), strict=True):
             yield self._byte_range(np.arange(first, first + size))

@@ -22,14 +22,18 @@ from corrie.training.loader.batch_source import BatchGroup, BatchSource, ByteRan
 from corrie.training.loader.epoch import Fetcher
 from corrie.training.loader.loader import Loader
 from corrie.training.loader.options import LoaderOptions, Options
-from corrie.training.loader.order import EpochOrder, Piece, Share, lanes_for
+from corrie.training.loader.order import EpochOrder, Ints, Piece, Share, lanes_for
 from corrie.training.readers.columns import Columns, Interleaver, pick
 from corrie.training.readers.rowgroups import ParquetFile, Parts, as_array
+from corrie.training.readers.windows import Windows
 from corrie.training.telemetry.stats import Meter
 
 _LANE_BYTES = 128 * 2**20
 """What the lanes' row groups may take together. With the next, it shapes the order."""
 _WIDEST_LANE = 128
+_LONG_GROUP = 122_880
+_WINDOW = 30_720
+"""A longer row group may be held as it is stored, and decoded this many rows at a time."""
 _CHUNK_BYTES = 8 * 2**20
 _CATEGORY_BYTES = 3
 """Text stored in fewer bytes a row than this must be codes into a short dictionary."""
@@ -64,6 +68,15 @@ class _Group:
     """A bit for each stored row, where deletes or the filter leave some out."""
 
 
+@dataclass(frozen=True)
+class _Open:
+    """A long row group, of which a lane has begun to take windows."""
+
+    group: _Group
+    fetch: Callable[[], Parts]
+    windows: Windows
+
+
 class TableBatches:
     """The `BatchSource` of a table at one commit."""
 
@@ -86,6 +99,10 @@ class TableBatches:
                 self._groups = [group for group in counted if group.rows]
         self.sizes = np.array([group.rows for group in self._groups], np.int64)
         self._bytes = [g.file.decoded_size(g.number, self._columns) for g in self._groups]
+        long = np.array([*map(self._is_long, range(len(self._groups)))], bool)
+        self._windows = np.where(long, _WINDOW, self.sizes)
+        self._stored = [g.file.stored_size(g.number, self._columns) for g in self._groups]
+        self._held = max(map(self._windowed_bytes, range(len(self._groups))), default=0)
         self._as_floats = {
             field.name
             for field in map(scan.schema.field, scan.columns)
@@ -110,12 +127,36 @@ class TableBatches:
         self.fingerprint = digest.hexdigest()
 
     def lanes(self, global_batch: int) -> int:
+        return self._most_lanes(global_batch, max(self._bytes, default=0))
+
+    def windows(self, global_batch: int, lanes: int | None) -> tuple[int, Ints] | None:
+        whole, lanes = (
+            max(self._bytes, default=0),
+            lanes or self._most_lanes(global_batch, self._held),
+        )
+        return None if self._held >= whole or self._fit(lanes, whole) else (lanes, self._windows)
+
+    def _most_lanes(self, global_batch: int, each: int) -> int:
         lanes = lanes_for(global_batch, _WIDEST_LANE)
-        while (
-            lanes > 1 and min(lanes * max(self._bytes, default=0), sum(self._bytes)) > _LANE_BYTES
-        ):
+        while lanes > 1 and not self._fit(lanes, each):
             lanes //= 2
         return lanes
+
+    def _fit(self, lanes: int, each: int) -> bool:
+        return min(lanes * each, sum(self._bytes)) <= _LANE_BYTES
+
+    def _is_long(self, block: int) -> bool:
+        return self._groups[block].file.rows(self._groups[block].number) > _LONG_GROUP
+
+    def _window_bytes(self, block: int) -> int:
+        group = self._groups[block]
+        return self._bytes[block] * _WINDOW // group.file.rows(group.number)
+
+    def _windowed_bytes(self, block: int) -> int:
+        """What a lane holds of a block, when it takes long ones by window."""
+        if not self._is_long(block):
+            return self._bytes[block]
+        return self._stored[block] + self._window_bytes(block)
 
     def byte_ranges(self) -> Iterator[ByteRange]:
         for group in self._groups:
@@ -146,8 +187,13 @@ class TableBatches:
     def _reads(self, order: EpochOrder, share: Share, reader: CachedReader) -> Iterator[Read[Any]]:
         # A group that two lanes share is decoded once, and kept until both have had their rows.
         shared: dict[int, tuple[Callable[[], _Arrays], int]] = {}
+        lanes: dict[range, _Open] = {}
         for piece in order.pieces(share):
             group = self._groups[piece.block]
+            if order.windows is not None and self._is_long(piece.block):
+                yield self._read_window(piece, lanes, reader)
+                continue
+            lanes.pop(piece.slots, None)
             fetch = None
             if piece.block in shared:
                 load, left = shared.pop(piece.block)
@@ -159,10 +205,40 @@ class TableBatches:
                 shared[piece.block] = load, left
             yield Read(piece.step, self._bytes[piece.block], partial(_pick, load, piece), fetch)
 
+    def _read_window(
+        self, piece: Piece, lanes: dict[range, _Open], reader: CachedReader
+    ) -> Read[Any]:
+        """`lanes` holds the long row group that each lane is working through."""
+        group, number = self._groups[piece.block], int(piece.rows[0]) // _WINDOW
+        size = self._window_bytes(piece.block)
+        held = lanes.get(piece.slots)
+        if not held or held.group is not group or not held.windows.is_ahead(number):
+            fetch = _once(partial(group.file.fetch, group.number, self._columns, reader.read))
+            windows = Windows(self._kept_rows(group, fetch, _WINDOW), _WINDOW)
+            held = lanes[piece.slots] = _Open(group, fetch, windows)
+            size += self._stored[piece.block]
+        take = held.windows.reserve(number)
+        within = replace(piece, rows=piece.rows - number * _WINDOW)
+        return Read(
+            piece.step, size, partial(_pick, lambda: self._arrays(take()), within), held.fetch
+        )
+
     def _decode(self, group: _Group, fetch: Callable[[], Parts]) -> _Arrays:
-        rows = group.file.decode(group.number, self._columns, fetch(), self._categories)
-        if group.kept is not None:
-            rows = rows.filter(np.unpackbits(group.kept, count=len(rows)).view(bool))
+        [rows] = self._kept_rows(group, fetch, None)
+        return self._arrays(rows)
+
+    def _kept_rows(
+        self, group: _Group, fetch: Callable[[], Parts], window: int | None
+    ) -> Iterator[pa.Table]:
+        kept = None if group.kept is None else np.unpackbits(group.kept).view(bool)
+        for rows in group.file.decode(
+            group.number, self._columns, fetch(), self._categories, window
+        ):
+            if kept is not None:
+                rows, kept = rows.filter(kept[: len(rows)]), kept[len(rows) :]
+            yield rows
+
+    def _arrays(self, rows: pa.Table) -> _Arrays:
         arrays = {name: as_array(rows[name]) for name in self._columns}
         return arrays | {n: arrays[n].cast(pa.float64(), safe=False) for n in self._as_floats}
 
@@ -175,8 +251,10 @@ def _count(
         return group
     kept = np.ones(group.rows, bool)
     if row_filter:
-        verdicts = row_filter.keeps(file.read(number, row_filter.columns, reader.read))
-        kept &= verdicts.fill_null(False).to_numpy(zero_copy_only=False)
+        parts = file.fetch(number, row_filter.columns, reader.read)
+        pieces = file.decode(number, row_filter.columns, parts, window=_LONG_GROUP)
+        verdicts = (row_filter.keeps(rows).fill_null(False) for rows in pieces)
+        kept &= np.concatenate([v.to_numpy(zero_copy_only=False) for v in verdicts])
     kept[deleted] = False
     return group if kept.all() else replace(group, rows=int(kept.sum()), kept=np.packbits(kept))
 

@@ -34,7 +34,13 @@ from corrie.warehouse.iceberg.fileio import Uploads
 
 # DuckDB's own size: it scans one row group per thread.
 ROW_GROUP_ROWS = 122_880
+# A query fetches each column of each row group by itself, and a request costs as much as a
+# megabyte. So a row group of thin columns is up to this many times as long.
+_MOST_UNITS = 4
+_CHUNK_BYTES = 1 << 20
 _BUFFER_BYTES = 64 << 20
+# A dictionary that outgrows this saves little, and is slow to read.
+_DICTIONARY_BYTES = 256 << 10
 _OPEN_FILES = 128
 _UPLOADS_AHEAD = 4
 # Smaller than Iceberg's default, because a delete or an upsert rewrites whole files.
@@ -115,6 +121,8 @@ class _Writer:
         self._buffers: dict[tuple[Any, ...], list[pa.Table]] = {}
         self._bytes: Counter[tuple[Any, ...]] = Counter()
         self._rows: Counter[tuple[Any, ...]] = Counter()
+        self._units = 1
+        self._guesses_required = True
         self._open: dict[tuple[Any, ...], _OpenFile] = {}
         self._uploaded: list[Future[DataFile]] = []
 
@@ -123,15 +131,20 @@ class _Writer:
             return
         for key, part in partitions.split(schemas.fit(rows, self._arrow), self._spec, self._schema):
             self._buffer(key, part)
-            while self._rows[key] >= ROW_GROUP_ROWS:
-                self._flush(key)
+            # One unit more is held back, so that a table ends in short groups, which threads share.
+            while self._rows[key] >= (self._units + (self._units > 1)) * ROW_GROUP_ROWS:
+                self._flush(key, self._units)
         while self._bytes.total() > _BUFFER_BYTES:
-            self._flush(self._bytes.most_common(1)[0][0])
+            [(key, _)] = self._bytes.most_common(1)
+            units = min(max(self._rows[key] // ROW_GROUP_ROWS, 1), self._units)
+            if units > 1 and self._bytes.total() <= 2 * _BUFFER_BYTES:
+                break
+            self._flush(key, units)
 
     def finish(self) -> list[DataFile]:
         for key in list(self._open | self._buffers):
-            if key in self._buffers:
-                self._flush(key)
+            while key in self._buffers:
+                self._flush(key, 1)
             if key in self._open:
                 self._close(key)
         return [upload.result() for upload in self._uploaded]
@@ -145,30 +158,57 @@ class _Writer:
         self._bytes[key] += rows.nbytes
         self._rows[key] += rows.num_rows
 
-    def _flush(self, key: tuple[Any, ...]) -> None:
+    def _flush(self, key: tuple[Any, ...], units: int) -> None:
         """Write one row group of a partition."""
         buffered = pa.concat_tables(self._buffers.pop(key))
         del self._bytes[key], self._rows[key]
-        if buffered.num_rows > ROW_GROUP_ROWS:
-            self._buffer(key, buffered.slice(ROW_GROUP_ROWS))
-        group = buffered.slice(0, ROW_GROUP_ROWS)
-        # Popped and put back, so that the first of `_open` is the longest unused.
-        self._open[key] = file = self._open.pop(key, None) or self._create()
-        file.writer.write_table(group)
+        group = buffered.slice(0, units * ROW_GROUP_ROWS)
+        if len(buffered) > len(group):
+            self._buffer(key, buffered.slice(len(group)))
+        file = self._file_for(key, group)
+        start = file.path.stat().st_size
+        file.writer.write_table(pa.table(group.columns, schema=file.writer.schema), len(group))
         for column, values in zip(self._schema.fields, group.columns, strict=True):
             if pa.types.is_floating(values.type):
                 file.nans[column.field_id] += pc.sum(pc.is_nan(values), min_count=0).as_py()
-        if file.path.stat().st_size >= self._properties.target_bytes:
+        end = file.path.stat().st_size
+        if len(group) >= ROW_GROUP_ROWS:
+            unit_bytes = max(end - start, 1) * ROW_GROUP_ROWS / len(group)
+            self._units = min(
+                max(round(_CHUNK_BYTES * group.num_columns / unit_bytes), 1), _MOST_UNITS
+            )
+        if end >= self._properties.target_bytes:
             self._close(key)
 
-    def _create(self) -> _OpenFile:
+    def _file_for(self, key: tuple[Any, ...], group: pa.Table) -> _OpenFile:
+        if key in self._open:
+            columns = zip(self._open[key].writer.schema, group.columns, strict=True)
+            if any(values.null_count and not stored.nullable for stored, values in columns):
+                self._guesses_required = False
+                self._close(key)
+        # Popped and put back, so that the first of `_open` is the longest unused.
+        file = self._open.pop(key) if key in self._open else self._create(group)
+        self._open[key] = file
+        return file
+
+    def _create(self, first: pa.Table) -> _OpenFile:
+        """A long file's columns are required until a NULL comes, since those decode faster."""
         if len(self._open) >= _OPEN_FILES:
             self._close(next(iter(self._open)))
+        guesses = self._guesses_required and len(first) >= ROW_GROUP_ROWS
+        stored = pa.schema(
+            column.with_nullable(False)
+            if guesses and not values.null_count and not pa.types.is_nested(column.type)
+            else column
+            for column, values in zip(self._arrow, first.columns, strict=True)
+        )
         path = self._folder / f"{uuid.uuid4().hex}.parquet"
         writer = pq.ParquetWriter(
             path,
-            self._arrow,
+            stored,
             compression=self._properties.codec,
+            dictionary_pagesize_limit=_DICTIONARY_BYTES,
+            max_rows_per_page=ROW_GROUP_ROWS,
             store_decimal_as_integer=True,
             store_schema=False,
         )

@@ -1,6 +1,7 @@
 """An Iceberg table as a DuckDB relation: for callers' SQL, and for Corrie's own reads."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from itertools import accumulate
 
 import duckdb
@@ -23,6 +24,7 @@ from corrie.warehouse.scan.statements import (
     FILE_COLUMN,
     POSITION_COLUMN,
     ROW_COLUMN,
+    Column,
     LocalFile,
     scan_sql,
 )
@@ -38,8 +40,12 @@ class IcebergScan:
     def __init__(self, table: StoredTable, tasks: Sequence[FileScanTask] | None = None) -> None:
         self._table, self._tasks = table, tasks
 
+    @cached_property
+    def _columns(self) -> tuple[Column, ...]:
+        return columns_of(self._table.metadata)
+
     def columns(self) -> Columns:
-        columns = {c.id: (c.name, c.type) for c in columns_of(self._table.metadata)}
+        columns = {c.id: (c.name, c.type) for c in self._columns}
         if isinstance(self._table.entry, NumberedEntry):
             columns[self._table.metadata.last_column_id + 1] = ROW_COLUMN, "BIGINT"
         return columns
@@ -70,7 +76,7 @@ class IcebergScan:
                 )
         paths = fetch(table.store, {f.file_path: f.file_size_in_bytes for f in data}, columns)
         paths |= fetch(table.store, {f.file_path: f.file_size_in_bytes for f in deletes}, None)
-        schema, numbered = columns_of(table.metadata), isinstance(table.entry, NumberedEntry)
+        schema, numbered = self._columns, isinstance(table.entry, NumberedEntry)
         every = table.tasks() if numbered else []
         starts = dict(zip((task.file.file_path for task in every), first_rows(every), strict=False))
         local = [
