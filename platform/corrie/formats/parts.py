@@ -66,6 +66,10 @@ def has_mark(field: pa.Field, mark: Callable[[pa.Field], pa.Field]) -> bool:
     return field.metadata == mark(field).metadata
 
 
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([pa.nulls(0, field.type) for field in schema], schema)
+
+
 def numbered(batches: Iterable[pa.RecordBatch], name: str, start: int = 1) -> Iterator[Block]:
     """Batches as blocks of a bounded size when decoded, with their rows counted."""
     for batch in batches:

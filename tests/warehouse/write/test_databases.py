@@ -38,6 +38,8 @@ POSTGRES = [
     ("'03:04'::time", "time", time(3, 4)),
     ("'2026-01-02 03:00+02'::timestamptz", "timestamptz", datetime(2026, 1, 2, 1, tzinfo=UTC)),
     (f"'{uuid.UUID(int=1)}'::uuid", "uuid", uuid.UUID(int=1)),
+    (f"array['{uuid.UUID(int=1)}']::uuid[]", "list<uuid>", [uuid.UUID(int=1)]),
+    ("row(1, 'x')", "string", "(1,x)"),
     ("""'{"a":1}'::jsonb""", "string", '{"a": 1}'),
     ("'1 mon 2 days'::interval", "string", "1 mon 2 days"),
     ("'10.0.0.1/8'::inet", "string", "10.0.0.1/8"),

@@ -98,3 +98,13 @@ def test_staleness_is_seen_through_a_view(main):
     assert stale(main).keys() == {"total"}
     main.execute("create or replace view big as from clean")
     assert stale(main)["seen"] == ("big",)
+
+
+def test_a_table_of_raw_files_is_stale_once_they_change(main, tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    main.files("landed").put(tmp_path / "a.txt")
+    main.create_table("listed", "select path from files('landed')")
+    assert stale(main) == {}
+    main.files("landed").put(tmp_path / "a.txt", prefix="more/")
+    assert stale(main) == {"listed": ("landed",)}
+    assert (main.table("listed").rebuild().rows, stale(main)) == (2, {})

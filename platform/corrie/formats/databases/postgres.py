@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from corrie.errors import InvalidInputError, UnavailableError, require
 from corrie.formats.databases.since import Since
-from corrie.formats.parts import BLOCK_BYTES, sized_by_values
+from corrie.formats.parts import BLOCK_BYTES, empty_batch, sized_by_values
 from corrie.formats.values import casts
 from corrie.formats.values.cells import MISFITS, first_misfit
 from corrie.formats.values.numbers import Extent
@@ -43,7 +43,7 @@ def query(address: str, sql: str, since: Since | None) -> Iterator[pa.RecordBatc
                 for batch in reader:
                     yield _converted(batch, fields)
                 if batch is None:
-                    yield _converted(pa.RecordBatch.from_pylist([], reader.schema), fields)
+                    yield _converted(empty_batch(reader.schema), fields)
     except (adbc.Error, OSError, pa.ArrowException) as error:
         cause = str(error).partition("\n")[0].split("[libpq] ")[-1].split("ERROR:  ")[-1]
         for secret in secrets:

@@ -14,6 +14,7 @@ from corrie.formats.layout import distinct_names
 from corrie.formats.parts import (
     Block,
     Part,
+    empty_batch,
     has_mark,
     may_be_dates,
     numbered,
@@ -76,7 +77,7 @@ def _blocks(frames: Iterable[Any]) -> Iterator[Block]:
         with _faults_named():
             data = _as_arrow(frame)
             # A frame with no rows still tells its columns.
-            yield Block(pa.RecordBatch.from_pylist([], data.schema), range(0))
+            yield Block(empty_batch(data.schema), range(0))
             batches = data.to_batches() if isinstance(data, pa.Table) else data
             for block in numbered(batches, _NAME, start):
                 yield block
