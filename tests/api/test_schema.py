@@ -19,6 +19,7 @@ CONFIG = """
 [parameters]
 "path.corpus" = "docs"
 "path.prefix" = "main"
+"path.name" = "raw"
 "path.namespace" = "default"
 "path.table" = "t"
 "path.ref" = "main"
@@ -30,6 +31,7 @@ CONFIG = """
 def test_no_request_gets_a_5xx_or_a_reply_outside_its_schema(server, tmp_path):
     server.lake.branch().import_table("t", pa.table({"n": [1]}))
     corpus.write(server.lake, {"leave.txt": "Parental leave is 18 weeks."})
+    server.lake.branch().files("raw").put({"a": b"1"})
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     command = [
         *(BIN / "schemathesis", "run", f"{server.url}/openapi.json", "--checks", CHECKS),
