@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
 
+import duckdb
 import pytest
 
 from corrie import AlreadyExistsError, ConflictError, CorrieError, MergeConflictError, NotFoundError
@@ -170,6 +171,32 @@ def test_tables_are_defined_and_altered(branch):
         branch.execute("DROP SCHEMA shop")
     branch.execute("DROP SCHEMA shop CASCADE; DROP TABLE pairs")
     assert branch.tables() == ["t"]
+
+
+def test_names_and_queries_are_read_as_duckdb_reads_them(branch):
+    script = """
+        CREATE SCHEMA s; CREATE TABLE s.t ("values" INT, "map" INT, "exclude" INT, p STRUCT(a INT));
+        INSERT INTO s.t (values, map, exclude) ((SELECT 1, 2, 3));
+        INSERT INTO s.t BY POSITION (SELECT 4, 5, 6, NULL) UNION ALL SELECT 7, 8, 9, {a: 1} AS values;
+        INSERT INTO s.t DEFAULT VALUES;
+        ALTER TABLE s.t ADD p.b TEXT;
+        UPDATE s.t SET (map, exclude) = (s.t.exclude, map) WHERE s.t.map > 2;
+        CREATE TABLE s.u AS SELECT 2 AS map;
+        MERGE INTO s.t USING s.u ON s.t.map = s.u.map WHEN MATCHED THEN UPDATE SET map = -s.u.map"""
+    branch.execute(script)
+    assert rows(branch, "FROM s.t") == duckdb.connect().execute(f"{script}; FROM s.t").fetchall()
+
+
+def test_rows_that_another_engine_deleted_stay_deleted(shared, branch):
+    delete_positions(shared, branch, "t", [0, 2, 3])
+    done = branch.execute("UPDATE t SET fare = -1 WHERE id IN (2, 4); DELETE FROM t WHERE id > 5")
+    assert [statement.rows for statement in done.statements] == [1, 24]
+    assert rows(branch) == [(1, 10), (4, -1), (5, 50)]
+
+
+def test_lineage_shows_what_a_statement_read(shared, branch):
+    branch.execute("CREATE TABLE made (id BIGINT); INSERT INTO made SELECT id FROM t")
+    LINEAGE
 
 
 def test_views_are_defined_and_later_statements_read_them(branch):

@@ -8,4 +8,5 @@ from .reading import NarrowColumnError as NarrowColumnError
 from .reading import Reading as Reading
 from .reading import conform as conform
 from .reading import read as read
+from .reading import read_result as read_result
 from .records import read_records as read_records

@@ -1,7 +1,7 @@
 """`read`, the importer's entry point: any number of files as one stream with one schema."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from corrie.formats.inference import MEND, Column
 from corrie.formats.layout import name_key
 from corrie.formats.opening import Choose, Importable, open_parts
 from corrie.formats.options import ReadOptions, type_name
-from corrie.formats.parts import Block, Part, ahead, has_mark, sized_by_values
+from corrie.formats.parts import Block, Part, ahead, has_mark, numbered, sized_by_values
 from corrie.formats.schema_inference import SchemaInference
 from corrie.formats.settling import keep_meaning, settle
 from corrie.formats.values import room
@@ -78,6 +78,16 @@ def read(
             raise LimitError(
                 "The input needs more memory than there is. Split it, or write it in smaller rows."
             ) from error
+
+
+@contextmanager
+def read_result(
+    schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]
+) -> Iterator["Reading"]:
+    """As `read`, for a query's rows. `batches` can give them again, so no copy is kept."""
+    part = Part("the result", schema, lambda: numbered(batches(), "the result"))
+    with ThreadPoolExecutor(1) as thread:
+        yield Reading([part], ReadOptions(), pa.schema([]), thread)
 
 
 def conform(table: pa.Table) -> pa.Table:

@@ -1,7 +1,8 @@
-"""Runs the query of a write, and keeps its result on disk until the rows are stored."""
+"""Runs the query of a write, and hands its rows over: as a stream, or by way of a file."""
 
-from collections.abc import Callable, Iterator
-from typing import IO, Any, Self, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any, TypeVar
 
 import pyarrow as pa
 
@@ -14,61 +15,58 @@ from corrie.sql.engine import Deadline, Engine
 from corrie.sql.planner import Params
 from corrie.sql.worker_pool import borrow_worker
 
+_BATCH_ROWS = 32_768
+
 T = TypeVar("T")
 
 
-class Spooled:
-    """A result in a file, which vanishes at the end of a `with` block."""
+@dataclass(frozen=True)
+class Result:
+    """A query's rows. Each call of `batches` starts from the first, and ends earlier calls."""
 
-    def __init__(self, file: IO[bytes], rows: int) -> None:
-        self._file, self.rows = file, rows
-        self.schema = self.reader().schema.remove_metadata()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
-
-    def reader(self) -> pa.RecordBatchReader:
-        """The rows from the start. It ends the use of an earlier reader."""
-        self._file.seek(0)
-        return pa.ipc.open_stream(self._file)
+    schema: pa.Schema
+    batches: Callable[[], Iterable[pa.RecordBatch]]
 
     def tables(self) -> Iterator[pa.Table]:
-        return (pa.Table.from_batches([batch]) for batch in self.reader())
+        return (pa.Table.from_batches([batch]) for batch in self.batches() if len(batch))
+
+    def count(self) -> int:
+        return sum(map(len, self.batches()))
 
 
-def spool(
-    connection: Connection, query: str, params: Params, state: State, deadline: Deadline
-) -> Spooled:
-    """A server runs it in a worker, under its limits. Elsewhere it spills just as early."""
-    memory = connection.settings.sql_memory_bytes
+def with_result(
+    connection: Connection,
+    query: str,
+    params: Params,
+    state: State,
+    work: Callable[[Result], T],
+    *,
+    deadline: Deadline | None = None,
+    spooled: bool = False,
+) -> T:
+    """`work` on a query's rows. Unless they are `spooled` to disk, each pass may run it anew.
+
+    A server runs it in a worker, under its limits, and always spools. Elsewhere it spills as early.
+    """
     if connection.serves_caller:
-        reply = rendering.Reply("arrow", state.commit, max_bytes=memory * worker.DISK_PER_MEMORY)
-        with borrow_worker(connection) as process:
-            process.seconds_left = min(process.seconds_left, deadline.left or process.seconds_left)
-            statement = Binder(connection, process.files, process.call).bind(query, params, state)
-            path = process.files / "reply"
-            sent = process.call(worker.render, process.config, statement, path, reply)
-            if sent.truncated:
-                raise LimitError(
-                    f"The rows are past the server's limit of {reply.max_bytes / 2**30:,g} GiB. "
-                    "Write them in parts, or on your own machine with `corrie sql --write`."
-                )
-            return Spooled(path.open("rb"), sent.rows)
+        deadline = deadline or Deadline()
+        with _from_worker(connection, query, params, state, deadline) as file:
+            return work(_stored(file, deadline.check, connection.check_cancelled))
 
-    def run(**options: str) -> Spooled:
+    def attempt(**options: str) -> T:
         with Engine(connection, **options) as engine:
-            result, path = engine.select(query, state, params), engine.scratch / "reply"
-            with path.open("wb") as out:
-                sent = rendering.write(result, out, rendering.Reply("arrow", state.commit))
-            return Spooled(path.open("rb"), sent.rows)
+            rows = engine.select(query, state, params)
+            if not spooled:
+                schema = rows.limit(0).to_arrow_table().schema
+                return work(Result(schema, lambda: rows.to_arrow_reader(_BATCH_ROWS)))
+            with (engine.scratch / "rows").open("w+b") as file:
+                rendering.write(rows, file, rendering.Reply("arrow", state.commit))
+                return work(_stored(file))
 
     try:
-        return run(memory_limit=f"{memory // 2}B")
+        return attempt(memory_limit=f"{connection.settings.sql_memory_bytes // 2}B")
     except LimitError:
-        return run()  # What cannot spill may still fit the machine.
+        return attempt()  # What cannot spill may still fit the machine.
 
 
 def fenced(connection: Connection, function: Callable[..., T], *arguments: Any) -> T:
@@ -77,3 +75,33 @@ def fenced(connection: Connection, function: Callable[..., T], *arguments: Any) 
         return function(*arguments)
     with borrow_worker(connection) as process:
         return process.call(function, *arguments)
+
+
+def _from_worker(
+    connection: Connection, query: str, params: Params, state: State, deadline: Deadline
+) -> IO[bytes]:
+    """The worker is free again before the rows are stored, which may need one for features."""
+    most = connection.settings.sql_memory_bytes * worker.DISK_PER_MEMORY
+    reply = rendering.Reply("arrow", state.commit, max_bytes=most)
+    with borrow_worker(connection) as process:
+        process.seconds_left = deadline.left or process.seconds_left
+        statement = Binder(connection, process.files, process.call).bind(query, params, state)
+        path = process.files / "reply"
+        if process.call(worker.render, process.config, statement, path, reply).truncated:
+            raise LimitError(
+                f"The rows are past the server's limit of {most / 2**30:,g} GiB. Write them in "
+                "parts, or on your own machine with `corrie sql --write`."
+            )
+        return path.open("rb")
+
+
+def _stored(file: IO[bytes], *checks: Callable[[], None]) -> Result:
+    def batches() -> Iterator[pa.RecordBatch]:
+        file.seek(0)
+        for batch in pa.ipc.open_stream(file):
+            for check in checks:
+                check()
+            yield batch
+
+    file.seek(0)
+    return Result(pa.ipc.open_stream(file).schema.remove_metadata(), batches)

@@ -10,6 +10,7 @@ from corrie.catalog.model import Change, Entry
 from corrie.errors import AlreadyExistsError, ConflictError, InvalidInputError, NotFoundError
 from corrie.kinds import KINDS
 from corrie.sql.names import name_at, quote, quote_table, split_name, table_name
+from corrie.sql.spooling import Result
 from corrie.statements.parsing import Statement, name_of, unsupported
 from corrie.statements.results import StatementResult
 from corrie.statements.session import Session
@@ -105,14 +106,14 @@ class Definition:
             case exp.AlterRename():
                 tables.rename_table(checkout, name, _renamed(name, action.this))
             case exp.RenameColumn():
-                evolution.rename_column(checkout, name, _path(action.this), action.args["to"].name)
+                evolution.rename_column(checkout, name, action.this.name, action.args["to"].name)
             case exp.ColumnDef():
                 if not (action.args.get("exists") and schemas.lookup(schema, action.name)):
                     [column] = self._schema([action])
                     evolution.add_column(checkout, name, column.name, column.type)
                     self._require(name, [column.name] if _is_not_null(action) else [], True)
             case exp.Drop(kind="COLUMN"):
-                [column] = map(_path, action.args["tables"])
+                column = action.args["tables"][0].name
                 if not action.args.get("exists") or schemas.lookup(schema, column):
                     evolution.drop_columns(checkout, name, [column])
             case exp.AlterColumn() if kind := action.args.get("dtype"):
@@ -191,14 +192,9 @@ class Definition:
             return
         fields = schemas.columns(find(self._checkout, name).schema, columns, name)
         nulls = " OR ".join(f"{quote(field.name)} IS NULL" for field in fields)
-        if required:
-            with self._session.run(
-                f"SELECT 1 FROM {quote_table(name)} WHERE {nulls} LIMIT 1"
-            ) as found:
-                if found.rows:
-                    raise InvalidInputError(
-                        f"Table {name} has rows where {nulls}. Fill them first."
-                    )
+        query = f"SELECT 1 FROM {quote_table(name)} WHERE {nulls} LIMIT 1"
+        if required and self._session.run(query, Result.count):
+            raise InvalidInputError(f"Table {name} has rows where {nulls}. Fill them first.")
 
         def edit(draft: Draft) -> None:
             changed = {f.field_id: f.model_copy(update={"required": required}) for f in fields}
@@ -224,10 +220,6 @@ def _term(term: exp.Expr) -> str:
 def _is_not_null(column: exp.Expr) -> bool:
     rules = column.find_all(exp.NotNullColumnConstraint)
     return any(not rule.args.get("allow_null") for rule in rules)
-
-
-def _path(column: exp.Column) -> str:
-    return ".".join(part.name for part in column.parts)
 
 
 def _renamed(old: str, new: exp.Expr) -> str:

@@ -5,18 +5,17 @@ that: the text reaches DuckDB as it was written.
 """
 
 from corrie.sql.names import quote
-from corrie.statements.tokens import QUERY_STARTS, Tokens, find, split, text_of
+from corrie.statements.tokens import QUERY_STARTS, Token, Tokens, find, split, text_of, unwrapped
 
 
 def outline(tokens: Tokens) -> str:
     """`tokens` are those of one valid statement, from its verb on."""
     match tokens[0].word:
         case "CREATE":
-            return _with_query(tokens, find(tokens, "AS") + 1)
-        case "INSERT" if tokens[-1].word != "VALUES":
-            start = find(tokens, *QUERY_STARTS)
-            bracketed = (at for at, token in enumerate(tokens[:start]) if token.is_subquery)
-            return _with_query(tokens, next(bracketed, start))
+            start = find(tokens, "AS") + 1
+            return f"{text_of(tokens[:start])} {_query(tokens[start:])}"
+        case "INSERT":
+            return _insert(tokens)
         case "UPDATE":
             start = find(tokens, "SET") + 1
             end = find(tokens, "FROM", "WHERE", start=start)
@@ -36,12 +35,28 @@ def _hidden(tokens: Tokens) -> str:
     return quote(text_of(tokens))
 
 
-def _with_query(tokens: Tokens, start: int) -> str:
-    if not (query := tokens[start:]):
+def _query(tokens: Tokens) -> str:
+    return f"SELECT {_hidden(unwrapped(tokens))}" if tokens else ""
+
+
+def _insert(tokens: Tokens) -> str:
+    def starts_query(token: Token) -> bool:
+        bracketed = token.is_subquery or (token.inside and token.inside[0].word == "(")
+        return bool(bracketed) or token.word in (*QUERY_STARTS, "DEFAULT")
+
+    start = next(at for at in range(3, len(tokens)) if starts_query(tokens[at]))
+    head, rest = tokens[:start], tokens[start:]
+    if [token.word for token in head[-2:]] == ["BY", "POSITION"]:
+        head = head[:-2]
+    return f"{_with_names(head)} {text_of(rest) if rest[0].word == 'DEFAULT' else _query(rest)}"
+
+
+def _with_names(tokens: Tokens) -> str:
+    """With the names in a closing list quoted, since sqlglot reserves more words than DuckDB."""
+    if tokens[-1].word != "(":
         return text_of(tokens)
-    while len(query) == 1 and query[0].word == "(":
-        query = query[0].inside
-    return f"{text_of(tokens[:start])} SELECT {_hidden(query)}"
+    names = ", ".join(quote(name.name) for name in tokens[-1].inside[::2])
+    return f"{text_of(tokens[:-1])} ({names})"
 
 
 def _source_and_filter(tokens: Tokens) -> str:
@@ -54,13 +69,13 @@ def _source_and_filter(tokens: Tokens) -> str:
 def _assignments(tokens: Tokens) -> str:
     pairs = []
     for target, _, *value in split(tokens, ","):
-        names = split(target.inside, ",") or [[target]]
+        names = target.inside[::2] or [target]
         values: list[Tokens] = [value]
         if target.inside and len(value) == 1 and value[0].word == "(":
             values = [value] if value[0].is_subquery else split(value[0].inside, ",")
         if len(names) != len(values):
             return text_of(tokens)
-        pairs += [f"{text_of(n)} = {_hidden(v)}" for n, v in zip(names, values, strict=True)]
+        pairs += [f"{quote(n.name)} = {_hidden(v)}" for n, v in zip(names, values, strict=True)]
     return ", ".join(pairs)
 
 
@@ -69,7 +84,7 @@ def _merge(tokens: Tokens) -> str:
     using = find(head, "USING") + 1
     # A source that is a join has an ON of its own.
     on = max(at for at, token in enumerate(head) if token.word in ("ON", "USING"))
-    match = f"ON {_hidden(head[on + 1 :])}" if head[on].word == "ON" else text_of(head[on:])
+    match = f"ON {_hidden(head[on + 1 :])}" if head[on].word == "ON" else _with_names(head[on:])
     source = f"{text_of(head[:using])} {_hidden(head[using:on])} {match}"
     return " WHEN ".join([source, *map(_when, whens)])
 
@@ -92,13 +107,21 @@ def _action(tokens: Tokens) -> str:
             return f"UPDATE SET {_assignments(tokens[2:])}"
         case ["INSERT", *_, "VALUES", "("]:
             values = ", ".join(map(_hidden, split(tokens[-1].inside, ",")))
-            return f"{text_of(tokens[:-1])} ({values})"
+            return f"{_with_names(tokens[:-2])} VALUES ({values})"
     return text_of(tokens)
 
 
 def _alter(tokens: Tokens) -> str:
-    """sqlglot needs the word COLUMN, which DuckDB lets one leave out."""
+    """sqlglot needs the word COLUMN, which DuckDB lets one leave out, and `p.b` as one name."""
     at = find(tokens, "RENAME", "DROP", "ALTER", "ADD", start=3) + 1
-    if at >= len(tokens) or tokens[at].word in ("COLUMN", "TO", "CONSTRAINT", "PRIMARY"):
+    if at >= len(tokens) or tokens[at].word in ("TO", "CONSTRAINT", "PRIMARY"):
         return text_of(tokens)
-    return f"{text_of(tokens[:at])} COLUMN {text_of(tokens[at:])}"
+    start = first = at + (tokens[at].word == "COLUMN")
+    if find(tokens[start : start + 3], "IF") == 0:
+        first = find(tokens, "EXISTS", start=start) + 1
+    end = first + 1
+    while end < len(tokens) and tokens[end].word == ".":
+        end += 2
+    name = quote(".".join(token.name for token in tokens[first:end:2]))
+    head = f"{text_of(tokens[:at])} COLUMN {text_of(tokens[start:first])}"
+    return f"{head} {name} {text_of(tokens[end:])}"

@@ -14,13 +14,14 @@ from corrie.sql.names import name_at
 from corrie.sql.tokens import with_plain_spaces
 from corrie.statements import parameters
 from corrie.statements.outline import outline
-from corrie.statements.tokens import QUERY_STARTS, Tokens, find, levels, nested, split, text_of
+from corrie.statements.tokens import QUERY_STARTS, Tokens, find, nested, split, text_of
 
 # It warns of what it cannot parse, which is refused here in any case.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 _VERBS = ("INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP")
 _STARTS, _ENDS = ("BEGIN", "START"), ("COMMIT", "END")
+_MANUAL = "The manual's page on SQL lists what Corrie runs."
 # All that a statement may hold. Anything else would be ignored, so it is refused.
 _UNDERSTOOD: dict[type[exp.Expr], set[str]] = {
     exp.Insert: {"this", "expression", "by_name", "default"},
@@ -80,38 +81,7 @@ def name_of(table: exp.Expr) -> str:
     return name_at([part.name for part in named.parts])
 
 
-def values_of(query: str) -> list[list[str]] | None:
-    """The expressions of each row, if the query is a plain VALUES list."""
-    rows = split(nested(query)[1:], ",") if query[:6].upper() == "VALUES" else []
-    if not rows or not all(len(row) == 1 and row[0].word == "(" for row in rows):
-        return None
-    return [list(map(text_of, split(row[0].inside, ","))) for row in rows]
-
-
-def alias_of(source: str) -> str:
-    """The name by which a MERGE's clauses know its source."""
-    table = syntax.parse(f"FROM {source}")[0]["from_table"]
-    if table["type"] == "JOIN":
-        raise unsupported(source, "Put the join in a subquery: USING (SELECT ...) AS source")
-    own = table.get("table_name") or table.get("function", {}).get("function_name")
-    return table.get("alias") or own or "unnamed_subquery"
-
-
-def reads_whole_row(expression: str, alias: str | None) -> bool:
-    """Whether it has `COLUMNS(...)`, `alias.*` or the bare alias, outside its subqueries."""
-    for tokens in levels(nested(expression)):
-        words = ["", *(token.word for token in tokens), ""]
-        if ("COLUMNS", "(") in pairwise(words):
-            return True
-        for at, token in enumerate(tokens):
-            bare = words[at] not in (".", "::", "$") and words[at + 2] not in (".", "(", ":", ":=")
-            starred = words[at + 2 : at + 4] == [".", "*"]
-            if not token.inside and token.text.strip('"').lower() == alias and (bare or starred):
-                return True
-    return False
-
-
-def unsupported(text: str, advice: str = "The manual's page on SQL lists what can.") -> Exception:
+def unsupported(text: str, advice: str = _MANUAL) -> Exception:
     shown = " ".join(text.split())
     return InvalidInputError(f"Cannot run `{shown[:80]}{'...' * (len(shown) > 80)}`. {advice}")
 
@@ -142,7 +112,7 @@ def _statement(tokens: Tokens, line: int) -> Statement:
     try:
         tree = sqlglot.parse_one(outline(clauses), dialect="duckdb")
     except (sqlglot.errors.SqlglotError, ValueError):
-        raise unsupported(text) from None
+        raise unsupported(text, f"Is a name a keyword? Quote it. {_MANUAL}") from None
     if type(tree) not in _UNDERSTOOD:
         raise unsupported(text)
     for node in tree.walk():

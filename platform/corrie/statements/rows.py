@@ -1,6 +1,5 @@
 """Runs the statements that change rows: INSERT, UPDATE, DELETE, TRUNCATE and MERGE."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,13 +10,12 @@ from corrie.catalog.model import Entry, State
 from corrie.errors import InvalidInputError
 from corrie.sql import Engine
 from corrie.sql.names import quote, split_name
-from corrie.sql.spooling import fenced
-from corrie.statements import changes, parsing
+from corrie.sql.spooling import Result, fenced
+from corrie.statements import changes, expressions, parsing
 from corrie.statements.changes import NUMBERED, SOURCE, Branch, Clause, Target
 from corrie.statements.parsing import Statement, unsupported
 from corrie.statements.results import StatementResult
 from corrie.statements.session import Session
-from corrie.statements.tokens import nested, split, text_of
 from corrie.warehouse.iceberg.stored import KIND, find
 from corrie.warehouse.scan.mapping import columns_of
 from corrie.warehouse.scan.reading import NumberedEntry
@@ -63,6 +61,8 @@ class RowStatement:
         )
         self._alias = named.alias or split_name(table.name)[1]
         self._numbered = f"{NUMBERED} AS {quote(self._alias)}"
+        # The query of the changes knows these tables by an alias alone.
+        self._renamed = [[part.name for part in named.find(exp.Table).parts]]
 
     def insert(self) -> StatementResult:
         tree, target, session = self._tree, self._target, self._session
@@ -71,7 +71,7 @@ class RowStatement:
             query, named = "VALUES (DEFAULT)", list(target.types)[:1]
         else:
             query = tree.expression.selects[0].name
-        rows = parsing.values_of(query)
+        rows = expressions.values_of(query)
         if tree.args.get("by_name"):
             columns = target.columns(self._columns_of(query))
         elif rows and len(set(map(len, rows))) == 1:
@@ -79,8 +79,10 @@ class RowStatement:
             query = changes.typed_values(target, columns, rows, session.params)
         else:
             columns = target.for_values(len(self._columns_of(query)), named)
-        with session.run(changes.inserted(target, columns, query, self._ctes)) as result:
-            return self._commit("INSERT", lambda _, draft: patching.append(draft, result))
+        return session.run(
+            changes.inserted(target, columns, query, self._ctes),
+            lambda result: self._commit("INSERT", lambda _, draft: patching.append(draft, result)),
+        )
 
     def update(self) -> StatementResult:
         source = self._tree.args.get("from_")
@@ -99,8 +101,10 @@ class RowStatement:
     def merge(self) -> StatementResult:
         args, target = self._tree.args, self._numbered
         source = f"{SOURCE} AS {quote(self._source_alias)}"
+        self._renamed.append(expressions.path_of(args["using"].name))
         shared = self._target.columns([column.name for column in args.get("using_cond") or ()])
-        on = f"USING ({', '.join(map(quote, shared))})" if shared else f"ON ({args['on'].name})"
+        condition = "" if shared else self._expression(args["on"])
+        on = f"USING ({', '.join(map(quote, shared))})" if shared else f"ON ({condition})"
         # Each kind of clause sees only the tables that have a row for it, as in DuckDB.
         joins = {
             (True, False): f"{target} JOIN {source} {on}",
@@ -116,7 +120,8 @@ class RowStatement:
             raise unsupported(self._text, "Only WHEN NOT MATCHED [BY TARGET] can INSERT.")
         if any(clause.verb in ("UPDATE", "DELETE") for clause in branches[1].clauses):
             raise unsupported(self._text, "WHEN NOT MATCHED has no row to UPDATE or DELETE.")
-        key = shared or self._equated(args["on"].name)
+        equated = expressions.equated(condition, self._alias, self._source_alias)
+        key = shared or [name for name in self._target.types if name.lower() in equated]
         return self._patch("MERGE", branches, args["using"].name, key)
 
     def _filtered(self, source: exp.Expr | None, clause: Clause) -> Branch:
@@ -158,17 +163,17 @@ class RowStatement:
         return dict(zip(columns, values, strict=True))
 
     def _expression(self, hidden: exp.Expr) -> str:
-        """The text, unless it would take the row's number for one of its columns."""
+        """Its text, unless it would take the row's number for one of the columns."""
         alias = self._alias.lower()
         is_column = alias in map(str.lower, self._target.types)
-        if parsing.reads_whole_row(hidden.name, None if is_column else alias):
+        if expressions.reads_whole_row(hidden.name, None if is_column else alias):
             raise unsupported(hidden.name, "Name the columns, not the whole row.")
-        return hidden.name
+        return expressions.shortened(hidden.name, self._renamed)
 
     @cached_property
     def _source_alias(self) -> str:
         source = self._tree.args["using"].name
-        return fenced(self._session.checkout.connection, parsing.alias_of, source)
+        return fenced(self._session.checkout.connection, expressions.alias_of, source)
 
     @cached_property
     def _source_columns(self) -> list[str]:
@@ -176,20 +181,6 @@ class RowStatement:
 
     def _columns_of(self, query: str) -> list[str]:
         return self._session.schema_of(f"{self._ctes} FROM ({query})").names
-
-    def _equated(self, condition: str) -> list[str]:
-        """The table's columns that a condition such as `t.id = s.id AND ...` matches rows by."""
-        self._expression(exp.to_identifier(condition))
-        tokens = nested(condition)
-        while len(tokens) == 1 and tokens[0].word == "(":
-            tokens = tokens[0].inside
-        found = set()
-        for term in split(tokens, "AND"):
-            plain = text_of(term).lower().replace('"', "").strip("() \n")
-            sides = re.split(r"\s*(?:=|\bis\s+not\s+distinct\s+from\b)\s*", plain)
-            if any(f"{self._source_alias.lower()}." in side for side in sides):
-                found |= {side.removeprefix(f"{self._alias.lower()}.") for side in sides}
-        return [name for name in self._target.types if name.lower() in found]
 
     def _patch(
         self, verb: str, branches: Sequence[Branch], source: str = "", key: Sequence[str] = ()
@@ -200,12 +191,16 @@ class RowStatement:
         numbered = NumberedEntry(**vars(self._table.entry))
         state = _WithNumbered(state.commit, state.entries, state, numbered)
         size = sum(task.file.record_count for task in self._table.tasks())
+
+        def apply(result: Result) -> StatementResult | None:
+            patch = patching.Patch(result, actions, self._table)
+            return None if patch.repeats_rows else self._commit(verb, partial(patch.apply, key=key))
+
         # A join can find a row several times. That is harmless if each find changes it alike.
         for distinct in (False, True):
             query = changes.changed(self._target, branches, size, self._ctes, source, distinct)
-            with self._session.run(query, state) as result:
-                if not (patch := patching.Patch(result, actions, self._table)).repeats_rows:
-                    return self._commit(verb, partial(patch.apply, key=key))
+            if done := self._session.run(query, apply, state, spooled=True):
+                return done
         raise InvalidInputError(
             f"A row of {self._table.name} matches several rows that would change it in different "
             "ways. Keep one for each, as with QUALIFY row_number() OVER (PARTITION BY ...) = 1."

@@ -13,7 +13,7 @@ from corrie.errors import CorrieError
 from corrie.formats.wording import counted
 from corrie.sql.engine import Deadline
 from corrie.sql.planner import Params
-from corrie.sql.spooling import fenced
+from corrie.sql.spooling import Result, fenced
 from corrie.statements import parameters, parsing
 from corrie.statements.definitions import Definition
 from corrie.statements.parsing import Statement
@@ -44,6 +44,7 @@ def execute(
     def attempt(staging: Checkout) -> tuple[StatementResult, ...]:
         session = Session(staging, values, deadline)
         results = tuple(_run(session, statement, len(statements) > 1) for statement in statements)
+        connection.check_cancelled()
         ended = (entry for entry in staging.state().entries if entry.id in session.temporary)
         staging.commit([Change(entry, None) for entry in ended], "")
         return results
@@ -61,8 +62,8 @@ def _run(session: Session, statement: Statement, one_of_several: bool) -> Statem
     try:
         session.deadline.check()
         if (tree := statement.tree) is None:
-            with session.run(statement.text) as result:
-                note = f"The query gave {counted(result.rows, 'row')}. To see them, send it alone."
+            rows = counted(session.run(statement.text, Result.count), "row")
+            note = f"The query gave {rows}. To see them, send it alone."
             return StatementResult("SELECT", "", None, (note,))
         if run := _ROW_STATEMENTS.get(type(tree)):
             deriving = replace(session, checkout=session.checkout.deriving())

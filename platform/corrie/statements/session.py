@@ -1,7 +1,8 @@
 """What the statements of one script share: its staged changes, its parameters and its time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -10,8 +11,10 @@ from corrie.catalog.model import Entry, State
 from corrie.connections.checkout import Checkout
 from corrie.sql import describe
 from corrie.sql.engine import Deadline
-from corrie.sql.spooling import Spooled, spool
+from corrie.sql.spooling import Result, with_result
 from corrie.statements.parameters import names_in
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -27,10 +30,20 @@ class Session:
     def params_of(self, query: str) -> dict[str, Any] | None:
         return {name: self.params[name] for name in names_in(query)} or None
 
-    def run(self, query: str, state: State | None = None) -> Spooled:
-        """A query's result, for a `with` block. It passes the fences that any query does."""
-        state, params = state or self.checkout.state(), self.params_of(query)
-        return spool(self.checkout.connection, query, params, state, self.deadline)
+    def run(
+        self,
+        query: str,
+        work: Callable[[Result], T],
+        state: State | None = None,
+        *,
+        spooled: bool = False,
+    ) -> T:
+        """`work` on a query's rows. The query passes the fences that any does."""
+        connection, state = self.checkout.connection, state or self.checkout.state()
+        params = self.params_of(query)
+        return with_result(
+            connection, query, params, state, work, deadline=self.deadline, spooled=spooled
+        )
 
     def schema_of(self, query: str) -> pa.Schema:
         """The columns of a query, without running it."""

@@ -1,6 +1,6 @@
 """DuckDB's tokens, nested by their brackets, so that pieces of SQL can be cut out as written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from corrie.sql.tokens import tokens as sql_tokens
@@ -38,8 +38,18 @@ class Token:
         return self.source[self.start : self.end].decode()
 
     @property
+    def name(self) -> str:
+        """The identifier that it spells."""
+        text = self.text
+        return text[1:-1].replace('""', '"') if text.startswith('"') else text
+
+    @property
     def is_subquery(self) -> bool:
-        return self.word == "(" and bool(self.inside) and self.inside[0].word in QUERY_STARTS
+        words = [token.word for token in self.inside[:2]] if self.word == "(" else []
+        # VALUES can also name a column.
+        return words == ["VALUES", "("] or (
+            len(words) == 2 and words[0] in QUERY_STARTS and words[0] != "VALUES"
+        )
 
 
 Tokens = Sequence[Token]
@@ -78,6 +88,13 @@ def text_of(tokens: Tokens) -> str:
     return tokens[0].source[tokens[0].start : tokens[-1].end].decode() if tokens else ""
 
 
+def unwrapped(tokens: Tokens) -> Tokens:
+    """Without the parentheses that enclose all of them."""
+    while len(tokens) == 1 and tokens[0].word == "(":
+        tokens = tokens[0].inside
+    return tokens
+
+
 def split(tokens: Tokens, separator: str) -> list[Tokens]:
     """The runs of tokens between separators. Empty ones are left out."""
     cuts = [at for at, token in enumerate(tokens) if token.word == separator]
@@ -92,11 +109,3 @@ def find(tokens: Tokens, *words: str, start: int = 0) -> int:
         if tokens[at].word in words and not (at and tokens[at - 1].word == "DISTINCT"):
             return at
     return len(tokens)
-
-
-def levels(tokens: Tokens) -> Iterator[Tokens]:
-    """These tokens and those in each of their brackets, but for subqueries."""
-    yield tokens
-    for token in tokens:
-        if token.inside and not token.is_subquery:
-            yield from levels(token.inside)

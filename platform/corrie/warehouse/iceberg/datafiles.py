@@ -4,7 +4,7 @@ import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -88,7 +88,7 @@ def write_data_files(
     """Upload the rows, keeping their order within each partition."""
     with (
         tempfile.TemporaryDirectory(prefix="corrie-write-") as folder,
-        ThreadPoolExecutor(_UPLOADS_AHEAD) as pool,
+        ThreadPoolExecutor(_UPLOADS_AHEAD + 1) as pool,
         progress("Rows written") as advance,
     ):
         writer = _Writer(uploads, schema, spec, properties, Path(folder), pool)
@@ -121,10 +121,11 @@ class _Writer:
         self._buffers: dict[tuple[Any, ...], list[pa.Table]] = {}
         self._bytes: Counter[tuple[Any, ...]] = Counter()
         self._rows: Counter[tuple[Any, ...]] = Counter()
-        self._units = 1
+        self._units, self._measured = 1, False
         self._guesses_required = True
         self._open: dict[tuple[Any, ...], _OpenFile] = {}
         self._uploaded: list[Future[DataFile]] = []
+        self._encoding: dict[tuple[Any, ...], Future[int | None]] = {}
 
     def add(self, rows: pa.Table) -> None:
         if not rows.num_rows:
@@ -145,11 +146,13 @@ class _Writer:
         for key in list(self._open | self._buffers):
             while key in self._buffers:
                 self._flush(key, 1)
+            self._await_encoding()
             if key in self._open:
                 self._close(key)
         return [upload.result() for upload in self._uploaded]
 
     def abandon(self) -> None:
+        wait(self._encoding.values())
         for file in self._open.values():
             file.writer.close()
 
@@ -165,20 +168,31 @@ class _Writer:
         group = buffered.slice(0, units * ROW_GROUP_ROWS)
         if len(buffered) > len(group):
             self._buffer(key, buffered.slice(len(group)))
+        self._await_encoding()
         file = self._file_for(key, group)
+        self._encoding[key] = self._pool.submit(self._encode, file, group)
+        if len(group) >= ROW_GROUP_ROWS and not self._measured:
+            self._measured = True
+            self._await_encoding()  # The first one's size decides that of the next.
+
+    def _encode(self, file: _OpenFile, group: pa.Table) -> int | None:
+        """Runs beside the gathering of the next row group. Gives the units that suit such rows."""
         start = file.path.stat().st_size
         file.writer.write_table(pa.table(group.columns, schema=file.writer.schema), len(group))
         for column, values in zip(self._schema.fields, group.columns, strict=True):
             if pa.types.is_floating(values.type):
                 file.nans[column.field_id] += pc.sum(pc.is_nan(values), min_count=0).as_py()
-        end = file.path.stat().st_size
-        if len(group) >= ROW_GROUP_ROWS:
-            unit_bytes = max(end - start, 1) * ROW_GROUP_ROWS / len(group)
-            self._units = min(
-                max(round(_CHUNK_BYTES * group.num_columns / unit_bytes), 1), _MOST_UNITS
-            )
-        if end >= self._properties.target_bytes:
-            self._close(key)
+        if len(group) < ROW_GROUP_ROWS:
+            return None
+        unit_bytes = max(file.path.stat().st_size - start, 1) * ROW_GROUP_ROWS / len(group)
+        return min(max(round(_CHUNK_BYTES * group.num_columns / unit_bytes), 1), _MOST_UNITS)
+
+    def _await_encoding(self) -> None:
+        for key, encoded in list(self._encoding.items()):
+            self._units = encoded.result() or self._units
+            del self._encoding[key]
+            if self._open[key].path.stat().st_size >= self._properties.target_bytes:
+                self._close(key)
 
     def _file_for(self, key: tuple[Any, ...], group: pa.Table) -> _OpenFile:
         if key in self._open:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyiceberg.table import FileScanTask
 
 from corrie.sql import Engine
-from corrie.sql.spooling import Spooled
+from corrie.sql.spooling import Result
 from corrie.warehouse.iceberg import schemas
 from corrie.warehouse.iceberg.stored import StoredTable
 from corrie.warehouse.scan.reading import first_rows
@@ -31,10 +31,10 @@ class Action:
     columns: frozenset[str] = frozenset()
 
 
-def append(draft: Draft, result: Spooled) -> None:
+def append(draft: Draft, result: Result) -> None:
     """Add rows that have the table's types. A column that they lack is NULL."""
-    if result.rows:
-        draft.rows = draft.write(_with_features(draft, result.tables()))
+    draft.rows = draft.write(_with_features(draft, result.tables()))
+    if draft.rows:
         _mark_stale(draft, [Action("INSERT", frozenset(result.schema.names))])
 
 
@@ -51,7 +51,7 @@ class Patch:
     The numbers of new rows follow the table's. Both sides are streamed, so any size will do.
     """
 
-    def __init__(self, changes: Spooled, actions: Sequence[Action], table: StoredTable) -> None:
+    def __init__(self, changes: Result, actions: Sequence[Action], table: StoredTable) -> None:
         self._changes, self._actions, self._tasks = changes, actions, table.tasks()
         self._starts = np.array(first_rows(self._tasks))
         self._deletes = np.array([action.verb == "DELETE" for action in actions])
@@ -67,7 +67,7 @@ class Patch:
 
     def apply(self, engine: Engine, draft: Draft, key: Sequence[str] = ()) -> None:
         """`key` holds the columns by which a MERGE looked for its new rows, and found none."""
-        draft.rows = self._changes.rows
+        draft.rows = int(self._counts.sum())
         if not draft.rows:
             return
         draft.write(self._rows(engine, draft))
@@ -111,7 +111,7 @@ class Patch:
 class _Queue:
     """Hands out the changes in order, holding only those that are asked for."""
 
-    def __init__(self, changes: Spooled) -> None:
+    def __init__(self, changes: Result) -> None:
         self._coming, self._held = changes.tables(), changes.schema.empty_table()
 
     def take(self, start: int, end: int) -> pa.Table:

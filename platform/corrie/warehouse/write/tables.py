@@ -11,7 +11,7 @@ from corrie.errors import AlreadyExistsError, ConflictError, InvalidInputError
 from corrie.sql.engine import Deadline
 from corrie.sql.names import table_name
 from corrie.sql.planner import Params
-from corrie.sql.spooling import spool
+from corrie.sql.spooling import Result, with_result
 from corrie.warehouse.iceberg.staleness import Staleness, as_input
 from corrie.warehouse.iceberg.stored import KIND, find
 from corrie.warehouse.write.draft import Written
@@ -37,18 +37,22 @@ def create_table(
         raise AlreadyExistsError(
             f"Table {name} already exists. Pass replace=True (--replace), or use another name."
         )
-    with checkout.watch() as read:
-        result = spool(checkout.connection, query, params, checkout.state(), deadline or Deadline())
-    with result, formats.read(result.reader()) as reading:
-        # Without its parameters, the query could not run again.
-        recorded = None if params else query
+    # Without its parameters, the query could not run again.
+    recorded = None if params else query
+    message = message or f"Create {name} from a query"
+
+    def store(result: Result) -> Written:
         inputs = tuple(as_input(checkout.connection, entry) for entry in read if recorded)
-        message = message or f"Create {name} from a query"
-        written = overwrite(
-            checkout, name, reading, replace, partition_by, message, recorded, inputs
-        )
-        notes = (*reading.warnings, *written.notes)
-    return Written(name, written.rows, written.commit, notes)
+        with formats.read_result(result.schema, result.batches) as reading:
+            written = overwrite(
+                checkout, name, reading, replace, partition_by, message, recorded, inputs
+            )
+            notes = (*reading.warnings, *written.notes)
+        return Written(name, written.rows, written.commit, notes)
+
+    with checkout.watch() as read:
+        state = checkout.state()
+    return with_result(checkout.connection, query, params, state, store, deadline=deadline)
 
 
 def rebuild(checkout: Checkout, name: str) -> Written:
