@@ -62,6 +62,7 @@ def merge(main: corrie.Branch, plain: duckdb.DuckDBPyConnection, rounds: int) ->
         FROM lineitem WHERE l_orderkey BETWEEN {last // 2} AND {last // 2 + last // 100}
     """).to_arrow_table()
     main.import_table("changes", changes)
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     uri = f"s3://{Settings.load().s3_bucket}/delta"
     store = {
         "endpoint_url": os.environ["CORRIE_S3_ENDPOINT"],
