@@ -8,7 +8,6 @@ import os
 import statistics
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import deltalake
 import duckdb
@@ -25,7 +24,11 @@ CHECK = "SELECT count(*), sum(l_quantity), sum(hash(l_orderkey, l_linenumber, l_
 
 
 def compared(
-    what: str, target: float, rounds: int, ours: Callable[[int], float], peer: Callable[[int], float]
+    what: str,
+    target: float,
+    rounds: int,
+    ours: Callable[[int], float],
+    peer: Callable[[int], float],
 ) -> Figure:
     """Medians of rounds that alternate, so that a slow moment hits both alike."""
     samples = [(ours(n), peer(n)) for n in range(rounds)]

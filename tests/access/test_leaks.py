@@ -226,6 +226,12 @@ def test_no_way_in_gives_a_caller_what_the_rules_forbid(server, tmp_path, seed):
         for name, command in ways.items() if not is_admin else ():
             for values in some(name, caller, 1):
                 caller.run(name, command, values, tmp_path / f"model{chance.random()}")
+        tables = {aim["id"]: aim for aim in aims if aim["kind"] == "table" and is_writer}
+        for values in map(caller.own, tables.values()):
+            # The first names the columns in its refusal, and the last reads the copy.
+            for query in ("update {} set nope = 1", "create table made as from {}", "from made"):
+                script = {"query": query.format(values["name"]), "write": True}
+                caller.call(routes, "POST /v1/sql", values | script)
         # Each entry at each ref, by the ways that give its rows or its text.
         for values in aims:
             whole = {"table": ["POST /v1/sql"], "corpus": ["GET CORPUS/text/{path}"]}

@@ -13,6 +13,7 @@ from corrie.storage import credentials
 from corrie.views.edits import create_view
 from corrie_services.iceberg_rest import vending
 from support import engines
+from support.commands import ROOT
 from support.service import serving
 
 
@@ -94,6 +95,17 @@ def test_creates_merges_compacts_and_purges(spark, branch, lake, folder):
     assert branch.tables() == []
     assert len(rows(changed)) == 3
     assert lake.fsck().ok
+
+
+def test_runs_the_manuals_merge_as_corrie_does(spark, branch):
+    merge = (ROOT / "docs/scaling.md").read_text().partition("```sql\n")[2].partition("```")[0]
+    branch.execute("""
+        CREATE TABLE trips (id, fare) AS VALUES (1, 5), (2, 10);
+        CREATE TABLE corrections (id, fare) AS VALUES (2, 11), (3, 30)""")
+    own = branch.fork("own")
+    own.execute(merge)
+    sql(spark, merge)
+    assert rows(branch) == rows(own) == [[1, 5], [2, 11], [3, 30]]
 
 
 def test_fast_forwards_main_to_a_branch_of_the_table(spark, branch):

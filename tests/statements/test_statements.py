@@ -9,6 +9,8 @@ import duckdb
 import pytest
 
 from corrie import AlreadyExistsError, ConflictError, CorrieError, MergeConflictError, NotFoundError
+from corrie.sql.cache import FileCache
+from support.outside import delete_outside
 from support.tables import files_of
 
 
@@ -80,6 +82,21 @@ def test_only_the_file_with_a_changed_row_is_rewritten(branch, statement):
     assert len(before & set(files_of(branch, "t"))) == 2
     ids = [id for (id,) in rows(branch, "SELECT id FROM t WHERE id BETWEEN 10 AND 19")]
     assert ids == sorted(ids)
+
+
+def test_a_range_in_a_merge_rules_out_files(branch, monkeypatch):
+    fetched, fetch = set(), FileCache.fetch
+
+    def noting(cache, into, store, sizes, columns):
+        fetched.update(sizes)
+        return fetch(cache, into, store, sizes, columns)
+
+    monkeypatch.setattr(FileCache, "fetch", noting)
+    monkeypatch.setattr(FileCache, "holds", lambda *_: False)
+    branch.execute("""MERGE INTO t USING (VALUES (25), (35)) s(id) ON t.id = s.id AND t.id >= 20
+                      WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT BY NAME""")
+    assert len(fetched) == 1
+    assert rows(branch, "SELECT count(*), max(id) FROM t") == [(30, 35)]
 
 
 def test_features_are_computed_or_marked_stale(branch):
@@ -177,18 +194,23 @@ def test_names_and_queries_are_read_as_duckdb_reads_them(branch):
     script = """
         CREATE SCHEMA s; CREATE TABLE s.t ("values" INT, "map" INT, "exclude" INT, p STRUCT(a INT));
         INSERT INTO s.t (values, map, exclude) ((SELECT 1, 2, 3));
-        INSERT INTO s.t BY POSITION (SELECT 4, 5, 6, NULL) UNION ALL SELECT 7, 8, 9, {a: 1} AS values;
+        INSERT INTO s.t BY POSITION (SELECT 4, 5, 6, NULL)
+            UNION ALL SELECT 7, 8, 9, {a: 1} AS values;
         INSERT INTO s.t DEFAULT VALUES;
         ALTER TABLE s.t ADD p.b TEXT;
         UPDATE s.t SET (map, exclude) = (s.t.exclude, map) WHERE s.t.map > 2;
         CREATE TABLE s.u AS SELECT 2 AS map;
         MERGE INTO s.t USING s.u ON s.t.map = s.u.map WHEN MATCHED THEN UPDATE SET map = -s.u.map"""
     branch.execute(script)
-    assert rows(branch, "FROM s.t") == duckdb.connect().execute(f"{script}; FROM s.t").fetchall()
+    query = "FROM s.t ORDER BY ALL"
+    assert rows(branch, query) == duckdb.connect().execute(f"{script}; {query}").fetchall()
 
 
-def test_rows_that_another_engine_deleted_stay_deleted(shared, branch):
-    delete_positions(shared, branch, "t", [0, 2, 3])
+def test_rows_that_another_engine_deleted_stay_deleted(branch):
+    branch.execute("ALTER TABLE t RENAME TO trips")
+    for position in (0, 2, 3):
+        delete_outside(branch, 0, position)
+    branch.execute("ALTER TABLE trips RENAME TO t")
     done = branch.execute("UPDATE t SET fare = -1 WHERE id IN (2, 4); DELETE FROM t WHERE id > 5")
     assert [statement.rows for statement in done.statements] == [1, 24]
     assert rows(branch) == [(1, 10), (4, -1), (5, 50)]
@@ -196,7 +218,8 @@ def test_rows_that_another_engine_deleted_stay_deleted(shared, branch):
 
 def test_lineage_shows_what_a_statement_read(shared, branch):
     branch.execute("CREATE TABLE made (id BIGINT); INSERT INTO made SELECT id FROM t")
-    LINEAGE
+    [link] = shared.lineage.trace("made", branch.name).upstream
+    assert (link.source.name, link.target.name) == ("t", "made")
 
 
 def test_views_are_defined_and_later_statements_read_them(branch):

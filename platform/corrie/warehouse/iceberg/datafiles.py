@@ -43,8 +43,8 @@ _BUFFER_BYTES = 64 << 20
 _DICTIONARY_BYTES = 256 << 10
 _OPEN_FILES = 128
 _UPLOADS_AHEAD = 4
-# Smaller than Iceberg's default, because a delete or an upsert rewrites whole files.
-_TARGET_BYTES = 128 << 20
+# Smaller than Iceberg's default, because a change to one row rewrites its whole file.
+_TARGET_BYTES = 64 << 20
 _CODECS = ("zstd", "brotli", "lz4", "gzip", "snappy", "uncompressed")
 
 
