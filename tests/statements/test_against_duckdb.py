@@ -40,7 +40,7 @@ class Statements:
             "l": ["list_transform(@.l, lambda x: x + 1)", "[@.n, @.id]"],
             "r": ["{'x': @.n}", "@.r"],
         }[column]
-        chosen = self.pick([*constants, "NULL", *(read * 2 if table else ())])
+        chosen = self.pick([*constants, "NULL", "DEFAULT", *(read * 2 if table else ())])
         return str(chosen).replace("@", table or "")
 
     def condition(self, *tables):
@@ -69,7 +69,7 @@ class Statements:
 
     def source(self):
         unique = "SELECT * FROM u QUALIFY count(*) OVER (PARTITION BY id) = 1"
-        made = f"SELECT id, {self.row(['n'])}::INT n, 'new' s, 1.5 d, [3] l, {{'x': 4}} r"
+        made = f"SELECT id, {self.number()} n, 'new' s, 1.5 d, [3] l, {{'x': 4}} r"
         start = self.number()
         return self.pick([f"({unique})", f"({made} FROM range({start}, {start + 7}) v(id))"])
 

@@ -87,7 +87,7 @@ def read_result(
     """As `read`, for a query's rows. `batches` can give them again, so no copy is kept."""
     part = Part("the result", schema, lambda: numbered(batches(), "the result"))
     with ThreadPoolExecutor(1) as thread:
-        yield Reading([part], ReadOptions(), pa.schema([]), thread)
+        yield Reading([part], ReadOptions(), pa.schema([]), False, thread)
 
 
 def conform(table: pa.Table) -> pa.Table:

@@ -96,7 +96,7 @@ def typed_values(
     # Where they are alike no cast is needed, which keeps a long list within the limit of length.
     cells = (
         [target.cast(name, value) for value in values]
-        if len(set(map(kind, values)) - {"NoneType"}) > 1 or values[0].upper() == "DEFAULT"
+        if len(set(map(kind, values)) - {"NoneType"}) > 1 or "DEFAULT" in map(str.upper, values)
         else values
         for name, values in zip(columns, zip(*rows, strict=True), strict=True)
     )

@@ -61,17 +61,12 @@ class Definition:
         return StatementResult(self._verb, name)
 
     def _create_table(self, name: str) -> Written:
-        properties = getattr(self._args.get("properties"), "expressions", [])
-        if any(
-            not isinstance(p, exp.PartitionedByProperty | exp.TemporaryProperty) for p in properties
-        ):
+        options = set(map(type, getattr(self._args.get("properties"), "expressions", [])))
+        if options - {exp.PartitionedByProperty, exp.TemporaryProperty}:
             raise unsupported(self._text, "The one option that a table takes is PARTITIONED BY.")
         partition_by, replace = self._partitioning(), bool(self._args.get("replace"))
-        temporary, held = (
-            self._tree.find(exp.TemporaryProperty),
-            self._checkout.state().get(KIND, name),
-        )
-        if held and bool(temporary) != (held.id in self._session.temporary):
+        temporary, held = exp.TemporaryProperty in options, self._checkout.state().get(KIND, name)
+        if held and temporary != (held.id in self._session.temporary):
             raise AlreadyExistsError(f"A lasting and a temporary table cannot both be {name}.")
         if self._tree.expression:
             query = self._query()

@@ -51,7 +51,7 @@ def create_table(
         return Written(name, written.rows, written.commit, notes)
 
     with checkout.watch() as read:
-        state = checkout.state()
+        state = checkout.state()  # It goes on reporting what the query reads.
     return with_result(checkout.connection, query, params, state, store, deadline=deadline)
 
 
