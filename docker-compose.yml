@@ -106,8 +106,10 @@ services:
 
   api:
     <<: [*corrie, *lake]
-    command: [corrie, serve, --host, 0.0.0.0, --port, "${CORRIE_PORT:-8470}"]
-    ports: ["127.0.0.1:${CORRIE_PORT:-8470}:${CORRIE_PORT:-8470}"]
+    command: [corrie, serve, --host, 0.0.0.0, --port, "${CORRIE_PORT:-8470}", --flight-port, "8815"]
+    ports:
+      - "127.0.0.1:${CORRIE_PORT:-8470}:${CORRIE_PORT:-8470}"
+      - "127.0.0.1:${CORRIE_FLIGHT_PORT:-8815}:8815"
     volumes: [cache:/cache, secrets:/secrets:ro]
     healthcheck:
       <<: *often

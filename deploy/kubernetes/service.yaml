@@ -56,11 +56,12 @@ spec:
       containers:
         - name: service
           image: registry.example.com/corrie:0.1.0
-          command: [corrie, serve, --host, 0.0.0.0, --port, "8470"]
+          command: [corrie, serve, --host, 0.0.0.0, --port, "8470", --flight-port, "8815"]
           envFrom:
             - configMapRef: { name: corrie }
           ports:
             - { name: http, containerPort: 8470 }
+            - { name: grpc-flight, containerPort: 8815 }
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
@@ -110,6 +111,7 @@ spec:
   selector: { app.kubernetes.io/name: corrie }
   ports:
     - { name: http, port: 8470, targetPort: http }
+    - { name: grpc-flight, port: 8815, targetPort: grpc-flight }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -47,6 +47,8 @@ class Settings:
     sql_memory_bytes: int = 2 * 2**30
     sql_max_rows: int = 1_000_000
     sql_workers: int = 4
+    flight_tls_cert: str = field(default="", repr=False)
+    flight_tls_key: str = field(default="", repr=False)
 
     public_url: str = ""
     internal_url: str = ""

@@ -20,6 +20,7 @@ from access.histories import PLANTED, History, allowed
 from access.test_routes import LEAST
 from corrie.access.principal import Principal
 from corrie_services.cli import main
+from support import flight
 from support.fuzz import EFFORT
 from support.routes import Routes, spelled_out, url_of
 
@@ -29,6 +30,7 @@ CALLERS = (
     Principal("wen", "writer", ("ops",)),
     Principal("root", "admin"),
 )
+FLIGHT = ("flight listings", "flight schema", "flight rows")
 BY_ROLE = {role: {spelled_out(r.strip()) for r in text.split(",")} for role, text in LEAST.items()}
 
 # They are called too, but these arguments get nothing but a refusal or an empty reply.
@@ -173,6 +175,21 @@ class Caller:
         exported.unlink(missing_ok=True)
         self._note(name, " ".join(line), output, result.exit_code == 0)
 
+    def fly(self, url, values):
+        """Flight SQL: the listings, a result's schema, and its rows."""
+        query, ref = f"from {values['name']}", values["ref"]
+        with flight.connect(url, self._env["CORRIE_TOKEN"], ref) as lake, lake.cursor() as cursor:
+            asks = (
+                lambda: lake.adbc_get_objects().read_all().to_pylist(),
+                lambda: cursor.adbc_execute_schema(query),
+                lambda: cursor.execute(query).fetchall(),
+            )
+            for way, ask in zip(FLIGHT, asks, strict=True):
+                try:
+                    self._note(way, query, str(ask()), True)
+                except lake.Error as error:
+                    self._note(way, query, str(error), False)
+
     def own(self, values):
         """A writer works on copies of the refs, so that the history stays as the model has it."""
         if self.principal.role != "writer":
@@ -232,6 +249,10 @@ def test_no_way_in_gives_a_caller_what_the_rules_forbid(server, tmp_path, seed):
             for query in ("update {} set nope = 1", "create table made as from {}", "from made"):
                 script = {"query": query.format(values["name"]), "write": True}
                 caller.call(routes, "POST /v1/sql", values | script)
+        # Flight SQL, at a table that the caller may read and at one that it may not.
+        of_tables = [values for values in aims if values["kind"] == "table"]
+        for values in {v["table"] in caller.allowed: v for v in of_tables}.values():
+            caller.fly(server.flight_url, values)
         # Each entry at each ref, by the ways that give its rows or its text.
         for values in aims:
             whole = {"table": ["POST /v1/sql"], "corpus": ["GET CORPUS/text/{path}"]}
@@ -252,5 +273,5 @@ def test_no_way_in_gives_a_caller_what_the_rules_forbid(server, tmp_path, seed):
         assert caller.principal.is_admin != bool(hidden)
         assert caller.learnt
     assert {word[:3] for word in callers[-1].learnt} >= {"tab", "col", "val", "cor", "doc", "txt"}
-    silent = {*routes.names, *ways}.difference(*(caller.answered for caller in callers))
+    silent = {*routes.names, *ways, *FLIGHT}.difference(*(caller.answered for caller in callers))
     assert silent - BY_ROLE["admin"] - without_data == set()

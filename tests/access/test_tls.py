@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from corrie_services.local.minio import free_port
-from support import program
+from support import flight, program
 from support.commands import ROOT, corrie, wait_for
 from support.service import serving
 
@@ -35,7 +35,7 @@ def test_client_reads_and_writes_through_the_documented_proxy(lake, tmp_path):
         )
     (tmp_path / "files").mkdir()
     (tmp_path / "files" / "a.bin").write_bytes(b"sample")
-    api, store = free_port(), free_port()
+    api, store, grpc = free_port(), free_port(), free_port()
 
     with serving(lake, s3_public_endpoint=f"https://127.0.0.1:{store}") as server:
         site = (ROOT / "deploy" / "nginx.conf").read_text()
@@ -43,6 +43,8 @@ def test_client_reads_and_writes_through_the_documented_proxy(lake, tmp_path):
             "/etc/corrie/cert.pem": f"{tmp_path}/cert.pem",
             "/etc/corrie/key.pem": f"{tmp_path}/lakekey.pem",
             "listen 443": f"listen 127.0.0.1:{api}",
+            "listen 8443": f"listen 127.0.0.1:{grpc}",
+            "grpc://127.0.0.1:8815": server.flight_url,
             "listen 9443": f"listen 127.0.0.1:{store}",
             "http://127.0.0.1:8470": server.url,
             "http://127.0.0.1:9000": lake.env["CORRIE_S3_ENDPOINT"],
@@ -67,6 +69,9 @@ def test_client_reads_and_writes_through_the_documented_proxy(lake, tmp_path):
                 printed = subprocess.check_output(
                     [sys.executable, "-c", CLIENT], env=env, cwd=tmp_path, text=True
                 )
+                root = {"tls_root_certs": (tmp_path / "ca.pem").read_bytes()}
+                with flight.Client(f"grpc+tls://127.0.0.1:{grpc}", server.token(), **root) as sql:
+                    assert sql.get(sql.info("from t")).read_all().to_pydict() == {"n": [1, 2]}
             finally:
                 proxy.kill()
     assert "CERTIFICATE_VERIFY_FAILED" in untrusted

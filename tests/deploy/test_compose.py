@@ -111,6 +111,15 @@ def test_client_in_a_container_needs_only_a_token_and_is_given_the_inner_store(s
     assert found.split() == ["2000", "http://minio:9000"]
 
 
+def test_flight_sql_answers_on_the_host(stack, printed):
+    client = """if True:
+        import sys, adbc_driver_flightsql.dbapi as adbc
+        login = {"username": "any", "password": sys.argv[1]}
+        with adbc.connect("grpc://127.0.0.1:8815", login, autocommit=True) as c, c.cursor() as sql:
+            print(*sql.execute("select count(*) from demo.trips").fetchone())"""
+    assert stack.run(None, "python", "-c", client, printed["admin token"]) == "2000\n"
+
+
 def test_jupyterlab_opens_from_the_host_with_the_printed_token_only(stack, printed):
     contents = printed["JupyterLab"].replace("/lab?", "/api/contents?")
     assert "feature_branching.ipynb" in stack.run(None, "curl", "-sS", contents)

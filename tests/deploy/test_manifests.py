@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import socket
 import subprocess
 import sys
 import tomllib
@@ -89,7 +90,7 @@ def test_every_variable_is_a_setting():
 
 def test_the_services_command_starts_and_answers_its_probes(lake, new_postgres_url, tmp_path):
     _, container = pod(DEPLOYMENT)
-    [declared], port = container["ports"], str(minio.free_port())
+    (declared, flight), port, flight_port = container["ports"], minio.free_port(), minio.free_port()
     before, password, after = re.fullmatch("(.*):(.*)(@.*)", new_postgres_url()).groups()
     secrets = {
         "catalog-password": password,
@@ -103,7 +104,11 @@ def test_the_services_command_starts_and_answers_its_probes(lake, new_postgres_u
     env["CORRIE_CATALOG_URL"] = before + after
     env["CORRIE_S3_ENDPOINT"] = lake.env["CORRIE_S3_ENDPOINT"]
     env["CORRIE_S3_BUCKET"] = f"{lake.env['CORRIE_S3_BUCKET']}-pod"
-    here = {"corrie": BIN / "corrie", "0.0.0.0": "127.0.0.1", str(declared["containerPort"]): port}
+    here = {"corrie": BIN / "corrie", "0.0.0.0": "127.0.0.1"}
+    here |= {
+        str(declared["containerPort"]): str(port),
+        str(flight["containerPort"]): str(flight_port),
+    }
     assert here.keys() <= set(container["command"])
     probes = [container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "liveness", "readiness")]
     assert {probe["port"] for probe in probes} == {declared["name"]}
@@ -114,6 +119,7 @@ def test_the_services_command_starts_and_answers_its_probes(lake, new_postgres_u
             for path in (*(probe["path"] for probe in probes), scraped):
                 url = f"http://127.0.0.1:{port}{path}"
                 assert wait_for(lambda url=url: httpx.get(url).status_code, 60) == 200
+            socket.create_connection(("127.0.0.1", flight_port)).close()
         finally:
             service.terminate()
 
@@ -121,7 +127,8 @@ def test_the_services_command_starts_and_answers_its_probes(lake, new_postgres_u
 def test_job_finds_the_service_and_its_peers():
     spec, container = pod(JOB)
     service = named("Service")["corrie"]
-    [port] = service["spec"]["ports"]
+    port, _ = ports = service["spec"]["ports"]
+    assert [p["targetPort"] for p in ports] == [p["name"] for p in pod(DEPLOYMENT)[1]["ports"]]
     assert service["spec"]["selector"] == DEPLOYMENT["spec"]["template"]["metadata"]["labels"]
     address = "http://{name}.{namespace}:".format(**service["metadata"]) + str(port["port"])
     assert variables(container)["CORRIE_URL"] == address

@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from support import flight
 from support.commands import corrie
 
 pytestmark = pytest.mark.integration
@@ -35,11 +36,15 @@ def test_lake_is_private_and_its_data_survives_a_killed_run(home, tmp_path):
     (tmp_path / "t.csv").write_text("n\n7\n")
     corrie("table", "import", "t", tmp_path / "t.csv", env=home)
 
+    token = corrie("token", "create", "ada", "--json", env=home).json["token"]
+    client = flight.Client(up["flight_url"], token)
+    assert client.get(client.info("from t")).read_all().to_pydict() == {"n": [7]}
+
     first = processes(tmp_path)
     secret = json.loads((tmp_path / "my lake" / "lake.json").read_text())["s3"]["s3_secret_key"]
     for process in first.values():
         listening = [c for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
-        assert {c.laddr.ip for c in listening} - {"::1"} == {"127.0.0.1"}
+        assert {c.laddr.ip for c in listening} - {"::1", "::ffff:127.0.0.1"} == {"127.0.0.1"}
         assert secret not in " ".join(process.cmdline())
     for name in ("", "lake.json", "catalog.db"):
         assert stat.S_IMODE((tmp_path / "my lake" / name).stat().st_mode) & 0o077 == 0

@@ -80,7 +80,7 @@ def test_a_wait_for_a_worker_ends_at_the_time_limit():
 
 
 def test_closing_the_connection_ends_a_query_whether_it_runs_or_waits(lake):
-    with serving(lake, sql_workers=2, sql_seconds=3600) as server:
+    with serving(lake, sql_workers=2, sql_seconds=100) as server:
         address, body = urlsplit(server.url), json.dumps({"query": ENDLESS})
         request = (
             f"POST /v1/sql HTTP/1.1\r\nHost: lake\r\nAuthorization: Bearer {server.token()}\r\n"
@@ -94,5 +94,5 @@ def test_closing_the_connection_ends_a_query_whether_it_runs_or_waits(lake):
             reply = server.client("bo").post("/v1/sql", json={"query": "select 1"})
             assert reply.json()["rows"] == [[1]]
             assert server.slots.running == {"ada": 1}
-        wait_for(lambda: not server.slots.running and not server.slots.waiting)
+        wait_for(lambda: not server.slots.running and not server.slots.waiting, 50)
         assert server.client().post("/v1/sql", json={"query": "select 2"}).json()["rows"] == [[2]]

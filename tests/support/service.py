@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 import httpx
 
@@ -20,6 +21,13 @@ class Service:
         self.url = url
         self.connection = connection
         self._cleanup = cleanup
+
+    @cached_property
+    def flight_url(self):
+        """Flight SQL starts on first use."""
+        from corrie_services.flight.server import serving
+
+        return self._cleanup.enter_context(serving(self.connection, "127.0.0.1", 0))
 
     @property
     def slots(self):

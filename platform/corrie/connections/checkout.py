@@ -208,6 +208,7 @@ class Checkout:
             staging = Checkout(self.connection, self.ref, state)
             staging._staged, staging._watchers = {}, self._watchers
             result = work(staging)
+            self.connection.check_cancelled()
             commit = self._commit_staged(staging._staged, staging._derived, message)
             return result, commit or state.commit
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
+from duckdb.sqltypes import DuckDBPyType
 
 from corrie.errors import CorrieError, InvalidInputError
 from corrie.sql.database import empty_session, open_database, translate
@@ -65,6 +66,8 @@ class Shape:
 
     schema: pa.Schema
     types: tuple[str, ...]
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    """The type that the query expects of each parameter, if DuckDB can tell them all."""
 
 
 def plan(
@@ -91,7 +94,11 @@ def describe(query: str, params: Params, tables: Mapping[str, "Columns"], setup:
     try:
         with _stand_ins(tables, setup) as session:
             result = session.sql(query, params=params)
-            return Shape(result.limit(0).to_arrow_table().schema, tuple(map(str, result.types)))
+            # Not the query with LIMIT 0, which this database would start to run.
+            nulls = session.sql("SELECT 1").select(*map(_null_of, result.types))
+            schema = nulls.to_arrow_table().rename_columns(result.columns).schema
+            parameters = _parameter_types(session, query) if params else {}
+            return Shape(schema, tuple(map(str, result.types)), parameters)
     except duckdb.Error as error:
         raise translate(error) from None
 
@@ -101,6 +108,25 @@ def evaluate(select: str, params: Params) -> Any:
     with _lock, _planner(os.getpid()).cursor() as session:
         [(value,)] = session.execute(select, params).fetchall()
     return json.loads(value)
+
+
+def _null_of(type: DuckDBPyType) -> duckdb.Expression:
+    return duckdb.ConstantExpression(None).cast(type)
+
+
+def _parameter_types(session: duckdb.DuckDBPyConnection, query: str) -> dict[str, str]:
+    types: dict[str, str] = {}
+
+    def note(node: Node) -> Node:
+        if node.get("expression_class") == "BOUND_PARAMETER":
+            type = node["return_type"]
+            digits = "({width},{scale})" if type["id"] == "DECIMAL" else ""
+            types[node["identifier"]] = type["id"] + digits.format_map(type["type_info"] or {})
+        return node
+
+    [(plan,)] = session.execute("SELECT json_serialize_plan(?)", [query]).fetchall()
+    json.loads(plan, object_hook=note)
+    return types
 
 
 @contextmanager

@@ -35,6 +35,10 @@ def names_in(text: str) -> set[str]:
     return {name.text.strip('"').lower() for sign, name in pairs if sign.word == "$"}
 
 
+def listed(script: str) -> list[str]:
+    return sorted(names_in(numbered(script)), key=lambda name: (len(name), name))
+
+
 def by_name(params: Params, wanted: set[str]) -> dict[str, Any]:
     """The values by name or by number, if they are exactly those that the script wants."""
     if isinstance(params, str | bytes):

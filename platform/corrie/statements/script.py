@@ -58,6 +58,11 @@ def is_query(connection: Connection, sql: str) -> bool:
     return fenced(connection, parsing.is_query, sql)
 
 
+def parameters_of(connection: Connection, sql: str) -> list[str]:
+    """The names of the parameters of a query or a script. Those of `?` are numbers, in order."""
+    return fenced(connection, parameters.listed, sql)
+
+
 def _run(session: Session, statement: Statement, one_of_several: bool) -> StatementResult:
     try:
         session.deadline.check()

@@ -10,10 +10,10 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from corrie.access.oidc import Provider
 from corrie.connections.connection import DirectConnection
 from corrie_services.api import auth, limits, probes, problems, routes, worker
 from corrie_services.api.metrics import Metrics
+from corrie_services.authentication import Authenticator
 
 
 def create_app(lake: DirectConnection) -> FastAPI:
@@ -36,7 +36,8 @@ def create_app(lake: DirectConnection) -> FastAPI:
         redirect_slashes=False,
     )
     app.state.lake = lake
-    app.state.provider = Provider(lake.settings) if lake.settings.oidc_issuer else None
+    authenticator = Authenticator(lake)
+    app.state.provider = authenticator.provider
     app.state.throttle = limits.Throttle()
     app.state.prober = probes.Prober(lake)
     for found in pkgutil.iter_modules(routes.__path__):
@@ -45,7 +46,7 @@ def create_app(lake: DirectConnection) -> FastAPI:
         handlers |= getattr(module, "JOBS", {})
     problems.install(app)
     app.add_middleware(limits.BodyLimit)
-    app.add_middleware(auth.Authentication, lake=lake, provider=app.state.provider)
+    app.add_middleware(auth.Authentication, lake=lake, authenticator=authenticator)
     app.add_middleware(Metrics)
 
     def openapi() -> dict[str, Any]:

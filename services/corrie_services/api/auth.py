@@ -11,13 +11,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from corrie.access.oidc import Provider
-from corrie.access.principal import Principal
-from corrie.catalog.auth.directory import TOKEN_PREFIX, authenticate
 from corrie.connections.connection import DirectConnection
-from corrie.errors import AuthenticationError, CorrieError
+from corrie.errors import CorrieError
 from corrie_services.api import problems
-from corrie_services.api.limits import RateLimiter
+from corrie_services.authentication import Authenticator
 
 GUARDED = ("/v1/", "/iceberg/")
 
@@ -25,22 +22,20 @@ GUARDED = ("/v1/", "/iceberg/")
 class Authentication:
     """ASGI middleware that checks the bearer token and the caller's rate limit."""
 
-    def __init__(self, app: ASGIApp, lake: DirectConnection, provider: Provider | None) -> None:
+    def __init__(self, app: ASGIApp, lake: DirectConnection, authenticator: Authenticator) -> None:
         self._app = app
         self._lake = lake
         # A caller on the service's own network reaches the store as the service does.
         self._internal_host = urlsplit(lake.settings.internal_url).netloc.lower()
         internal = replace(lake.settings, s3_public_endpoint="")
         self._internal = DirectConnection(internal, lake.database, lake.storage.root, None)
-        self._rates = RateLimiter(lake.settings.requests_per_second)
-        self._provider = provider
+        self._admit = authenticator.admit
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"].startswith(GUARDED):
             headers = Headers(scope=scope)
             try:
-                principal = await run_in_threadpool(self._identify, headers)
-                self._rates.admit(principal.subject)
+                principal = await run_in_threadpool(self._admit, headers.get("authorization", ""))
             except CorrieError as error:
                 await problems.reply(scope["path"], error)(scope, receive, send)
                 return
@@ -48,14 +43,6 @@ class Authentication:
             lake = self._internal if is_internal else self._lake
             scope["corrie.caller"] = lake.acting_as(principal)
         await self._app(scope, receive, send)
-
-    def _identify(self, headers: Headers) -> Principal:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not (token := token.strip()):
-            raise AuthenticationError("Send a token, as the header `Authorization: Bearer TOKEN`.")
-        if self._provider and not token.startswith(TOKEN_PREFIX):
-            return self._provider.identify(token)
-        return authenticate(self._lake.database, token)
 
 
 async def _caller(request: Request) -> DirectConnection:

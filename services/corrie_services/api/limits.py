@@ -1,11 +1,9 @@
-"""Limits on the size of bodies, each caller's request rate, and concurrent model work."""
+"""Limits on the size of bodies, and on concurrent model work."""
 
 import asyncio
 import os
 import re
 import tempfile
-import time
-from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from typing import IO
@@ -75,22 +73,6 @@ async def spooled(
         raise UnavailableError(
             f"The server cannot hold the upload: {error.strerror}. Make room in its TMPDIR."
         ) from error
-
-
-class RateLimiter:
-    """Counts each caller's requests in the present second, on this replica."""
-
-    def __init__(self, per_second: int) -> None:
-        self._per_second = per_second
-        self._second = 0
-        self._counts: Counter[str] = Counter()
-
-    def admit(self, subject: str) -> None:
-        if (second := int(time.monotonic())) != self._second:
-            self._second, self._counts = second, Counter()
-        self._counts[subject] += 1
-        if self._counts[subject] > self._per_second:
-            raise BusyError(f"A caller may send {self._per_second} requests a second. Slow down.")
 
 
 class Throttle:

@@ -26,6 +26,7 @@ from corrie_services.local.minio import LOOPBACK
 from corrie_services.local.private import private_opener, write_private
 
 DEFAULT_PORT = 8470
+DEFAULT_FLIGHT_PORT = 8815
 _START_SECONDS = 600  # the first start may fetch MinIO
 
 
@@ -39,6 +40,7 @@ class Status:
     s3_endpoint: str
     home: Path
     mlflow_url: str | None
+    flight_url: str
 
 
 def status() -> Status:
@@ -46,13 +48,17 @@ def status() -> Status:
     running = processes.find(settings.home, "service") is not None
     url = settings.saved().get("url", "")
     ready = running and processes.is_healthy(f"{url}/readyz")
-    return Status(running, ready, url, settings.s3_endpoint, settings.home, mlflow.url(settings))
+    flight_url = settings.saved().get("flight_url", "")  # saved later, but before it is ready
+    return Status(
+        running, ready, url, settings.s3_endpoint, settings.home, mlflow.url(settings), flight_url
+    )
 
 
 def run(port: int | None, on_ready: Callable[[Status], None], with_mlflow: bool = False) -> None:
     """Run the lake in this process until it is told to stop."""
     from corrie.connections.connection import DirectConnection
     from corrie_services.api.server import listen, server_for
+    from corrie_services.flight.server import serving
 
     settings = Settings.load()
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -69,7 +75,11 @@ def run(port: int | None, on_ready: Callable[[Status], None], with_mlflow: bool 
         stack.callback(processes.forget, settings.home)
         processes.record(settings.home, service=os.getpid())
         store = _start_minio(settings, saved["s3"], stack) if _is_embedded() else None
-        server = server_for(DirectConnection.as_owner(Settings.load()))
+        lake = DirectConnection.as_owner(Settings.load())
+        server = server_for(lake)
+        flight_port = minio.free_port(_port(saved.get("flight_url", "")) or DEFAULT_FLIGHT_PORT)
+        saved["flight_url"] = stack.enter_context(serving(lake, LOOPBACK, flight_port))
+        write_private(settings.saved_file, json.dumps(saved, indent=2))
         mlflow.stop(settings)  # one left behind may hold the store's earlier address
         stack.callback(mlflow.stop, settings)  # it can also be added while the lake runs
         if with_mlflow:

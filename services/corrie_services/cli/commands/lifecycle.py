@@ -1,5 +1,6 @@
 """`corrie up`, `status`, `down`, `serve` and `demo`."""
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import click
@@ -61,14 +62,21 @@ def down(as_json: bool) -> None:
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=_PORT, default=8470, show_default=True)
-def serve(host: str, port: int) -> None:
+@click.option("--flight-port", type=_PORT, help="Also serve Arrow Flight SQL, on this port.")
+def serve(host: str, port: int, flight_port: int | None) -> None:
     """Run only the service, on an existing store and database."""
     from corrie.connections.connection import DirectConnection
     from corrie.settings import Settings
     from corrie_services.api.server import listen, server_for
 
-    with listen(host, port) as listener:
-        server = server_for(DirectConnection.as_owner(Settings.load()))
+    with listen(host, port) as listener, ExitStack() as stack:
+        lake = DirectConnection.as_owner(Settings.load())
+        server = server_for(lake)
+        if flight_port:
+            from corrie_services.flight.server import serving
+
+            url = stack.enter_context(serving(lake, host, flight_port))
+            click.echo(f"Serving Flight SQL at {url}", err=True)
         click.echo(f"Serving on {host}:{port}", err=True)
         server.run([listener])
 
@@ -84,6 +92,7 @@ def demo() -> None:
 def _report(now: "Status", as_json: bool) -> None:
     if now.ready:
         text = f"Corrie runs at {now.url}\n  store  {now.s3_endpoint}\n  data   {now.home}"
+        text += f"\n  flight {now.flight_url}" if now.flight_url else ""
         text += f"\nMLflow runs at {now.mlflow_url}" if now.mlflow_url else ""
     elif now.running:
         text = f"The lake at {now.url} runs but is not ready. Its logs are in {now.home}."

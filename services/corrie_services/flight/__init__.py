@@ -1,0 +1,1 @@
+"""Arrow Flight SQL: the way in for JDBC, ODBC and ADBC clients."""
