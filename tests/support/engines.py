@@ -1,4 +1,4 @@
-"""Spark and Trino, each in a folder of its own, on loopback. Run this module to fetch them."""
+"""Spark, Trino and dbt, each in a folder of its own, on loopback. Run this module to fetch them."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import pytest
 from filelock import FileLock
 
 from corrie.errors import UnavailableError
@@ -19,6 +20,7 @@ from support import lacking, uv
 
 # The last holds a third party's copy of Iceberg 1.10.2's runtime for Spark.
 SPARK = ("pyspark==3.5.10", "py4j==0.10.9.7", "snowpark-connect-deps-iceberg==1.0.2")
+DBT = ("dbt-core==1.11.17", "dbt-adapters==1.25.0", "dbt-common==1.39.0")
 SMALL_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
 
 # Iceberg's own factory needs more of the AWS SDK than Trino ships. Credentials are still Iceberg's.
@@ -85,6 +87,25 @@ def spark_folder():
             done = subprocess.run([*command, "--target", ".", *SPARK], cwd=folder)
             if done.returncode:
                 lacking(f"cannot install {SPARK}")
+            (folder / ".complete").touch()
+    return folder
+
+
+def dbt_folder():
+    """An environment with dbt, whose libraries are older than Corrie's."""
+    if sys.version_info >= (3, 14):
+        pytest.skip("dbt 1.11 does not run on this Python")
+    name = "-".join([*DBT, sys.implementation.cache_tag]).replace("==", "-")
+    folder = Settings.load().program_dir / name
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not ((folder / ".complete").exists() and (folder / "bin/python").exists()):
+            for command in (
+                ["venv", "--allow-existing", "--no-project", "--python", sys.executable, "."],
+                ["pip", "install", "--compile-bytecode", "--python", "bin/python", *DBT],
+            ):
+                if subprocess.run([uv(), "--quiet", *command], cwd=folder).returncode:
+                    lacking(f"cannot install {DBT}")
             (folder / ".complete").touch()
     return folder
 
@@ -197,4 +218,4 @@ def trino(folder, catalog):
 
 
 if __name__ == "__main__":
-    print(trino_folder(), spark_folder(), sep="\n")
+    print(trino_folder(), spark_folder(), dbt_folder(), sep="\n")

@@ -1,0 +1,4 @@
+name: taxis
+profile: corrie
+flags:
+  send_anonymous_usage_stats: false

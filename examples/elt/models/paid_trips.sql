@@ -1,0 +1,3 @@
+{{ config(materialized="view") }}
+
+select trip_id, pickup, zone, fare, tip from {{ source("raw", "trips") }} where fare > 0
