@@ -1,7 +1,7 @@
 """What a commit, a search and a replica cost as a corpus grows to a million documents.
 
 Each document has one chunk, of synthetic text and a random vector. The fill skips staging, so
-no original is stored for it. What is timed goes through the whole write path, with a real model.
+no original is stored for it. What is timed takes the whole write path, but for the embedding.
 
     python benchmarks/corpus_scale.py [DOCUMENTS]
 """
@@ -60,6 +60,11 @@ def text_of(number: int) -> str:
     return f"Rule {number} applies to {' '.join(words)}."
 
 
+def directions(count: int) -> np.ndarray:
+    vectors = dice.standard_normal((count, 384), np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
 class Synthetic:
     """Rows for any content. A revision's size is its document's number."""
 
@@ -67,10 +72,8 @@ class Synthetic:
         return {content: revision.size for content, (_, revision) in wanted.items()}
 
     def rows(self, held: Mapping[str, int]) -> Iterator[pa.Table]:
-        vectors = dice.standard_normal((len(held), 384), np.float32)
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         chunks = [(name, Chunk(text := text_of(n), 0, len(text))) for name, n in held.items()]
-        yield rows.bare(chunks, vectors, "en")
+        yield rows.bare(chunks, directions(len(held)), "en")
 
 
 def fill(lake: corrie.Lake, name: str, count: int) -> None:
@@ -97,13 +100,14 @@ def fill(lake: corrie.Lake, name: str, count: int) -> None:
 
 
 def upload(lake: corrie.Lake, name: str, paragraphs: int = 1) -> None:
-    """Stage, embed and commit one new document, at a random place among the others."""
+    """Stage and commit one new document, at a random place among the others."""
     lines = [" ".join(map(text_of, dice.integers(10**9, size=8))) for _ in range(paragraphs)]
     text, path = "\n".join(lines), f"team-{dice.integers(1000):03}/new-{dice.integers(10**9)}.txt"
     chunks = [Chunk(line, text.index(line), text.index(line) + len(line)) for line in lines]
     with CorpusWriter(Checkout(lake._connection, "main"), name, source="upload") as writer:
         writer.use(RECIPE)
-        writer.stage(text.encode(), Content(text, chunks, "txt"), path)
+        vectors = dict(zip(lines, directions(len(lines)), strict=True))
+        writer.stage(text.encode(), Content(text, chunks, "txt"), path, vectors)
         writer.put(path, content_hash(text.encode()), readers=["group:staff"], approve=True)
         writer.commit("Upload")
 
@@ -117,7 +121,7 @@ def search(lake: corrie.Lake, name: str, caller: Principal, number: int) -> int:
 
 
 def commits(lake: corrie.Lake) -> list[Figure]:
-    """The two corpora take turns. Every eighth commit also merges files and updates indices."""
+    """The two corpora take turns. Every eighth commit also merges files."""
     times: dict[str, list[float]] = {"few": [], "many": [], "first": [], "later": []}
     for name in ("few", "many"):
         upload(lake, name)
@@ -162,6 +166,18 @@ def reading(lake: corrie.Lake) -> list[Figure]:
     ]
 
 
+def rare_work(lake: corrie.Lake) -> list[Figure]:
+    refresh = seconds(lambda: upload(lake, "many", 501))
+    search(lake, "many", STAFF, 0)
+    changed = lake.branch().corpus("many").allow("team-00[0-4]/*", ["group:rare"])
+    after = [seconds(lambda: search(lake, "many", STAFF, 1)) for _ in range(2)]
+    detail = f"{len(changed):,} documents; a later one {after[1]:.2f}"
+    return [
+        Figure("a commit that indexes 500 new rows, seconds", refresh),
+        Figure("first search after new readers for 0.5%, seconds", after[0], detail=detail),
+    ]
+
+
 def growth(lake: corrie.Lake) -> Figure:
     """Documents of three chunks, with all history kept."""
     root, sizes = lake._connection.storage.root, []
@@ -179,7 +195,7 @@ def measure(many: int = 1_000_000) -> list[Figure]:
         fill(lake, "few", FEW)
         filled = seconds(lambda: fill(lake, "many", many))
         built = Figure("the fill, microseconds a document", filled / many * 1e6)
-        return [built, *commits(lake), *reading(lake), growth(lake)]
+        return [built, *commits(lake), *reading(lake), *rare_work(lake), growth(lake)]
 
 
 if __name__ == "__main__":

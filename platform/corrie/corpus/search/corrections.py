@@ -20,8 +20,10 @@ from corrie.corpus.index.prefilter import UNSETTLED, Label, Prefilter, labels_fo
 from corrie.corpus.versions.versions import Version
 from corrie.corpus.versions.whole_manifest import WholeManifest
 
-# Past this many documents, all rows are read, which allows a shorter filter than naming each.
+# Past this many documents, and this share of the rows, all rows are read. That can give a much
+# shorter filter than naming each document, as after the approval of a whole corpus.
 MOST_CHANGED = 1000
+_MOST_SHARE = 0.05
 
 Keys = NDArray[np.int64]
 Groups = dict[tuple[frozenset[Label], Audiences | None], Keys]
@@ -68,9 +70,10 @@ def current(version: Version, earlier: Corrections | None, epoch: int) -> Correc
         earlier = Corrections(labelled_at, groups=_groups(version, Prefilter([UNSETTLED])))
     if earlier.epoch >= epoch:
         return earlier
-    ids = set(acl_store.changed(version.database, version.corpus, earlier.epoch, MOST_CHANGED + 1))
+    most = max(MOST_CHANGED, int(_MOST_SHARE * version.snapshot().wear.rows))
+    ids = set(acl_store.changed(version.database, version.corpus, earlier.epoch, most + 1))
     named = 0 if earlier.is_whole else sum(map(len, earlier.groups.values()))
-    if named + len(ids) > MOST_CHANGED:
+    if named + len(ids) > most:
         return Corrections(epoch, True, _groups(version, None))
     keys = list(version.manifest.keys_of(ids)) if ids else []
     groups = {group: held[~np.isin(held, keys)] for group, held in earlier.groups.items()}
