@@ -95,7 +95,8 @@ class History:
         for step in [*start, *self._chance.sample(steps * rounds, len(steps) * rounds)]:
             with suppress(corrie.ConflictError, _NothingToChoose):
                 step(self.lake.branch(self._pick(["main", *self.branches])))
-        for step in (self.create_constant_view, self.create_view, self.create_view, self.derive):
+        last = [self.create_constant_view, self.create_view, self.create_view, self.derive]
+        for step in (*last, self.pack, self.put):  # the grants may have closed the first ones
             with suppress(_NothingToChoose):
                 step(self.lake.branch(self._pick(self.branches)))
 
