@@ -98,15 +98,15 @@ def test_no_statement_writes_or_reads_past_the_callers_grants(service):
 def test_a_table_larger_than_the_servers_memory_is_changed(service):
     branch, ada = service.lake.branch().fork("large"), service.client("ada", "writer")
     rows = "SELECT i AS id, repeat('x', 700) || i AS text FROM range(1_000_000) v(i)"
-    merge = """MERGE INTO big USING (SELECT id + 1 AS id, text FROM big) s USING (id)
-        WHEN MATCHED THEN UPDATE SET text = s.text WHEN NOT MATCHED THEN INSERT BY NAME"""
-    reply = post(ada, f"CREATE TABLE big AS {rows};\n{merge}", ref="large")
+    script = f"""CREATE TABLE big AS {rows};
+        UPDATE big SET text = 'y' || text[2:];
+        MERGE INTO big USING (SELECT id + 1 AS id FROM big) s ON big.id = s.id
+            WHEN MATCHED THEN UPDATE SET id = -s.id WHEN NOT MATCHED THEN INSERT BY NAME"""
+    reply = post(ada, script, ref="large")
     assert reply.status_code == 200, reply.text
-    found = branch.sql("SELECT id - text[701:]::INT AS moved, count(*) n FROM big GROUP BY 1")
-    assert sorted(found.to_pylist(), key=str) == [
-        {"moved": 0, "n": 1},
-        {"moved": 1, "n": 1_000_000},
-    ]
+    changed = "count(*) FILTER (text[1] = 'y' AND text[701:]::INT = -id)"
+    found = branch.sql(f"SELECT count(*) AS n, {changed} AS changed FROM big").to_pylist()
+    assert found == [{"n": 1_000_001, "changed": 1_000_000}]
 
 
 def test_a_script_on_the_server_has_one_limit_of_time(lake):
