@@ -67,6 +67,18 @@ def store_model(lake):
     models.store(connection, record.id, Path("words/odd"), models.Outcome("lora", "base@1", {}))
 
 
+def land(main):
+    """Raw files, one of them erased, and what is derived from them and from documents."""
+    raw = main.files("raw")
+    raw.put({"days/1.csv": b"n\n1\n", "secret.txt": b"Gone."}, metadata={"from": "till"})
+    raw.remove("secret.txt", erase=True)
+    main.import_table("hr.days", "corrie://raw/days/", mode="append", new_files=True)
+    main.execute(
+        "create view hr.total as select sum(n)::int as n from hr.days;"
+        "create table listed as select path from documents('pay')"
+    )
+
+
 def fill(lake):
     """Returns what a user would keep outside the lake."""
     main = lake.branch()
@@ -94,6 +106,7 @@ def fill(lake):
     main.corpus("handbook").allow("travel.md", ["user:ada"])
     Path("handbook/draft.md").write_text("# Draft\n\nNot approved yet.")
     sync(main)
+    land(main)
     main.fork("guarded").protect(["from sales where price < 0"])
     lake.access.grant("namespace", "hr", "group:people")
 
@@ -151,6 +164,11 @@ def results(lake):
     if "box" in lake.ref().corpora():  # From the third format of the list of documents on.
         members = lake.ref().corpus("box").documents("a.zip")
         found["box"] = [[member.path, member.status] for member in members]
+    if "raw" in (main := lake.ref()).file_sets():  # From format 3 on.
+        raw = main.files("raw")
+        found["raw"] = [[f.path, f.metadata, raw.open(f.path).read().decode()] for f in raw.list()]
+        found["view"] = main.sql("from hr.total").to_pylist()
+        found["lineage"] = [[k.source, k.target] for k in lake.lineage.trace("raw").downstream]
     return json.loads(json.dumps(found, default=str))
 
 

@@ -65,6 +65,10 @@ def test_stored_lake_gives_its_results_and_takes_more_work(backup):
         lake.branch("open").merge()
         added = main.sql("select gross::double gross, even from sales where id = 10")
         assert added.to_pylist() == [{"gross": 5.0, "even": True}]
+        if "raw" in main.file_sets():
+            main.files("raw").put({"days/2.csv": b"n\n2\n"})
+            main.import_table("hr.days", "corrie://raw/days/", mode="append", new_files=True)
+            assert main.sql("from hr.total").to_pylist() == [{"n": 3}]
         stored_lake.write_sources()
         assert main.pack("words", "words").written == 0
         synced = stored_lake.sync(main)
