@@ -27,8 +27,8 @@ from corrie.corpus import Corpus
 from corrie.corpus.acl import store as acl_store
 from corrie.corpus.index import rows
 from corrie.corpus.records.documents import Chunk, Content, content_hash
-from corrie.corpus.records.manifest import Record, Revision
 from corrie.corpus.records.recipe import Recipe
+from corrie.corpus.records.record import Record, Revision
 from corrie.corpus.write import building
 from corrie.corpus.write.writer import CorpusWriter
 from harness import Figure, report, scratch_lake, seconds

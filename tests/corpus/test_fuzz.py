@@ -15,7 +15,7 @@ from lancedb.index import LabelList
 from corrie.access.principal import Principal
 from corrie.corpus.answers import events, markers, units
 from corrie.corpus.records.filters import Filter
-from corrie.corpus.records.manifest import SCHEMA, Record, Revision, to_row
+from corrie.corpus.records.record import SCHEMA, Record, Revision, to_row
 from corrie.corpus.search.corrections import Corrections
 from corrie.corpus.search.hits import Hit
 from corrie.errors import InvalidInputError

@@ -11,7 +11,7 @@ from pathlib import Path
 from corrie.connections.checkout import Checkout
 from corrie.corpus.corpus import Corpus
 from corrie.corpus.records.documents import Document
-from corrie.corpus.records.manifest import fits
+from corrie.corpus.records.record import fits
 from corrie.errors import InvalidInputError, require
 from corrie.host.progress import notice
 from corrie.lineage import models

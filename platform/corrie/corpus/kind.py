@@ -10,8 +10,8 @@ from corrie.catalog.model import Change, Entry
 from corrie.catalog.schema.documents import corpus_versions
 from corrie.connections.connection import Connection
 from corrie.corpus.acl.rights import Rights
-from corrie.corpus.records.manifest import Record
 from corrie.corpus.records.recipe import fingerprint, merge_recipes
+from corrie.corpus.records.record import Record
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.manifest import Manifest, Pair
 from corrie.corpus.versions.versions import Version

@@ -17,7 +17,7 @@ from corrie.corpus.records.documents import (
     LanceLocation,
     Removal,
 )
-from corrie.corpus.records.manifest import check_glob
+from corrie.corpus.records.record import check_glob
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.view import View, Visible
 from corrie.corpus.write import erasure

@@ -9,7 +9,7 @@ from corrie.catalog.database import batches
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.corpus.acl.rights import Audiences, Rights
-from corrie.corpus.records.manifest import Record, Revision
+from corrie.corpus.records.record import Record, Revision
 from corrie.corpus.versions.view import View, Visible
 from corrie.errors import InvalidInputError
 from corrie.lineage.records import Flag, UsedDocument

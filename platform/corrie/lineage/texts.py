@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from corrie.access import policy
 from corrie.connections.connection import Connection
 from corrie.corpus.records.documents import passage
-from corrie.corpus.records.manifest import Record, Revision
+from corrie.corpus.records.record import Record, Revision
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.view import View
 from corrie.errors import LimitError

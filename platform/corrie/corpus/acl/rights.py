@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from corrie.access import policy
 from corrie.access.principal import Principal
-from corrie.corpus.records.manifest import Record, Revision
+from corrie.corpus.records.record import Record, Revision
 
 Audiences = tuple[tuple[str, ...], ...]
 """The ACLs that apply to one content. A caller must be in each."""

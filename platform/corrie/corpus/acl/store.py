@@ -22,7 +22,7 @@ from corrie.catalog.schema.documents import (
 from corrie.catalog.schema.lineage import lineage_documents
 from corrie.connections.connection import Connection
 from corrie.corpus.acl.rights import Approval, FormerReaders, Readers, Rights
-from corrie.corpus.records.manifest import Revision
+from corrie.corpus.records.record import Revision
 from corrie.errors import CorruptDataError
 from corrie.storage import layout
 

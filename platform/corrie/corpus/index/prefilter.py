@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.corpus.acl.rights import Audiences, Rights
-from corrie.corpus.records.manifest import Record, Revision
+from corrie.corpus.records.record import Record, Revision
 
 Label = int | str
 """A table of the first format has readers' names in place of labels."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from corrie.corpus.acl.rights import Rights
 from corrie.corpus.index import analyser, prefilter
 from corrie.corpus.records.documents import Chunk
-from corrie.corpus.records.manifest import Record, Revision, to_json
+from corrie.corpus.records.record import Record, Revision, to_json
 
 _OWNER = pa.schema(
     [

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corrie.corpus.records.manifest import fits
+from corrie.corpus.records.record import fits
 from corrie.errors import InvalidInputError
 
 MOST_VALUES = 1000

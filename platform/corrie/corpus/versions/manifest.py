@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from corrie.catalog.database import Database, batches, insert
 from corrie.catalog.schema.documents import document_revisions
-from corrie.corpus.records.manifest import (
+from corrie.corpus.records.record import (
     SCHEMA,
     Record,
     check_glob,

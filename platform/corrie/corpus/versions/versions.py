@@ -19,8 +19,8 @@ from corrie.corpus.index import rows
 from corrie.corpus.index.snapshot import IndexStats, Snapshot
 from corrie.corpus.index.table import Chunks, Tables
 from corrie.corpus.records.documents import content_hash
-from corrie.corpus.records.manifest import Record, Revision, from_json
 from corrie.corpus.records.recipe import Recipe
+from corrie.corpus.records.record import Record, Revision, from_json
 from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.versions.whole_manifest import WholeManifest
 from corrie.errors import CorruptDataError, NotFoundError, StaleError, check_format

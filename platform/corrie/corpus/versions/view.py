@@ -13,7 +13,7 @@ from corrie.corpus.acl import store as acl_store
 from corrie.corpus.acl.rights import Approval, Rights
 from corrie.corpus.index import table
 from corrie.corpus.records.documents import CorpusInfo, Document, DocumentAccess
-from corrie.corpus.records.manifest import Record, Revision, meant
+from corrie.corpus.records.record import Record, Revision, meant
 from corrie.corpus.versions import counts, manifest, versions, whole_manifest
 from corrie.corpus.versions.versions import KIND, Version
 from corrie.errors import NotFoundError

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corrie.catalog.database import Database
-from corrie.corpus.records.manifest import SCHEMA, Record, Revision, from_row, to_row
+from corrie.corpus.records.record import SCHEMA, Record, Revision, from_row, to_row
 from corrie.corpus.versions.manifest import Manifest
 from corrie.errors import CorruptDataError, NotFoundError
 from corrie.sortedmap import Range, RangeWriter, SortedMap

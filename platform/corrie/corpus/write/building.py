@@ -21,8 +21,8 @@ from corrie.corpus.index import rows
 from corrie.corpus.index.prefilter import Prefilter
 from corrie.corpus.index.snapshot import Snapshot
 from corrie.corpus.index.table import Tables
-from corrie.corpus.records.manifest import Record, Revision, to_json
 from corrie.corpus.records.recipe import Recipe, fingerprint
+from corrie.corpus.records.record import Record, Revision, to_json
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.versions.versions import Version

@@ -13,7 +13,7 @@ from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.corpus.acl.rights import Rights
 from corrie.corpus.records.documents import Metadata
-from corrie.corpus.records.manifest import Record, Revision, fits
+from corrie.corpus.records.record import Record, Revision, fits
 from corrie.errors import ConflictError, InvalidInputError
 
 LONGEST_PATH = 1024

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from corrie.catalog.commits import derivations, retention
 from corrie.catalog.kind import kind_of
 from corrie.connections.connection import Connection
-from corrie.corpus.records.manifest import Record
+from corrie.corpus.records.record import Record
 from corrie.errors import CorrieError
 from corrie.sources.lake import SCHEME, LakeUrl
 

@@ -21,8 +21,8 @@ from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.corpus.acl import store as acl_store
 from corrie.corpus.records.documents import Removal
-from corrie.corpus.records.manifest import Record, meant, prefix_of
 from corrie.corpus.records.recipe import fingerprint
+from corrie.corpus.records.record import Record, meant, prefix_of
 from corrie.corpus.versions import versions, view
 from corrie.corpus.versions.manifest import Manifest, fitting, range_writer
 from corrie.corpus.versions.versions import KIND, Version, distinct_ranges, objects_of, unit

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from corrie.corpus.records.manifest import Record
+from corrie.corpus.records.record import Record
 from corrie.corpus.versions.manifest import Pair
 
 Records = Mapping[str, Record]

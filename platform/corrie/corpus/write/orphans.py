@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from corrie.catalog.schema.documents import document_revisions
 from corrie.corpus.index.table import Tables
-from corrie.corpus.records.manifest import fits
+from corrie.corpus.records.record import fits
 from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.versions.versions import Version, distinct_ranges
 from corrie.corpus.write import staging

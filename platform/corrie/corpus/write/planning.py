@@ -8,7 +8,7 @@ from corrie.access.principal import Principal
 from corrie.catalog.database import batches
 from corrie.corpus.acl import store as acl_store
 from corrie.corpus.acl.rights import Rights
-from corrie.corpus.records.manifest import Record, Revision
+from corrie.corpus.records.record import Record, Revision
 from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.write.edits import Plan, Planner, PutRequest, new_id
 from corrie.host.spill import SpillDict

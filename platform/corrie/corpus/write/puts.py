@@ -11,7 +11,7 @@ from corrie.catalog.database import batches
 from corrie.corpus.acl import store as acl_store
 from corrie.corpus.acl.rights import Rights
 from corrie.corpus.records.documents import Metadata
-from corrie.corpus.records.manifest import Record
+from corrie.corpus.records.record import Record
 from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.write.planning import Planning
 from corrie.host.spill import SpillDict

@@ -15,8 +15,8 @@ from corrie.connections.connection import Connection
 from corrie.corpus.acl.rights import Rights
 from corrie.corpus.index import rows
 from corrie.corpus.records.documents import Chunk
-from corrie.corpus.records.manifest import Record, Revision
 from corrie.corpus.records.recipe import Recipe
+from corrie.corpus.records.record import Record, Revision
 from corrie.corpus.versions.versions import Version
 
 

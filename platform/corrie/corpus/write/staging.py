@@ -20,8 +20,8 @@ from corrie import models
 from corrie.connections.connection import Connection
 from corrie.corpus.index import rows
 from corrie.corpus.records.documents import Chunk, Content, content_hash, passage
-from corrie.corpus.records.manifest import Revision
 from corrie.corpus.records.recipe import Recipe, fingerprint
+from corrie.corpus.records.record import Revision
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.versions import Version
 from corrie.errors import InvalidInputError, NotFoundError

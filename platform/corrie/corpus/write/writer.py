@@ -14,8 +14,8 @@ from corrie.catalog.model import Entry, check_name
 from corrie.connections.checkout import Checkout
 from corrie.corpus.acl import store as acl_store
 from corrie.corpus.records.documents import Content, Metadata, content_hash
-from corrie.corpus.records.manifest import Revision
 from corrie.corpus.records.recipe import Recipe, merge_recipes, require_same
+from corrie.corpus.records.record import Revision
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.versions.versions import KIND, Version
