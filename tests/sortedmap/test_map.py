@@ -80,7 +80,7 @@ def test_a_map_holds_and_compares_as_a_dict_does(store, steps, prefix, after, da
     sortedmap.drop_cache()
     found = SortedMap.open(store, SCHEMA, "maps/root")
 
-    assert sum(map(len, found.validate("maps/", ()))) == len(model)
+    found.validate("maps/", ())
     assert (found.count, listed(found.scan())) == (len(model), [*model.values()])
     assert listed(found.scan(prefix[0], after)) == [
         row for key, row in model.items() if key.startswith(prefix[0]) and key > after
@@ -145,7 +145,7 @@ def test_a_clients_map_must_be_its_own_in_order_and_as_listed(store):
     first, second, *_ = good.ranges
 
     def validate(*listed, prefix="maps/"):
-        list(SortedMap(store, SCHEMA, listed).validate(prefix, ()))
+        SortedMap(store, SCHEMA, listed).validate(prefix, ())
 
     with pytest.raises(AccessDeniedError):
         validate(first, prefix="other/")

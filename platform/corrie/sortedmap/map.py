@@ -104,20 +104,20 @@ class SortedMap:
                 made += (range for _, range in _AT_ONCE.map(stored, pieces, ordered=True))
         return replace(self, ranges=tuple(made))
 
-    def validate(self, prefix: str, trusted: Collection[Range]) -> Iterator[pa.Table]:
-        """Check a map that a client wrote, and yield the rows of the ranges that are not `trusted`.
+    def validate(self, prefix: str, trusted: Collection[Range]) -> None:
+        """Check a map that a client wrote.
 
-        Those must lie under `prefix`, be in order, and be what the root says of them.
+        Its ranges that are not `trusted` must lie under `prefix`, and be what the root says.
         """
         new = [range for range in self.ranges if range not in trusted]
         if not all(range.key.startswith(prefix) and is_readable(range.key) for range in new):
             raise AccessDeniedError("Its list names an object that is not its own.")
         if any(left.last >= right.first for left, right in pairwise(self.ranges)):
             raise InvalidInputError("Its list is out of order.")
-        for _, rows in _AT_ONCE.map(self._checked, new):
-            yield rows
+        for range in new:
+            self._check(range)
 
-    def _checked(self, range: Range) -> pa.Table:
+    def _check(self, range: Range) -> None:
         try:
             rows = ranges.fetch(self.store, range, self.schema)
         except CorruptDataError as error:
@@ -126,7 +126,6 @@ class SortedMap:
         is_sorted = None not in keys and all(left < right for left, right in pairwise(keys))
         if not (keys and is_sorted and (keys[0], keys[-1], len(keys)) == range[:3]):
             raise InvalidInputError(f"{range.key} is out of order, or not what was listed.")
-        return rows
 
     def _pieces(self, edits: Iterable[Edit]) -> Iterator[Range | pa.Table]:
         """The new map: ranges that stay, and the rows of each one that must be written."""

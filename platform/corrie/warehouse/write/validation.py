@@ -12,7 +12,7 @@ from pyiceberg.types import IcebergType
 from corrie.catalog.auth.vendor import close_writes
 from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError
-from corrie.storage.layout import ENGINE_DELETE_FILES
+from corrie.storage.layout import ENGINE_DELETE_FILES, prefix
 from corrie.warehouse.iceberg import datafiles, partitions, schemas
 from corrie.warehouse.iceberg.stored import StoredTable
 
@@ -37,6 +37,9 @@ def validate(connection: Connection, before: StoredTable | None, after: StoredTa
             raise InvalidInputError(f"{manifest.manifest_path} has an unknown partition spec.")
     if before:
         _check_types(before, after)
+    if after.lineage.taken != (before and before.lineage.taken):
+        trusted = set(before.taken.ranges if before else ())
+        after.taken.validate(prefix(after.entry.kind, after.entry.id), trusted)
     close_writes(connection.database, after.entry, keys)
 
 
