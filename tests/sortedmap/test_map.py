@@ -127,6 +127,12 @@ def test_one_change_writes_one_range_and_its_diff_reads_two(store, monkeypatch):
     assert applied(new, {"0100": {"value": "w"}, "absent": None}).ranges == new.ranges
 
 
+def test_broken_text_is_not_found(store):
+    found = numbers(store, 20)
+    broken = f"{found.ranges[0].first}\ud800"
+    assert (len(found.get([broken])), list(found.scan(broken))) == (0, [])
+
+
 def test_a_range_with_other_rows_or_of_a_newer_format_is_refused(store, monkeypatch):
     found = numbers(store, 20)
     first, second, *_ = found.ranges

@@ -54,7 +54,7 @@ class SortedMap:
             and (inside := [key for key in some if key >= self.ranges[index].first])
         }
         found = (
-            rows.filter(pc.is_in(rows.column(0), pa.array(some, pa.string())))
+            rows.filter(pc.is_in(rows.column(0).cast(pa.binary()), pa.array(map(_bytes, some))))
             for rows, some in zip(self.read([*wanted]), wanted.values(), strict=True)
         )
         return pa.concat_tables([self.schema.empty_table(), *found])
@@ -63,7 +63,7 @@ class SortedMap:
         """The rows whose keys start with `prefix` and come after `after`, a range at a time."""
         for rows in self.read(self.overlapping(prefix, after)):
             rows = rows[position(rows, after, after=True) :] if after else rows
-            rows = rows.filter(pc.starts_with(rows.column(0), prefix)) if prefix else rows
+            rows = rows.filter(pc.starts_with(rows.column(0), _bytes(prefix))) if prefix else rows
             if rows:
                 yield rows
 
@@ -166,6 +166,11 @@ class SortedMap:
     def _index(self, key: str) -> int:
         """Of the first range that does not end before `key`."""
         return bisect_left(self.ranges, key, key=lambda range: range.last)
+
+
+def _bytes(key: str) -> bytes:
+    """A caller may ask for text that is no Unicode, and so no key."""
+    return key.encode(errors="surrogatepass")
 
 
 def _in_order(edits: Iterable[Edit]) -> Iterator[Edit]:
