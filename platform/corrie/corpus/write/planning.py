@@ -98,6 +98,20 @@ class Planning:
         return planner.plan(puts, held, aliases, alive | {id for id in ids if id in taken})
 
 
+def record_rights(acl: acl_store.AclTransaction, plan: Plan, *, sets_readers: bool) -> None:
+    """Without `sets_readers`, only new documents get theirs."""
+    if sets_readers:
+        changed = plan.new_versions.keys() & plan.readers.keys()
+        acl.keep_former_readers({id: plan.new_versions[id] for id in changed})
+        acl.request(plan.requested)
+    acl.mirror(plan.readers, replace=sets_readers)
+    for readers, ids in plan.by_hand.items():
+        acl.override(ids, readers)
+    acl.approve(plan.approved)
+    acl.approve(plan.approved_by_rule, by_rule=True)
+    acl.alias(plan.aliases)
+
+
 def _in_batches(puts: Iterable[PutRequest]) -> Iterator[list[PutRequest]]:
     """A container's members stay together, since they pass readers on to each other."""
     batch: list[PutRequest] = []

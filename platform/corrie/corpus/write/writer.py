@@ -23,7 +23,7 @@ from corrie.corpus.write import building, edits, puts, restaging
 from corrie.corpus.write.building import Edits
 from corrie.corpus.write.edits import Plan, PutRequest
 from corrie.corpus.write.fencing import SyncFence
-from corrie.corpus.write.planning import Planning
+from corrie.corpus.write.planning import Planning, record_rights
 from corrie.corpus.write.puts import LastSynced, Put
 from corrie.corpus.write.staging import Staging, Vectors
 from corrie.errors import ConflictError, CorruptDataError, InvalidInputError
@@ -303,16 +303,7 @@ class CorpusWriter:
             sets_readers = self._may_allow and (
                 token is None or self._fence.may_set_readers(acl.sql, token)
             )
-            if sets_readers:
-                changed = plan.new_versions.keys() & plan.readers.keys()
-                acl.keep_former_readers({id: plan.new_versions[id] for id in changed})
-                acl.request(plan.requested)
-            acl.mirror(plan.readers, replace=sets_readers)
-            for readers, ids in plan.by_hand.items():
-                acl.override(ids, readers)
-            acl.approve(plan.approved)
-            acl.approve(plan.approved_by_rule, by_rule=True)
-            acl.alias(plan.aliases)
+            record_rights(acl, plan, sets_readers=sets_readers)
 
     def _publish(self, head: Version | None, written: Edits, is_change: bool) -> Version | None:
         recipe = self.recipe
