@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO
+from io import BufferedRandom
 
 import pyarrow as pa
 
@@ -50,18 +50,23 @@ class _Tail:
 
     def __init__(self, checkout: Checkout, query: str, params: Params) -> None:
         self._connection = checkout.connection
-        self._file: IO[bytes] | None = None
+        self._file: BufferedRandom | None = None
         thread = ThreadPoolExecutor(1)
         self.writing: Future[None] = thread.submit(self._write, checkout, query, params)
         thread.shutdown(wait=False)
 
     def read(self, size: int) -> bytes:
+        return self.read_buffer(size).to_pybytes()
+
+    def read_buffer(self, size: int) -> pa.Buffer:
+        """Arrow's allocator reuses its pages, where Python's would fault in new ones."""
         while self._unread() < size and not self.writing.done():
             time.sleep(_POLL_SECONDS)
         self._connection.check_cancelled()
         if self.writing.done():
             self.writing.result()
-        return self._file.read(size) if self._file else b""
+        buffer = pa.allocate_buffer(size)
+        return buffer[: self._file.readinto(buffer) if self._file else 0]
 
     def close(self) -> None:
         self.writing.add_done_callback(lambda _: self._file and self._file.close())

@@ -32,8 +32,9 @@ class Config:
 def render(
     config: Config, statement: Statement, path: Path, reply: rendering.Reply
 ) -> rendering.Sent:
-    """Run a statement, and write its result to a file."""
-    with empty_session(_database(config)) as session, path.open("wb") as out:
+    """Run a statement, and write its result to a file, which is new or empty."""
+    # Not "wb": ext4 flushes a truncated file to the disk when it is closed.
+    with empty_session(_database(config)) as session, pa.OSFile(str(path), "ab") as out:
         session.execute(statement.setup)
         return rendering.write(session.sql(statement.query, params=statement.params), out, reply)
 
