@@ -34,5 +34,6 @@ from .training.dataset import Dataset as Dataset
 from .training.fetch.cache import Cache as Cache
 from .training.loader.images import Images as Images
 from .training.loader.loader import Loader as Loader
+from .training.mixing.mixture import mix as mix
 from .training.telemetry.metrics import serve_metrics as serve_metrics
 from .versioning.changes import Diff as Diff

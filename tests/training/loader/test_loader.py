@@ -169,10 +169,10 @@ def test_a_long_run_renews_its_pin(pets, monkeypatch):
     loader, catalog, renewed = pets.loader(250), pets.lake._connection.catalog, []
     pin = catalog.pin
     monkeypatch.setattr(catalog, "pin", lambda *given: renewed.append(given[2]) or pin(*given))
-    monkeypatch.setattr("corrie.training.loader.loader._RENEW_PIN_SECONDS", -1)
+    monkeypatch.setattr("corrie.training.loader.pins._RENEW_SECONDS", -1)
     keys(loader)
     assert len(renewed) >= 2
-    assert set(renewed) == {loader._pin}
+    assert set(renewed) == {loader._pins[0].id}
 
 
 def test_a_state_of_other_data_or_another_shape_is_refused(lake, tmp_path, samples):

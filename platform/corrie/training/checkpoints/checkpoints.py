@@ -78,7 +78,7 @@ class Checkpoints:
         self.wait()
         self._snapshots = self._snapshots or Snapshots()
         state = self._snapshots.take(parts)
-        commits = {part.commit for part in parts.values() if isinstance(part, Loader)}
+        commits = {c for part in parts.values() if isinstance(part, Loader) for c in part.commits}
         self._upload = threading.Thread(
             target=self._save, args=(step, state, commits, PartWriter(_STATE)), name="corrie-save"
         )

@@ -1,6 +1,6 @@
 """The interface between the loader and what it reads: a packed dataset or a table."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ from corrie.catalog.model import Entry
 from corrie.storage.store import Store
 from corrie.training.fetch.prefetch import Prefetcher, Read
 from corrie.training.fetch.reader import CachedReader, Check
-from corrie.training.loader.order import EpochOrder, Ints, Share
+from corrie.training.loader.order import ORDER_VERSION, EpochOrder, Ints, Share
 
 Batch = dict[str, Any]
 """Columns of equal length: lists or arrays."""
@@ -54,6 +54,9 @@ class BatchSource(Protocol):
     """Samples in each block."""
     reopen: "Callable[[str], BatchSource]"
     """The same choice of samples at another commit."""
+    layout: Mapping[str, object]
+    """What two sources must have alike to share a batch, under the name that an error gives it:
+    the fields, the classes, the length of sequences, the tokenizer."""
 
     @property
     def fingerprint(self) -> str:
@@ -71,3 +74,19 @@ class BatchSource(Protocol):
         self, order: EpochOrder, share: Share, reader: CachedReader, prefetch: Prefetch
     ) -> Iterator[BatchGroup]:
         """A share's batches, in order."""
+
+
+def order_of(
+    source: BatchSource,
+    version: int = ORDER_VERSION,
+    *,
+    global_batch: int,
+    lanes: int | None,
+    shuffle: bool,
+    **rest: Any,
+) -> EpochOrder:
+    """A source's order, in the lanes and windows that suit it."""
+    lanes = lanes if shuffle else 1
+    windowed = source.windows(global_batch, lanes) if version > 1 else None
+    lanes, windows = windowed or (lanes or source.lanes(global_batch), None)
+    return EpochOrder(source.sizes, global_batch, lanes, shuffle=shuffle, windows=windows, **rest)

@@ -3,27 +3,25 @@
 import multiprocessing
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from multiprocessing.context import get_spawning_popen
+from operator import is_not
 from typing import Any, NoReturn, Self, Unpack
 
 from corrie.catalog.model import SHORT_ID
 from corrie.connections.connection import Connection
-from corrie.errors import InvalidInputError, NotFoundError, UnavailableError, check_format
+from corrie.errors import InvalidInputError, check_format
 from corrie.training.fetch.cache import await_filling
-from corrie.training.loader.batch_source import Batch, BatchSource
+from corrie.training.loader.batch_source import Batch, BatchSource, order_of
 from corrie.training.loader.epoch import Fetcher, run_epoch
+from corrie.training.loader.identity import as_saved, identity
 from corrie.training.loader.options import LoaderOptions, Options, whole_number
 from corrie.training.loader.order import ORDER_VERSION, EpochOrder, Share
+from corrie.training.loader.pins import Pin
 from corrie.training.loader.ranks import rank_and_world
 from corrie.training.telemetry.stats import LoaderStats, Meter
-
-PIN_SECONDS = 24 * 3600
-"""Long enough for a killed job to get through a queue and resume."""
-_RENEW_PIN_SECONDS = 600
 
 # Slots of the cursor, which DataLoader workers share with the process that made them.
 # _RESUMED_BY names the loop that has used up a loaded _START, or is 0. _START itself is reset only
@@ -58,26 +56,36 @@ class Loader:
         batch_size: int,
         **given: Unpack[LoaderOptions],
     ) -> None:
+        self._open([(connection, source)], batch_size, given)
+
+    def _open(
+        self, parts: Sequence[tuple[Connection, BatchSource]], batch_size: int, given: LoaderOptions
+    ) -> None:
         options = Options.parse(given)
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self.rank, self.world_size = rank_and_world(options.rank, options.world_size)
-        self._connection = connection
         self._options = options
-        self._fetcher = Fetcher.of(options, connection.settings)
-        self._meter = Meter(source.entry.name, self.rank)
+        self._fetchers = [Fetcher.of(options, connection.settings) for connection, _ in parts]
+        self._pins = [Pin(connection) for connection, _ in parts]
+        self._name = "+".join(source.entry.name for _, source in parts)
+        self._meter = Meter(self._name, self.rank)
         self._cursor: Any = multiprocessing.RawArray("Q", [options.seed % 2**64, 0, 0, 0, 0])
         self._step, self._run = 0, object()
         self._worker_loops = 0
         self._version = ORDER_VERSION
-        self._pin: str | None = None
-        self._use(source)
+        self._use([source for _, source in parts])
         if "torch" in sys.modules:
             sys.modules["torch"].utils.data.IterableDataset.register(Loader)
 
     @property
     def commit(self) -> str:
-        """The commit that this loader reads."""
+        """The commit that this loader reads. Of a mixture, its first source's."""
         return self._source.commit
+
+    @property
+    def commits(self) -> list[str]:
+        """The commit of each source: only a mixture has several."""
+        return [source.commit for source in self._sources]
 
     @property
     def epoch(self) -> int:
@@ -99,7 +107,7 @@ class Loader:
 
     def __repr__(self) -> str:
         return (
-            f"<Loader of {self._source.entry.name} at {self.commit[:SHORT_ID]}: "
+            f"<Loader of {self._name} at {self.commit[:SHORT_ID]}: "
             f"epoch {self.epoch}, {self._step} of {len(self)} batches, "
             f"rank {self.rank} of {self.world_size}>"
         )
@@ -115,7 +123,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order of the next loop. A state loaded for this same epoch stays in force."""
-        self._renew_pin()
+        self._renew_pins()
         if whole_number("epoch", epoch, 0) != self.epoch or self._cursor[_RESUMED_BY]:
             self._cursor[_EPOCH], self._cursor[_START], self._cursor[_RESUMED_BY] = epoch, 0, 0
         self._cursor[_UNCOUNTED] = False
@@ -130,11 +138,8 @@ class Loader:
             )
         return {
             "format": 1 if self._order().windows is None else ORDER_VERSION,
-            "name": self._source.entry.name,
-            "id": self._source.entry.id,
-            "commit": self.commit,
-            "fingerprint": self._source.fingerprint,
-            "seed": self._cursor[_SEED],
+            **self._identity(),
+            "seed": self._seed,
             "epoch": self.epoch,
             "step": self._step,
             "steps": len(self),
@@ -157,13 +162,14 @@ class Loader:
                         f"This state was saved mid-epoch with {name}={state[name]}, but this "
                         f"loader has {value}. The global batch is batch_size × world_size."
                     )
-            source = self._source_of(state)
+            sources = self._sources_of(state)
         except (KeyError, TypeError) as error:
             raise InvalidInputError("This is not what a loader's state_dict() returns.") from error
-        if source is not self._source:
-            self._use(source)
+        if any(map(is_not, sources, self._sources)):
+            self._use(sources)
         self._version = state["format"]
-        self._cursor[:] = [seed, epoch, step if step < steps else len(self), False, 0]
+        epoch, step = self._place(epoch, step, steps)
+        self._cursor[:] = [seed, epoch, step, False, 0]
         self.set_epoch(epoch)
 
     def stats(self) -> LoaderStats:
@@ -182,9 +188,8 @@ class Loader:
     def close(self) -> None:
         """Finish writing the cache, and let the commit expire. Without this it can in a day."""
         await_filling(None)
-        if self._pin:
-            self._connection.catalog.unpin(self._pin)
-            self._pin = None
+        for pin in self._pins:
+            pin.release()
 
     def __enter__(self) -> Self:
         return self
@@ -195,6 +200,14 @@ class Loader:
     def __getstate__(self) -> dict[str, Any]:
         shared = get_spawning_popen() is not None
         return vars(self) | {"_cursor": self._cursor if shared else list(self._cursor)}
+
+    @property
+    def _source(self) -> BatchSource:
+        return self._sources[0]
+
+    @property
+    def _seed(self) -> int:
+        return self._cursor[_SEED]
 
     def _shape(self) -> dict[str, Any]:
         return {
@@ -207,39 +220,33 @@ class Loader:
 
     def _order(self) -> EpochOrder:
         shape = self._shape()
-        size, lanes = shape["global_batch"], shape["lanes"] if shape["shuffle"] else 1
-        windowed = self._source.windows(size, lanes) if self._version > 1 else None
-        shape["lanes"], shape["windows"] = windowed or (lanes or self._source.lanes(size), None)
-        return EpochOrder(self._source.sizes, seed=self._cursor[_SEED], epoch=self.epoch, **shape)
+        return order_of(self._source, self._version, seed=self._seed, epoch=self.epoch, **shape)
 
-    def _source_of(self, state: Mapping[str, Any]) -> BatchSource:
-        name, source = self._source.entry.name, self._source
-        if state["id"] == source.entry.id or state["name"] == name:
-            if (state["id"], state["fingerprint"]) != (source.entry.id, source.fingerprint):
-                try:
-                    source = source.reopen(state["commit"])
-                except NotFoundError as error:
-                    raise NotFoundError(f"This state cannot be resumed here: {error}") from error
-            if (state["id"], state["fingerprint"]) == (self._source.entry.id, source.fingerprint):
-                return source
-        other = "another" if state["name"] == name else repr(state["name"]) + ", not this"
-        raise InvalidInputError(
-            f"This state is of {other} {source.entry.kind}, view or choice of rows, so it cannot "
-            f"resume a loader of {name}."
-        )
+    def _run_epoch(self, share: Share) -> Iterator[Batch]:
+        return run_epoch(self._source, self._fetchers[0], self._order(), share, self._meter)
 
-    def _use(self, source: BatchSource) -> None:
-        self._source = source
-        self._pin = self._connection.catalog.pin(source.commit, PIN_SECONDS, self._pin)
-        self._pinned_at = time.time()
-        if self._options.preload:
-            self._fetcher.preload(source, self._meter)
+    def _identity(self) -> dict[str, Any]:
+        return identity(self._source)
 
-    def _renew_pin(self) -> None:
-        if time.time() - self._pinned_at > _RENEW_PIN_SECONDS:
-            self._pinned_at = time.time()
-            with suppress(UnavailableError):  # The pin has most of a day left.
-                self._pin = self._connection.catalog.pin(self.commit, PIN_SECONDS, self._pin)
+    def _sources_of(self, state: Mapping[str, Any]) -> list[BatchSource]:
+        if "sources" in state:
+            raise InvalidInputError(f"This state is of a mixture, not of {self._name} alone.")
+        return [as_saved(self._source, state)]
+
+    def _place(self, epoch: int, step: int, steps: int) -> tuple[int, int]:
+        """The epoch and step at which to go on after `step` of an epoch's `steps`."""
+        return epoch, step if step < steps else len(self)
+
+    def _use(self, sources: list[BatchSource]) -> None:
+        self._sources = sources
+        for source, pin, fetcher in zip(sources, self._pins, self._fetchers, strict=True):
+            pin.hold(source.commit)
+            if self._options.preload:
+                fetcher.preload(source, self._meter)
+
+    def _renew_pins(self) -> None:
+        for pin in self._pins:
+            pin.renew()
 
     def _batches(self, start: int | None = None) -> Iterator[Batch]:
         """This process's batches. DataLoader workers take turns, which keeps the order."""
@@ -247,7 +254,7 @@ class Loader:
         if worker := _worker():
             share = replace(share, start=share.start + worker.id, stride=worker.num_workers)
             self._meter = Meter(self._meter.name, self.rank)  # A fork may have copied a held lock.
-        return run_epoch(self._source, self._fetcher, self._order(), share, self._meter)
+        return self._run_epoch(share)
 
     def _uncounted(self, worker: Any) -> Iterator[Batch]:
         """Begin a loop in a worker of a plain DataLoader, whose parent never calls this loader."""
@@ -299,7 +306,7 @@ class Loader:
             now = time.monotonic()
             self._meter.delivered(len(next(iter(batch.values()))), now - last)
             last = now
-            self._renew_pin()
+            self._renew_pins()
             yield batch
 
 

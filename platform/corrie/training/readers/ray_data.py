@@ -21,7 +21,7 @@ from corrie.storage import layout
 from corrie.storage.credentials import Credentials
 from corrie.storage.store import Store
 from corrie.training.loader.batch_source import coalesce
-from corrie.training.loader.loader import PIN_SECONDS
+from corrie.training.loader.pins import PIN_SECONDS
 from corrie.training.readers.rowgroups import ParquetFile
 from corrie.training.shards.manifest import Manifest
 

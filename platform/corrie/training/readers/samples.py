@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import count
 
@@ -54,6 +54,11 @@ class SampleBatches:
         self._spans = {
             field: [index[f"{part}.{field}"].fill_null(-1).to_numpy() for part in ("start", "size")]
             for field in manifest.fields
+        }
+        self.layout: Mapping[str, object] = {
+            "fields": tuple(sorted(manifest.fields)),
+            "classes": manifest.classes,
+            "type of label": self._label.dtype.name,
         }
         written = sum(shard.samples for shard in manifest.shards)
         usual = sum(shard.size for shard in manifest.shards) // written

@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -90,6 +90,7 @@ class TableBatches:
         self.entry, self.commit, self.reopen = scan.entry, scan.commit, reopen
         self.store = connection.storage.reader(scan.entry)
         self._columns = scan.columns
+        self.layout: Mapping[str, object] = {"columns": tuple(scan.columns)}
         # Ranks take equal numbers of batches, so each must know every group's rows beforehand.
         with fetcher.reading(self, Meter(scan.entry.name, None)) as (reader, pool, _):
             files = list(pool.map(lambda f: ParquetFile(self.store, f, scan.schema), scan.files))

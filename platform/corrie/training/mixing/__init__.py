@@ -1,0 +1,1 @@
+"""Draws from several datasets by weight."""
