@@ -158,8 +158,8 @@ class Tier:
 
     def _ranges(self, key: str) -> list[tuple[str, int, int]]:
         """Each file's name, start and end."""
-        try:
-            names = [file.name for file in os.scandir(self._folder_of(key))]
+        try:  # Without pathlib, which would take most of the time.
+            names = os.listdir(f"{self.folder}/{xxh3_64_hexdigest(key.encode())}")  # noqa: PTH208
         except OSError:
             return []
         return [(m[0], int(m[1]), int(m[2])) for m in map(_RANGE.fullmatch, names) if m]

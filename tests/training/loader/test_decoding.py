@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 import corrie
 from corrie import Images
 from corrie.training.loader.images import decode_image, image_shape
+from corrie.training.loader.jpeg import decode_top
 
 RED, BLUE = (250, 0, 0), (0, 0, 250)
 
@@ -88,6 +89,29 @@ def test_real_photos_come_out_as_a_plain_pillow_resize_gives_them(data):
         plain = Image.open(path).convert("RGB")
         plain = np.asarray(ImageOps.exif_transpose(plain).resize((48, 48), Image.BILINEAR))
         assert np.abs(decoded(Images(48), path.read_bytes()) - plain).mean() < 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"subsampling": 0}, {"mode": "L"}, {"progressive": True}, {"restart_marker_rows": 1}],
+)
+def test_the_top_of_a_jpeg_has_the_pixels_of_the_whole(options):
+    import simplejpeg
+
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(203, 157, 3), dtype="u1"))
+    with io.BytesIO() as file:
+        noise.convert(options.get("mode", "RGB")).save(file, "JPEG", **options)
+        data = memoryview(file.getvalue())
+    is_plain = not options.keys() & {"progressive", "restart_marker_rows"}
+    for shrink in (1, 2, 4, 8):
+        whole = decode_top(simplejpeg, data, (203, 157), shrink, 203)
+        assert whole.shape == (-(-203 // shrink), -(-157 // shrink), 3)
+        for rows in (1, 100 // shrink, 177 // shrink):
+            top = decode_top(simplejpeg, data, (203, 157), shrink, rows)
+            assert (len(top) < len(whole)) == is_plain
+            assert (top[:rows] == whole[:rows]).all()
+    with pytest.raises(ValueError, match="Premature end"):
+        decode_top(simplejpeg, data[:-500], (203, 157), 1, 20)
 
 
 def test_random_crops_and_flips_follow_the_sample_whatever_the_rank_or_threads(photos):

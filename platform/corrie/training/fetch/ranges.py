@@ -1,10 +1,9 @@
 """Range reads that survive slow nodes, restarts and `fork`.
 
-This uses `http.client` rather than obstore, whose runtime hangs in a forked DataLoader worker and
+This uses sockets rather than obstore, whose runtime hangs in a forked DataLoader worker and
 whose reads cannot be cancelled, resumed or received into a buffer that is used again.
 """
 
-import http.client
 import random
 import socket
 import threading
@@ -14,7 +13,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from corrie.errors import AccessDeniedError, CorrieError, CorruptDataError, UnavailableError
@@ -22,11 +20,11 @@ from corrie.storage.credentials import Credentials
 from corrie.storage.signing import presigned
 from corrie.storage.store import Store
 from corrie.training.fetch.buffers import BufferPool
+from corrie.training.fetch.link import Link, Reply
 from corrie.training.telemetry.stats import Meter
 
 _SLOW_AFTER_SECONDS = 1.0
 _BENCHED_SECONDS = 5.0
-_LOW_WATER = 2**21
 _REFUSALS = 4
 """A store that is starting refuses good keys for a moment, and a replica may lag."""
 
@@ -48,7 +46,7 @@ class _Endpoint:
     benched_until: float = 0.0
     seconds: float = 0.0
     """How long its recent reads took."""
-    idle: list[http.client.HTTPConnection] = field(default_factory=list)
+    idle: list[Link] = field(default_factory=list)
 
 
 @dataclass
@@ -84,7 +82,7 @@ class RangeReader:
             endpoint, received = self._choose(), transfer.received
             try:
                 self._attempt(endpoint, transfer, self._allowance() * 2 ** min(failures, 5))
-            except (OSError, http.client.HTTPException, CorrieError) as error:
+            except (OSError, CorrieError) as error:
                 self.bench(endpoint.url)
                 if transfer.received > received:
                     progressed = time.monotonic()
@@ -120,7 +118,7 @@ class RangeReader:
                     open_socket.shutdown(socket.SHUT_RDWR)
             for endpoint in self._endpoints:
                 while endpoint.idle:
-                    endpoint.idle.pop().close()
+                    endpoint.idle.pop().socket.close()
 
     def _choose(self) -> _Endpoint:
         now = time.monotonic()
@@ -138,75 +136,51 @@ class RangeReader:
         return max(_SLOW_AFTER_SECONDS, 10 * usual)
 
     def _attempt(self, endpoint: _Endpoint, transfer: _Transfer, allowance: float) -> None:
-        began, connection = time.monotonic(), None
+        began, link = time.monotonic(), None
         try:
             with self._renewing:
                 keys = self._store.credentials
             url = _target(keys, endpoint.url, transfer.key, int(time.time() // 3600))
-            connection = self._connect(endpoint, url.scheme, url.netloc, allowance)
-            link = connection.sock  # The connection forgets it if the reply says it is the last.
+            link = self._connect(endpoint, url, allowance)
             first, last = transfer.start + transfer.received, transfer.start + len(transfer.buffer)
-            headers = {"Range": f"bytes={first}-{last - 1}"}
-            connection.request("GET", f"{url.path}?{url.query}", headers=headers)
-            with connection.getresponse() as response:
-                self._check(response, transfer.key, first, last)
-                _receive(transfer, response.fp, link, began + allowance)
+            reply = link.get(url, first, last)
+            self._check(reply, transfer.key, last - first)
+            rest = transfer.buffer[transfer.received :]
+            for count in link.receive(reply, rest, began + allowance):
+                transfer.received += count
             with self._lock:
-                if not self._stopped.is_set() and connection.sock:
-                    endpoint.idle.append(connection)
-                    connection = None
+                if not self._stopped.is_set() and not reply.is_last:
+                    endpoint.idle.append(link)
+                    link = None
         finally:
-            if connection:
-                connection.close()
+            if link:
+                link.socket.close()
             with self._lock:
                 endpoint.busy -= 1
                 took = time.monotonic() - began
                 if transfer.received == len(transfer.buffer):
                     endpoint.seconds += (took - endpoint.seconds) * (0.2 if endpoint.seconds else 1)
 
-    def _connect(
-        self, endpoint: _Endpoint, scheme: str, address: str, timeout: float
-    ) -> http.client.HTTPConnection:
+    def _connect(self, endpoint: _Endpoint, url: SplitResult, timeout: float) -> Link:
         try:
-            connection = endpoint.idle.pop()
+            link = endpoint.idle.pop()
         except IndexError:
-            kind = http.client.HTTPSConnection if scheme == "https" else http.client.HTTPConnection
-            connection = kind(address, timeout=min(timeout, 5))
-            connection.connect()
+            link = Link(url, min(timeout, 5))
         with self._lock:
             if self._stopped.is_set():
-                connection.close()
+                link.socket.close()
                 raise StoppedError
-            self._sockets.add(connection.sock)
-        connection.sock.settimeout(timeout)
-        return connection
+            self._sockets.add(link.socket)
+        link.socket.settimeout(timeout)
+        return link
 
-    def _check(self, response: http.client.HTTPResponse, key: str, first: int, last: int) -> None:
+    def _check(self, reply: Reply, key: str, size: int) -> None:
         uri = self._store.uri(key)
-        if response.status in (400, 401, 403):
-            raise AccessDeniedError(f"The store refused access to {uri} ({response.status}).")
-        if response.status == 404:
+        if reply.status in (400, 401, 403):
+            raise AccessDeniedError(f"The store refused access to {uri} ({reply.status}).")
+        if reply.status == 404:
             raise CorruptDataError(f"{uri} is missing from the store. Run `corrie fsck`.")
-        if response.status not in (200, 206, 416):
-            raise UnavailableError(f"it answers {response.status} {response.reason}")
-        if response.status == 416 or response.length != last - first:
+        if reply.status not in (200, 206, 416):
+            raise UnavailableError(f"it answers {reply.line}")
+        if reply.status == 416 or reply.length != size:
             raise CorruptDataError(f"{uri} is not the size that was committed. Run `corrie fsck`.")
-
-
-def _receive(transfer: _Transfer, body: Any, link: socket.socket, deadline: float) -> None:
-    """Fill the buffer, in large steps: waking a thread for each packet costs more than copying it.
-
-    The mark at which the socket wakes us rises with what has come, so that a slow link still
-    makes progress. It stays below what is left, since some of that may be buffered here already.
-    """
-    before, mark = transfer.received, 1
-    while left := len(transfer.buffer) - transfer.received:
-        if time.monotonic() > deadline:
-            raise TimeoutError("the read is too slow")
-        if (wanted := max(1, min(transfer.received - before, _LOW_WATER, left - 2**16))) != mark:
-            link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, mark := wanted)
-        if not (count := body.readinto1(transfer.buffer[transfer.received :])):
-            raise ConnectionError("the connection was closed")
-        transfer.received += count
-    if mark > 1:
-        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)

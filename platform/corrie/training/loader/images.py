@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from corrie.errors import InvalidInputError
 from corrie.host.progress import notice
 from corrie.training.loader.depth import eight_bit
+from corrie.training.loader.jpeg import decode_top
 
 Pixels = NDArray[np.uint8]
 Box = tuple[float, float, float, float]
@@ -97,10 +98,8 @@ def _decode_jpeg(
         raise ValueError(colours)
     box = _box(images, width, height, draws)
     shrink = _shrink(images, box, width, height)
-    least = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
-    pixels = jpeg.decode_jpeg(data, fastdct=True, fastupsample=True, **least)
-    left, top, right, bottom = _in_pixels(box, pixels.shape[1], pixels.shape[0])
-    part = pixels[top:bottom, left:right]
+    left, top, right, bottom = _in_pixels(box, -(-width // shrink), -(-height // shrink))
+    part = decode_top(jpeg, data, (height, width), shrink, bottom)[top:bottom, left:right]
     # Bilinear sampling skips pixels once it shrinks by more than half.
     coarse = part.shape[0] > 2 * out.shape[0] or part.shape[1] > 2 * out.shape[1]
     method = cv2.INTER_AREA if coarse else cv2.INTER_LINEAR

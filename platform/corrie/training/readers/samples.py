@@ -1,10 +1,10 @@
 """A packed dataset as training data: range reads of its tar shards, cut into batches."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from itertools import count
+from itertools import count, repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from corrie.storage.store import Store
 from corrie.training.fetch.prefetch import Read
 from corrie.training.fetch.reader import CachedReader
 from corrie.training.loader.batch_source import (
+    Batch,
     BatchGroup,
     BatchSource,
     ByteRange,
@@ -29,8 +30,8 @@ from corrie.training.shards.manifest import Manifest
 _BLOCK_BYTES = 8 * 2**20
 _BLOCK_SAMPLES = 512
 
-_Placed = tuple[int, int, *tuple[Bytes | None, ...]]
-"""A sample's place in the epoch, its row in the index, and its fields."""
+_Placed = dict[str, dict[int, Any]]
+"""For the key and each field, the values of some samples by their places in the epoch."""
 
 
 class SampleBatches:
@@ -89,20 +90,16 @@ class SampleBatches:
     ) -> Iterator[BatchGroup]:
         size = order.global_batch // share.world_size
         prefetcher = prefetch(self._reads(order, share, reader))
-        waiting: defaultdict[int, list[_Placed]] = defaultdict(list)
+        waiting: _Placed = {name: {} for name in ("key", *self._spans, "label")}
         for step in order.steps_of(share):
-            for samples in prefetcher.due(step):
-                for sample in samples:
-                    waiting[sample[0] // size].append(sample)
-                samples.clear()  # Each buffer is then free as soon as its last batch is.
-            _, rows, *fields = zip(*sorted(waiting.pop(step)), strict=True)
-            chosen = np.array(rows)
-            batch = {
-                "key": self._keys.take(chosen).to_pylist(),
-                **dict(zip(self._spans, map(list, fields), strict=True)),
-                "label": self._label[chosen],
-            }
-            yield [batch]
+            for parts in prefetcher.due(step):
+                while parts:  # Each buffer is then free as soon as its last batch is.
+                    for name, values in parts.pop().items():
+                        waiting[name] |= values
+            first = step * size
+            places = range(first, first + min(size, len(waiting["key"])))
+            batch: Batch = {name: [*map(held.pop, places)] for name, held in waiting.items()}
+            yield [batch | {"label": np.array(batch["label"], self._label.dtype)}]
 
     def _reads(
         self, order: EpochOrder, share: Share, reader: CachedReader
@@ -132,34 +129,40 @@ class SampleBatches:
         return ByteRange(key, int(start), int(end), partial(self._first_damaged, rows))
 
     def _first_damaged(self, rows: Ints, content: memoryview) -> str | None:
-        starts = self._offset[rows] - self._offset[rows[0]]
-        columns = (rows, starts, starts + self._length[rows], self._checksum[rows])
-        for row, start, end, checksum in zip(*(c.tolist() for c in columns), strict=True):
-            if xxh3_64_intdigest(content[start:end]) != checksum:
-                return self._keys[row].as_py()
-        return None
+        samples = _slices(content, self._offset[rows] - self._offset[rows[0]], self._length[rows])
+        found = np.fromiter(map(xxh3_64_intdigest, samples), np.uint64, len(rows))
+        damaged = rows[found != self._checksum[rows]]
+        return self._keys[damaged[0]].as_py() if len(damaged) else None
 
     def _read(
         self, reader: CachedReader, seams: list[int], rows: Ints, places: Ints
     ) -> list[_Placed]:
         if not seams:
-            return self._read_part(reader, rows, places)
+            return [self._read_part(reader, rows, places)]
         cuts = self._offset[rows].searchsorted(seams)
         parts = zip(np.split(rows, cuts), np.split(places, cuts), strict=True)
-        return [s for part in parts if len(part[0]) for s in self._read_part(reader, *part)]
+        return [self._read_part(reader, *part) for part in parts if len(part[0])]
 
-    def _read_part(self, reader: CachedReader, rows: Ints, places: Ints) -> list[_Placed]:
+    def _read_part(self, reader: CachedReader, rows: Ints, places: Ints) -> _Placed:
         span = self._byte_range(rows)
         # Bytes is a view like memoryview, but it pickles, and PyTorch does not take it for a list.
         content = Bytes(reader.read(span.key, span.start, span.end, span.check).toreadonly())
-        records = self._offset[rows] - span.start
-        fields = [
-            [
-                None if size < 0 else content[start : start + size : 1]
-                for start, size in zip(
-                    (records + starts[rows]).tolist(), sizes[rows].tolist(), strict=True
-                )
-            ]
-            for starts, sizes in self._spans.values()
-        ]
-        return list(zip(places.tolist(), rows.tolist(), *fields, strict=True))
+        records, where = self._offset[rows] - span.start, places.tolist()
+        keys = self._keys[rows[0] : rows[-1] + 1]
+        keys = keys if len(keys) == len(rows) else keys.take(rows - rows[0])
+        placed: _Placed = {
+            "key": dict(zip(where, keys.to_pylist(), strict=True)),
+            "label": dict(zip(where, self._label[rows].tolist(), strict=True)),
+        }
+        for field, (starts, sizes) in self._spans.items():
+            has = sizes[rows] >= 0
+            views = _slices(content, (records + starts[rows])[has], sizes[rows][has])
+            placed[field] = dict.fromkeys(where)
+            placed[field].update(zip(places[has].tolist(), views, strict=True))
+        return placed
+
+
+def _slices(content: Any, starts: Ints, sizes: Ints) -> Iterator[Any]:
+    """With no step of the interpreter for each."""
+    spans = map(slice, starts.tolist(), (starts + sizes).tolist(), repeat(1))
+    return map(content.__getitem__, spans)
