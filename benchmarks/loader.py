@@ -19,6 +19,8 @@ from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
+from xxhash import xxh3_64_intdigest
+
 import corrie
 import loader_training
 from corrie.storage.store import Store
@@ -26,12 +28,29 @@ from harness import Figure, report, scratch_lake, seconds
 from loader_setup import Photos, delayed
 
 BATCH = 64
+CORES = os.cpu_count()
 USUAL = Photos(112)
 SIZES = {"50kb": Photos(50), "112kb": USUAL, "1mb": Photos(1000)}
+OF_THE_LIMIT = {50: 0.65, 112: 0.8, 1000: 0.85}
 SETTINGS = {
-    "litdata": [{"workers": w, "ahead": a} for w, a in ((0, 4), (0, 16), (2, 4), (4, 2))],
+    "litdata": [
+        {"workers": workers, "ahead": ahead, "backend": backend}
+        for workers, ahead, backend in (
+            (0, 4, "process"),
+            (0, 16, "process"),
+            (2, 4, "process"),
+            (4, 2, "process"),
+            (2, 4, "thread"),
+        )
+    ],
     "webdataset": [{"workers": w} for w in (0, 2, 4)],
     "s3torchconnector": [{"workers": w} for w in (0, 2, 4)],
+}
+DECODING = {  # Bound by the processor: a worker for each core.
+    "litdata": [{"workers": CORES, "ahead": 4, "backend": b} for b in ("process", "thread")],
+    "webdataset": [{"workers": CORES}],
+    "s3torchconnector": [{"workers": CORES}],
+    "spdl": [{"workers": CORES}, {"workers": 2 * CORES}],
 }
 
 
@@ -42,13 +61,18 @@ def empty(folder: Path) -> Path:
     return folder
 
 
-def corrie_rate(lake: corrie.Lake, photos: Photos, *, cold: bool, **options: object) -> float:
-    """Samples a second, from opening the dataset to its last batch."""
+def corrie_rate(
+    lake: corrie.Lake, photos: Photos, *, cold: bool, reads: bool = False, **options: object
+) -> float:
+    """Samples a second, from opening the dataset to its last batch. `reads` hashes every byte."""
     if cold:
         empty(Path(os.environ["CORRIE_CACHE_DIR"]))
     began = time.perf_counter()
     with lake.ref("main").dataset(photos.name).loader(BATCH, **options) as loader:
-        samples = sum(len(batch["key"]) for batch in loader)
+        samples = sum(
+            len([*map(xxh3_64_intdigest, batch["data"])] if reads else batch["key"])
+            for batch in loader
+        )
         took = time.perf_counter() - began
     assert samples == photos.samples
     return samples / took
@@ -92,7 +116,12 @@ def cold(lake: corrie.Lake, photos: Photos, repeat: int) -> tuple[float, list[Fi
             at_least=0.85,
             detail=f"{ours:,.0f} ÷ {limit:,.0f} samples/s ({threads} GETs at once)",
         ),
-        Figure("the same ÷ GETs that keep no bytes", ours / drained, detail=f"{drained:,.0f}"),
+        Figure(
+            "the same ÷ GETs that keep no bytes",
+            ours / drained,
+            at_least=OF_THE_LIMIT[photos.kilobytes],
+            detail=f"{drained:,.0f}",
+        ),
         Figure(f"cold, {size}: MB for each second of the loader's processor time", per_core),
     ]
 
@@ -103,7 +132,7 @@ def warm_rates(lake: corrie.Lake, photos: Photos) -> list[float]:
     with photos.open(lake).loader(8) as loader:
         for _ in loader:  # At 600 MB/s, as three H100s would read.
             time.sleep(8 * photos.kilobytes / 600_000)
-    return [corrie_rate(lake, photos, cold=False, seed=seed) for seed in range(1, 4)]
+    return [corrie_rate(lake, photos, cold=False, reads=True, seed=seed) for seed in range(1, 4)]
 
 
 class Peers:
@@ -152,8 +181,10 @@ class Peers:
 
         Where an epoch is long, settings are tried on its start, and the winner runs all of it.
         """
-        base = self.prepare(photos) | {"decode": mode == "decoded", "caches": mode == "warm"}
-        trial = min(photos.samples, 10**6 // photos.kilobytes)
+        is_warm = mode == "warm"
+        base = self.prepare(photos) | {"decode": mode == "decoded"}
+        base |= {"caches": is_warm, "reads": is_warm}
+        trial = min(photos.samples, 2000 if base["decode"] else 10**6 // photos.kilobytes)
         cache, best, root = Path(base["cache"]), [], self._lake._connection.storage.root
 
         def run(setting: dict[str, object], limit: int) -> tuple[float, str, dict[str, object]]:
@@ -165,10 +196,8 @@ class Peers:
             name = f"{setting['peer']} {reply['version']} ({shown})"
             return reply["samples"] / reply["seconds"], name, setting
 
-        for peer, settings in SETTINGS.items():
+        for peer, settings in (DECODING if base["decode"] else SETTINGS).items():
             tried = [setting | {"peer": peer} for setting in settings]
-            if mode == "decoded":  # Bound by the processor: a worker for each core.
-                tried = [{"peer": peer, "workers": os.cpu_count(), "ahead": 4}]
             if mode != "warm":  # As for Corrie, the store has read its disk already.
                 objects = base["chunks" if peer == "litdata" else "shards"]
                 drain(root, [root.key(uri) for uri in objects])
@@ -178,9 +207,9 @@ class Peers:
                 empty(cache)
                 run(tried[0], photos.samples)
                 os.sync()
-            best.append(max((run(setting, trial) for setting in tried), key=itemgetter(0)))
-            if trial < photos.samples:
-                best[-1] = run(best[-1][2], photos.samples)
+            if len(tried) > 1 and trial < photos.samples:
+                tried = [max((run(setting, trial) for setting in tried), key=itemgetter(0))[2]]
+            best.append(max((run(setting, photos.samples) for setting in tried), key=itemgetter(0)))
         empty(cache)
         return {name: rate for rate, name, _ in best}
 
@@ -210,8 +239,8 @@ def warm_part(lake: corrie.Lake, photos: Photos, peers: Peers | None) -> Iterato
     empty(Path(os.environ["CORRIE_CACHE_DIR"]))
     if peers:
         rates = peers.rates(photos, "warm")
-        yield against(what, warm, rates, 3)
-        yield against(f"{what}, the first epoch", first, rates, 3)
+        yield against(what, warm, rates, 2)
+        yield against(f"{what}, the first epoch", first, rates, 2)
 
 
 def decoded(lake: corrie.Lake, peers: Peers | None) -> Iterator[Figure]:
@@ -222,23 +251,28 @@ def decoded(lake: corrie.Lake, peers: Peers | None) -> Iterator[Figure]:
     detail = f"{USUAL.samples / (time.process_time() - began):,.0f} a second of processor time"
     yield Figure("decoded to 224 × 224: samples/s", ours, detail=detail)
     if peers:
-        yield against("decoded to 224 × 224", ours, peers.rates(USUAL, "decoded"), 1.5)
+        rates = peers.rates(USUAL, "decoded")
+        spdl = {name: rates.pop(name) for name in [*rates] if name.startswith("spdl")}
+        yield against("decoded to 224 × 224, without SPDL", ours, rates, 2.5)
+        yield against("decoded to 224 × 224, SPDL alone", ours, spdl, 1)
 
 
 def latency(lake: corrie.Lake) -> Iterator[Figure]:
-    dataset = USUAL.open(lake)
+    """Whole epochs of 9 GB, for at least ten seconds on each side. The sides take turns."""
+    photos = loader_training.TENFOLD
+    dataset = photos.open(lake)
     drain(dataset._store, [shard.key for shard in dataset._manifest.shards])
-    direct, rates = os.environ["CORRIE_S3_ENDPOINT"], {"20 ms": [], "0 ms": [], "direct": []}
+    direct, times = os.environ["CORRIE_S3_ENDPOINT"], {"20 ms": [], "0 ms": [], "direct": []}
     with delayed(direct, 0.02) as slow, delayed(direct, 0) as quick:
-        for _ in range(7):
-            for name, endpoint in zip(rates, (slow, quick, direct), strict=True):
+        while min(map(sum, times.values())) < 10:
+            for name, endpoint in zip(times, (slow, quick, direct), strict=True):
                 os.environ["CORRIE_S3_ENDPOINT"] = endpoint
                 with corrie.connect() as through:
-                    rates[name].append(corrie_rate(through, USUAL, cold=True))
-    late, *others = map(statistics.median, rates.values())
+                    times[name].append(photos.samples / corrie_rate(through, photos, cold=True))
+    late, *others = (photos.samples / statistics.mean(taken) for taken in times.values())
     for name, rate in zip(("the proxy with no delay", "no proxy"), others, strict=True):
-        detail = f"{late:,.0f} ÷ {rate:,.0f} samples/s"
-        yield Figure(f"20 ms added to each request ÷ {name}", late / rate, None, 0.8, detail)
+        detail = f"{late:,.0f} ÷ {rate:,.0f} samples/s, over {sum(times['20 ms']):.0f} s"
+        yield Figure(f"20 ms added to each request ÷ {name}", late / rate, None, 0.9, detail)
 
 
 def parts(lake: corrie.Lake, peers: Peers | None) -> dict[str, Callable[[], Iterator[Figure]]]:

@@ -8,6 +8,7 @@ import io
 import json
 import multiprocessing
 import os
+import random
 import sys
 import tarfile
 import time
@@ -18,13 +19,17 @@ os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1", AWS_EC2_METADATA_DISABLED="
 
 import litdata
 import s3torchconnector
+import spdl.io
 import torch
 import webdataset
 from litdata.streaming import Cache, downloader
+from obstore.store import S3Store
 from PIL import Image
+from spdl.pipeline import PipelineBuilder
 from torch.utils.data import DataLoader, IterableDataset
 from torchvision.io import ImageReadMode, decode_jpeg
 from torchvision.transforms import v2
+from xxhash import xxh3_64_intdigest
 
 downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # Or its fast path refuses a local MinIO.
 AUGMENT = v2.Compose([v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.PILToTensor()])
@@ -39,9 +44,14 @@ def with_torchvision(sample):
     return AUGMENT(decode_jpeg(data, ImageReadMode.RGB)), sample["label"]
 
 
+def as_views(samples):
+    return [sample["data"] for sample in samples], [sample["label"] for sample in samples]
+
+
 def as_bytes(samples):
-    """litData gives views of its mapped files, which cannot leave a worker."""
-    return [(bytes(sample["data"]), sample["label"]) for sample in samples]
+    """litData gives views of its mapped files, which cannot leave a worker's process."""
+    views, labels = as_views(samples)
+    return [*map(bytes, views)], labels
 
 
 def write_litdata(source, folder):
@@ -62,13 +72,15 @@ def litdata_batches(job):
         storage_options={"endpoint_url": job["endpoint"], "region_name": job["region"]},
         transform=with_torchvision if job["decode"] else None,
     )
+    in_processes = job["workers"] and job["backend"] == "process"
     loader = litdata.StreamingDataLoader(
         dataset,
         batch_size=job["batch_size"],
         num_workers=job["workers"],
-        collate_fn=None if job["decode"] else as_bytes if job["workers"] else list,
+        collate_fn=None if job["decode"] else as_bytes if in_processes else as_views,
+        backend=job["backend"],
     )
-    return (batch[0] if job["decode"] else batch for batch in loader)
+    return (batch[0] for batch in loader)
 
 
 def webdataset_batches(job):
@@ -114,7 +126,44 @@ def s3torchconnector_batches(job):
     )
 
 
+def spdl_frames(data):
+    """FFmpeg crops, scales and flips as it decodes."""
+    area, aspect = random.uniform(0.08, 1), (4 / 3) ** random.uniform(-1, 1)
+    wide, high = f"min(iw,sqrt(iw*ih*{area * aspect}))", f"min(ih,sqrt(iw*ih*{area / aspect}))"
+    crop = f"crop='{wide}':'{high}':(iw-ow)*{random.random()}:(ih-oh)*{random.random()}"
+    flip = ",hflip" if random.random() < 0.5 else ""
+    filters = f"{crop},scale=224:224:flags=bilinear{flip},format=rgb24"
+    return spdl.io.decode_packets(spdl.io.demux_image(data), filter_desc=filters)
+
+
+def spdl_batches(job):
+    """SPDL has no reader for a store, so obstore fetches whole shards for it, two at a time."""
+    bucket = job["shards"][0].split("/")[2]
+    store = S3Store(bucket, endpoint=job["endpoint"], client_options={"allow_http": True})
+
+    def fetch(uri):
+        shard = memoryview(store.get(uri.split("/", 3)[3]).bytes())
+        return [data for name, data in spdl.io.iter_tarfile(shard) if name.endswith(".jpg")]
+
+    def decode(images):
+        return spdl.io.to_numpy(spdl.io.convert_frames([*map(spdl_frames, images)]))
+
+    pipeline = (
+        PipelineBuilder()
+        .add_source(job["shards"])
+        .pipe(fetch, concurrency=2)
+        .disaggregate()
+        .aggregate(job["batch_size"])
+        .pipe(decode, concurrency=job["workers"])
+        .add_sink(3)
+        .build(num_threads=job["workers"] + 2)
+    )
+    with pipeline.auto_stop():
+        yield from pipeline
+
+
 PEERS = {
+    "spdl": spdl_batches,
     "litdata": litdata_batches,
     "webdataset": webdataset_batches,
     "s3torchconnector": s3torchconnector_batches,
@@ -128,7 +177,7 @@ def answer(job, replies):
     else:
         began, samples = time.perf_counter(), 0
         for batch in PEERS[job["peer"]](job):
-            samples += len(batch)
+            samples += len([*map(xxh3_64_intdigest, batch)] if job["reads"] else batch)
             if samples >= job["limit"]:
                 break
         seconds = time.perf_counter() - began

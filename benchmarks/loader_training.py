@@ -184,7 +184,7 @@ def table(lake: corrie.Lake) -> Iterator[Figure]:
         ours, limit = (rows / statistics.median(times) / 1e6 for times in zip(*pairs, strict=True))
         detail = f"{ours:.1f} ÷ {limit:.1f} million rows/s"
         yield Figure(
-            f"a table, {what} ÷ its row groups, unshuffled", ours / limit, None, 0.7, detail
+            f"a table, {what} ÷ its row groups, unshuffled", ours / limit, None, 0.8, detail
         )
 
 
