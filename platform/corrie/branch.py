@@ -146,10 +146,12 @@ class Branch(Ref):
         """Make a dataset hold what `source` or an SQL `query` holds, writing only what is new.
 
         source: a folder, `s3://` or `corrie://` URL, of files or WebDataset shards; or Arrow rows.
-        labels: a file or a mapping, in place of class folders.
+        mode: "append" keeps the dataset's other samples, which "replace" removes.
+        labels: a file, frame or mapping, in place of class folders. Other columns are attributes.
         key, label: columns of that file, or of the rows.
         group: make one sample of the files that share a stem.
         rewrite: write every sample again, mixing old with new and leaving removed ones behind.
+        plain: write shards without tar's headers, which only Corrie reads. A dataset keeps this.
         shard_bytes: the size at which a shard ends.
         message: the commit's.
         ray: the address of a Ray cluster, whose workers then write the shards.
@@ -161,7 +163,7 @@ class Branch(Ref):
             raise InvalidInputError("Give either a source or a query.")
         self._checkout.require_writable()
         cluster = None if ray is None else Cluster(ray)
-        checkout = self._checkout.deriving(afresh=True)
+        checkout = self._checkout.deriving(afresh=options.get("mode") != "append")
         if query is None:
             return pack(checkout, name, source, cluster, **options)
         from corrie.sql import Engine

@@ -32,7 +32,7 @@ class IndexScan:
     """The keys of a dataset, from its Parquet index."""
 
     def __init__(self, store, entry):
-        index = read_manifest(store, entry).index
+        [index] = read_manifest(store, entry).ranges
         self.store, self.sizes = store, {store.uri(index.key): index.size}
 
     def columns(self):

@@ -1,14 +1,15 @@
-"""A sorted dictionary that spills to disk, for work on more items than memory should hold."""
+"""Sorted collections that spill to disk, for work on more items than memory should hold."""
 
 import pickle
 import sqlite3
 import threading
 import weakref
 from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, ValuesView
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 V = TypeVar("V")
 _PAGE = 64
+_BATCH = 1024
 
 
 class SpillDict(MutableMapping[str, V]):
@@ -79,6 +80,44 @@ class _Values(ValuesView[V]):
 
     def __iter__(self) -> Iterator[V]:
         return (pickle.loads(value) for _, value in self._mapping._rows())
+
+
+class SpillList(Generic[V]):
+    """An external sort: add values, then iterate in order of their keys, as often as needed.
+
+    Equal keys keep the order of adding. It is several times cheaper than a `SpillDict`.
+    """
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        self._database.execute("CREATE TABLE items (key BLOB, value BLOB)")
+        self._pending: list[tuple[bytes, bytes]] = []
+        self._count = 0
+
+    def add(self, value: V, key: str = "") -> None:
+        self._pending.append((_bytes(key), pickle.dumps(value)))
+        self._count += 1
+        if len(self._pending) == _BATCH:
+            self._flush()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[V]:
+        return (pickle.loads(value) for value in self._sorted("value"))
+
+    def sorted_keys(self) -> Iterator[str]:
+        return (key.decode(errors="surrogatepass") for key in self._sorted("key"))
+
+    def _sorted(self, column: str) -> Iterator[bytes]:
+        self._flush()
+        query = f"SELECT {column} FROM items ORDER BY key, rowid"
+        return (found for (found,) in self._database.execute(query))
+
+    def _flush(self) -> None:
+        self._database.executemany("INSERT INTO items VALUES (?, ?)", self._pending)
+        self._pending.clear()
 
 
 def _bytes(key: str) -> bytes:

@@ -16,7 +16,9 @@ from corrie.storage.signing import presigned
 from corrie.training.loader.loader import Loader
 from corrie.training.loader.options import LoaderOptions
 from corrie.training.readers.samples import SampleBatches
-from corrie.training.shards.manifest import KIND, NO_LABEL, payload_bytes, read_index, read_manifest
+from corrie.training.shards.manifest import KIND, NO_LABEL
+from corrie.training.shards.rows import payload_bytes
+from corrie.training.shards.version import Version
 from corrie.training.shards.views import View, label_numbers
 from corrie.training.telemetry.sizing import format_bytes
 
@@ -55,7 +57,8 @@ class Dataset:
         self._connection = checkout.connection
         self._entry = state.require(KIND, name)
         self._store = checkout.connection.storage.reader(self._entry)
-        self._manifest = read_manifest(self._store, self._entry)
+        self._version = Version(self._store, self._entry)
+        self._manifest = self._version.manifest
         self._view = View()
 
     def __len__(self) -> int:
@@ -153,7 +156,7 @@ class Dataset:
 
     @cached_property
     def _whole_index(self) -> pa.Table:
-        return read_index(self._store, self._entry, self._manifest).drop_columns("stamp")
+        return self._version.index()
 
     @cached_property
     def _index(self) -> pa.Table:

@@ -1,8 +1,9 @@
 """How the catalog diffs, merges, keeps and validates datasets."""
 
-from collections.abc import Iterable
-
-import pyarrow as pa
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 from corrie.catalog.auth.vendor import close_writes
 from corrie.catalog.commits.derivations import with_origins
@@ -10,8 +11,13 @@ from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, 
 from corrie.catalog.model import Change, Entry
 from corrie.connections.connection import Connection
 from corrie.errors import AccessDeniedError, CorruptDataError, InvalidInputError
+from corrie.sortedmap import Difference, Row
 from corrie.storage import layout
-from corrie.training.shards.manifest import KIND, read_index, read_manifest
+from corrie.training.shards import attributes, merging
+from corrie.training.shards.manifest import KIND, Manifest
+from corrie.training.shards.version import Version
+
+_VERBS = ("added", "changed", "removed")
 
 
 class DatasetKind(Kind):
@@ -19,47 +25,109 @@ class DatasetKind(Kind):
         self._connection, self._storage = connection, connection.storage
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
-        if before and after:
-            old, new = self._samples(before), self._samples(after)
-            changed = sum(new[key] != old[key] for key in new.keys() & old.keys())
-            added, removed = len(new.keys() - old.keys()), len(old.keys() - new.keys())
-        else:
-            changed = 0
-            added, removed = (entry.meta["samples"] if entry else 0 for entry in (after, before))
-        facts = {"added": added, "changed": changed, "removed": removed}
-        counts = ", ".join(f"{count:,} {what}" for what, count in facts.items() if count)
-        return Details((f"samples: {counts or 'the same, in other shards'}",), facts)
+        counts, listed = dict.fromkeys(_VERBS, 0), list[dict[str, Any]]()
+        entry = Change(before, after).entry
+        old, new = (self._load(side or replace(entry, location="")) for side in (before, after))
+        changes = (c for c in old.diff(new) if merging.meaning(c[1]) != merging.meaning(c[2]))
+        for change in changes if before and after else islice(changes, options.limit):
+            counts[verb := _verb(change)] += 1
+            listed += [_described(change)] if counts[verb] <= options.limit else []
+        if not (before and after):
+            counts["added" if after else "removed"] = entry.meta["samples"]
+        listed.sort(key=lambda sample: sample["change"])
+        summary = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
+        lines = [f"samples: {summary or 'the same, in other shards'}"]
+        # Any few samples of a whole new dataset would say nothing.
+        lines += map(_line, listed) if before and after else ()
+        if before and after and (more := sum(counts.values()) - len(listed)):
+            lines.append(f"and {more:,} more")
+        return Details(tuple(lines), {**counts, "samples": listed})
 
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
-        raise EntryConflictError("both sides packed it")
+        if not base or not base.id == source.id == target.id:
+            raise EntryConflictError("both sides packed it as a new dataset")
+        ours = self._load(target)
+        changes, outline = merging.plan(self._load(base), self._load(source), ours)
+        if dry_run or not changes:
+            return target
+        store = self._storage.writer(KIND, target.name, target.id)
+        return ours.edited(changes, outline, store).entry
 
-    def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterable[StoredObject]:
-        store = self._storage.reader(entry)
-        yield StoredObject(store.key(entry.location))
-        manifest = read_manifest(store, entry)
-        yield StoredObject(manifest.index.key, manifest.index.size)
-        yield from (StoredObject(shard.key, shard.size) for shard in manifest.shards)
+    def objects(self, entry: Entry, seen: set[str] | None = None) -> Iterator[StoredObject]:
+        """The manifest names them all, so no range is read."""
+        yield StoredObject(self._storage.reader(entry).key(entry.location))
+        yield from _named(self._load(entry).manifest)
 
     def validate(self, change: Change) -> None:
         if not (entry := change.after):
             return
-        own, store = layout.prefix(KIND, entry.id), self._storage.reader(entry)
+        own = layout.prefix(KIND, entry.id)
+
+        def require_own(key: object) -> None:
+            if not str(key).startswith(own) or {"", ".", ".."} & set(str(key).split("/")):
+                raise AccessDeniedError(f"Dataset {entry.name} names an object not its own.")
+
+        require_own(self._storage.reader(entry).key(entry.location))
         try:
-            # The manifest comes first, so it is read only once it is known to be the dataset's own.
-            for stored in self.objects(entry):
-                key = str(stored.key)
-                if not key.startswith(own) or {"", ".", ".."} & set(key.split("/")):
-                    raise AccessDeniedError(f"Dataset {entry.name} names an object not its own.")
-            manifest = read_manifest(store, entry)
+            after = self._load(entry)
         except CorruptDataError as error:
             raise InvalidInputError(f"Dataset {entry.name} has no readable manifest.") from error
-        if with_origins(entry, ()).meta != {"samples": manifest.samples, "bytes": manifest.bytes}:
+        manifest, keys = after.manifest, [stored.key for stored in _named(after.manifest)]
+        for key in keys:
+            require_own(key)
+        counts = {"samples": manifest.samples, "bytes": manifest.bytes}
+        is_listed = manifest.index or after.map.count == manifest.samples
+        if with_origins(entry, ()).meta != counts or not is_listed:
             raise InvalidInputError(f"The counts of dataset {entry.name} are not its manifest's.")
-        keys = [manifest.index.key, *(shard.key for shard in manifest.shards)]
+        after.map.validate(own, self._trusted(change.before, entry))
         close_writes(self._connection.database, entry, keys)
 
-    def _samples(self, entry: Entry) -> dict[str, tuple[int, float]]:
-        store = self._storage.reader(entry)
-        index: pa.Table = read_index(store, entry, read_manifest(store, entry))
-        keys, *values = (index[name].to_pylist() for name in ("key", "checksum", "label"))
-        return dict(zip(keys, zip(*values, strict=True), strict=True))
+    def _trusted(self, before: Entry | None, after: Entry) -> set[Any]:
+        """The ranges of the version that is replaced, which were checked when it was committed."""
+        if not before or before.id != after.id:
+            return set()
+        try:
+            return set(self._load(before).map.ranges)
+        except CorruptDataError:
+            return set()
+
+    def _load(self, entry: Entry) -> Version:
+        return Version(self._storage.reader(entry), entry)
+
+
+def _named(manifest: Manifest) -> Iterator[StoredObject]:
+    index = [manifest.index] if manifest.index else []
+    for stored in (*index, *manifest.ranges, *manifest.shards, *manifest.files.values()):
+        yield StoredObject(stored.key, stored.size)
+
+
+def _verb(change: Difference) -> str:
+    return "changed" if change.before and change.after else "added" if change.after else "removed"
+
+
+def _described(change: Difference) -> dict[str, Any]:
+    """A sample's change, with the label and the attributes that differ, before and after."""
+
+    def said(row: Row | None) -> dict[str, Any]:
+        return {"label": row["label"], **attributes.decode(row["attributes"])} if row else {}
+
+    key, before, after = change
+    old, new = said(before), said(after)
+    differ = [name for name in old | new if old.get(name) != new.get(name)]
+    return {
+        "key": key,
+        "change": _verb(change),
+        "before": {name: old.get(name) for name in differ} if before else None,
+        "after": {name: new.get(name) for name in differ} if after else None,
+        "new_bytes": bool(after and (not before or before["checksum"] != after["checksum"])),
+    }
+
+
+def _line(sample: dict[str, Any]) -> str:
+    old, new = sample["before"], sample["after"]
+    if sample["change"] == "changed":
+        notes = [f"{name} {old[name]} -> {new[name]}" for name in old]
+        notes += ["packed again"] * sample["new_bytes"]
+    else:
+        notes = [f"label {label}"] if (label := (old or new or {}).get("label")) else []
+    return f"{sample['change']} {sample['key']}" + f": {', '.join(notes)}" * bool(notes)

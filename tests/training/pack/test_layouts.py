@@ -60,7 +60,8 @@ def test_the_folders_in_brackets_are_the_classes(layout):
         f"{f}/{n}.png".replace("[", "").replace("]", ""): f for f in layout.split() for n in "12"
     }
     expected = {key: f.partition("[")[2].partition("]")[0] for key, f in marked.items() if "[" in f}
-    assert class_folders([*marked, "README.md"]).classes == expected
+    found = class_folders(keys := [*marked, "README.md"])
+    assert {key: found.of(key) for key in keys if found.of(key)} == expected
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from corrie.errors import InvalidInputError
 from corrie.training.pack.label_files import read_labels
 from corrie.training.pack.labels import label_by_key
+from corrie.training.pack.matching import Matcher
 from corrie.training.pack.samples import Listing, Sample
 from support.table_files import save_table
 
@@ -19,9 +20,11 @@ def labelled(tmp_path):
         if content is not None:
             data = content if isinstance(content, bytes) else content.encode()
             (tmp_path / name).write_bytes(data)
-        listing = Listing([Sample(key, {}) for key in keys], whole_files=True, root=root)
-        label_by_key(listing, read_labels(str(tmp_path / name), None, listing, key, label))
-        return {s.key: s.label for s in listing.samples if s.label is not None}
+        listing, known = Listing(), Matcher(keys, root=root)
+        for each in keys:
+            listing.add(Sample(each, {}))
+        label_by_key(listing, read_labels(tmp_path / name, None, known, key, label), known)
+        return {s.key: s.label for s in listing if s.label is not None}
 
     return label_samples
 

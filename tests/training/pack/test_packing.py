@@ -351,14 +351,14 @@ def test_filters_choose_by_glob_key_and_label(pets):
         pets.filter(labels="yak")
 
 
-def test_a_diff_counts_samples_and_two_packs_conflict(lake, tmp_path):
+def test_a_diff_counts_samples_and_two_packs_of_one_sample_conflict(lake, tmp_path):
     main = lake.branch("main")
     main.pack("pets", write(tmp_path, {"a.txt": b"a", "b.txt": b"b"}))
     side = main.fork("side")
     side.pack("pets", write(tmp_path, {"b.txt": b"B", "c.txt": b"c"}))
     assert "1 added, 1 changed" in str(side.diff())
-    main.pack("pets", write(tmp_path, {"d.txt": b"d"}))
-    with pytest.raises(corrie.MergeConflictError, match="dataset pets: both sides packed"):
+    main.pack("pets", write(tmp_path, {"b.txt": b"other"}))
+    with pytest.raises(corrie.MergeConflictError, match="dataset pets: both sides changed b"):
         side.merge()
 
 
@@ -380,7 +380,7 @@ def test_a_newer_manifest_is_refused(lake, tmp_path):
     lake.branch("main").pack("pets", write(tmp_path, {"a.txt": b"a"}))
     root = lake._connection.storage.root
     [manifest] = (found.key for found in root.list("datasets/") if found.key.endswith(".json"))
-    root.put(manifest, b'{"format": 2}')
+    root.put(manifest, b'{"format": 3}')
     with pytest.raises(corrie.FormatVersionError, match="Upgrade"):
         lake.ref("main").dataset("pets")
 

@@ -15,12 +15,17 @@ from corrie.sql.names import quote
 INSTANT = pa.timestamp("us", "UTC")
 
 _TYPES = {
+    "bool": "BOOLEAN",
     "string": "VARCHAR",
     "int32": "INTEGER",
     "int64": "BIGINT",
     "double": "DOUBLE",
     str(INSTANT): "TIMESTAMPTZ",
 }
+
+
+def _sql_type(type: pa.DataType) -> str:
+    return f"{_sql_type(type.value_type)}[]" if pa.types.is_list(type) else _TYPES[str(type)]
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Rows:
 
     def columns(self) -> Columns:
         return {
-            id_: (field.name, "JSON" if field.name in self.json else _TYPES[str(field.type)])
+            id_: (field.name, "JSON" if field.name in self.json else _sql_type(field.type))
             for id_, field in enumerate(self.schema, 1)
         }
 

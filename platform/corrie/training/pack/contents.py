@@ -3,7 +3,7 @@
 import functools
 import os
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, NamedTuple
 from urllib.parse import urljoin
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
@@ -94,7 +94,7 @@ def _http(origin: str) -> "httpx.Client":
 
 
 @dataclass(frozen=True, slots=True)
-class _Spooled(Content):
+class Spooled(Content):
     file: IO[bytes]
     start: int
 
@@ -102,16 +102,35 @@ class _Spooled(Content):
         return os.pread(self.file.fileno(), self.size, self.start)
 
 
+class Place(NamedTuple):
+    """Where a field's bytes are: in a source's file, or at an offset of the spool.
+
+    Unlike a `Content` it holds nothing open, so it can wait on disk.
+    """
+
+    size: int
+    stamp: str
+    at: File | int
+
+
 class Spool:
     """A temporary file that holds streamed bytes until they are packed."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self._file, self._size, self._flushed = file, 0, 0
 
-    def add(self, data: bytes) -> Content:
+    def add(self, data: bytes) -> Place:
         if len(data) > _LARGEST_SPOOLED:
             raise LimitError("A field of over 2 GB can be packed only from a file of its own.")
-        start = self._file.tell()
-        self._file.write(data)
-        self._file.flush()
-        return _Spooled(len(data), xxh3_64_hexdigest(data), self._file, start)
+        start = self._size
+        self._size += self._file.write(data)
+        return Place(len(data), xxh3_64_hexdigest(data), start)
+
+    def content(self, place: Place, source: Source | None = None) -> Content:
+        if not isinstance(place.at, int):
+            assert source
+            return SourceFile(place.size, place.stamp, source, place.at)
+        if self._flushed < self._size:
+            self._file.flush()
+            self._flushed = self._size
+        return Spooled(place.size, place.stamp, self._file, place.at)

@@ -1,8 +1,8 @@
 """Finds the class folders among those that only split or wrap a dataset."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -20,12 +20,21 @@ _CONTAINER = re.compile(
 
 @dataclass
 class ClassFolders:
-    """Each key's class, where it has one, and the paths of the split folders above the classes."""
+    """Each folder's class, where it has one, and the split folders above the classes."""
 
     classes: dict[str, str] = field(default_factory=dict)
     splits: list[str] = field(default_factory=list)
     doubtful: bool = False
     """Some of the classes may be splits after all."""
+    folders: Counter[str] = field(default_factory=Counter)
+    """How many keys lie right in each folder."""
+
+    def of(self, key: str) -> str | None:
+        return self.classes.get(_folder(key))
+
+
+def _folder(key: str) -> str:
+    return key[: key.rfind("/") + 1]
 
 
 @lru_cache(4096)
@@ -41,45 +50,45 @@ def split_of(folder: str) -> str | None:
     return None if not named or {"train", "test"} <= set(named) else named[0]
 
 
-def class_folders(keys: Sequence[str]) -> ClassFolders:
+def class_folders(keys: Iterable[str]) -> ClassFolders:
     """The classes are the highest folders that are neither splits nor wrappers."""
-    found = ClassFolders()
-    _descend(keys, "", found)
+    found = ClassFolders(folders=Counter(map(_folder, keys)))
+    _descend(found.folders, "", found)
     return found
 
 
-def _descend(keys: Sequence[str], above: str, found: ClassFolders) -> None:
-    folders: defaultdict[str, list[str]] = defaultdict(list)
-    for key in keys:
-        name, slash, _ = key.removeprefix(above).partition("/")
+def _descend(counts: Mapping[str, int], above: str, found: ClassFolders) -> None:
+    folders: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for path, count in counts.items():
+        name, slash, _ = path.removeprefix(above).partition("/")
         if slash:
-            folders[name].append(key)
+            folders[name][path] = count
     nested = {name for name in folders if _is_nested(folders[name], f"{above}{name}/")}
     passed = _holders(folders, nested)
     if not passed and len(folders) == 1 and nested and not found.splits:
         [inside] = folders.values()
-        passed = [*folders] if len({key.rpartition("/")[0] for key in inside}) > 1 else []
+        passed = [*folders] if len(inside) > 1 else []
     if not above.startswith(tuple(found.splits)):
         found.splits += [f"{above}{name}/" for name in passed if split_of(name)]
     for name in passed:
         _descend(folders[name], f"{above}{name}/", found)
     if not passed:
-        found.classes |= {key: name for name, inside in folders.items() for key in inside}
+        found.classes |= {path: name for name, inside in folders.items() for path in inside}
         like_splits = set(filter(split_of, folders))
         found.doubtful |= bool(like_splits & nested) or 2 * len(like_splits) > len(folders)
         found.doubtful |= len(nested) == len(folders) > 1 and _are_parallel(folders, above)
 
 
-def _is_nested(keys: Sequence[str], folder: str) -> bool:
+def _is_nested(counts: Mapping[str, int], folder: str) -> bool:
     """Whether most of a folder's files lie in folders of their own."""
-    return 2 * sum("/" in key.removeprefix(folder) for key in keys) > len(keys)
+    return 2 * counts.get(folder, 0) < sum(counts.values())
 
 
-def _are_parallel(folders: dict[str, list[str]], above: str) -> bool:
+def _are_parallel(folders: Mapping[str, Iterable[str]], above: str) -> bool:
     """Whether the same classes come again in each folder, as in folds or splits in any language."""
     inner = (
-        {key.removeprefix(f"{above}{name}/").rpartition("/")[0].partition("/")[0] for key in keys}
-        for name, keys in folders.items()
+        {path.removeprefix(f"{above}{name}/").partition("/")[0] for path in paths}
+        for name, paths in folders.items()
     )
     shared = set.intersection(*inner) - {""}
     return sum(not (split_of(name) or _CONTAINER.fullmatch(name)) for name in shared) > 1

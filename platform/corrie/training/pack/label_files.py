@@ -1,18 +1,21 @@
-"""Reads a label file. Its header and its key column are told by the samples that they name."""
+"""Reads a label file or frame. The samples that they name tell its header and its key column."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations, islice
-from typing import Any
+from typing import Any, TypeAlias
+
+import pyarrow as pa
 
 from corrie import formats
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError
 from corrie.formats.options import RecordOptions
 from corrie.training.pack.matching import Matcher, plain_path
-from corrie.training.pack.samples import Listing
+from corrie.training.shards.attributes import Values, value_of
 
 _KEY_COLUMNS = ("key", "path", "file", "filename", "filepath", "image", "imageid", "name", "id")
 _LABEL_COLUMNS = ("label", "class", "target", "category", "labels")
@@ -22,20 +25,58 @@ _MEDIA = r"\.(?:jpe?g|png|tiff?|bmp|gif|webp|p[gp]m|dcm|npy|wav|flac|mp[34]|ogg|
 _FILE_NAME = re.compile(rf"(?!https?:).*{_MEDIA}", re.IGNORECASE)
 _NAME_AND_LABEL = re.compile(rf"(.+?{_MEDIA}|\S+)\s+(.+)", re.IGNORECASE)
 # What pandas, R and spreadsheets call the row numbers that they add.
-_ROW_NUMBERS = re.compile(r"column1|unnamed0|index|x|")
+_ROW_NUMBERS = re.compile(r"column1|unnamed0|index|indexlevel0|x|")
 
 Row = tuple[str, dict[str, Any]]
+Labels: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pa.Table | pa.RecordBatchReader
+
+
+@dataclass
+class LabelTable:
+    """Labels, and the table's other columns, by the name that it gives to each sample."""
+
+    labels: dict[str, Any]
+    attributes: dict[str, Values] = field(default_factory=dict)
 
 
 def read_labels(
-    path: str, checkout: Checkout, listing: Listing, key: str | None, label: str | None
-) -> dict[str, Any]:
-    """Labels by the name of their sample, from any file that the table importer reads."""
-    expected = [*_KEY_COLUMNS, *_LABEL_COLUMNS, *filter(None, (key, label))]
-    samples = Matcher(listing)
-    header = _has_header(_head(path, checkout, expected), samples, expected)
-    records = formats.read_records(path, checkout, header=header, expected=expected)
-    rows = list(_parted(records, header=header))
+    given: Labels, checkout: Checkout, samples: Matcher, key: str | None, label: str | None
+) -> LabelTable:
+    """From a mapping, a frame, or any file that the table importer reads."""
+    if isinstance(given, str | os.PathLike):
+        path = os.fspath(given)
+        expected = [*_KEY_COLUMNS, *_LABEL_COLUMNS, *filter(None, (key, label))]
+        header = _has_header(_head(path, checkout, expected), samples, expected)
+        records = formats.read_records(path, checkout, header=header, expected=expected)
+        return _table(path, list(_parted(records, header=header)), samples, key, label, header)
+    if _is_frame(given):
+        frame = enumerate(_frame(given).to_pylist(), 1)
+        rows = [(f"The frame's row {number}", row) for number, row in frame]
+        return _table("The frame", rows, samples, key, label, True)
+    if not hasattr(given, "items"):
+        raise InvalidInputError("Give labels as a file, a frame, or a mapping of keys to labels.")
+    return LabelTable({str(name): label for name, label in given.items()})
+
+
+def _is_frame(given: object) -> bool:
+    """A pandas Series is a stream too, but of labels by its index."""
+    is_series = hasattr(given, "items") and not hasattr(given, "columns")
+    return hasattr(given, "__arrow_c_stream__") and not is_series
+
+
+def _frame(given: Any) -> pa.Table:
+    try:
+        table = pa.table(given)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InvalidInputError(f"The frame of labels cannot be read: {error}") from error
+    if len(set(table.column_names)) < table.num_columns:
+        raise InvalidInputError("The frame of labels has two columns of one name.")
+    return table
+
+
+def _table(
+    path: str, rows: list[Row], samples: Matcher, key: str | None, label: str | None, header: bool
+) -> LabelTable:
     columns = list(rows[0][1]) if rows else []
     if len(columns) < 2:
         raise InvalidInputError(f"{path} holds no labels. Give it rows of a key and a label.")
@@ -58,7 +99,40 @@ def read_labels(
             raise InvalidInputError(f"{where}: {name!r} has two different labels.")
     if all(value in (None, "") for value in labels.values()):
         raise InvalidInputError(f"The column {label} of {path} is empty.")
-    return labels
+    others = [column for column in columns if column not in (key, label)]
+    return LabelTable(labels, _attributes(rows, key, others))
+
+
+def _attributes(rows: Sequence[Row], key: str, columns: Sequence[str]) -> dict[str, Values]:
+    """Where a sample has several rows, such as one for each caption, what differs is a list."""
+    unnamed = [c for c in columns if _plain(c) not in ("id", "x", "index")]
+    numbers = [column for column in unnamed if _numbers_rows(column, rows)]
+    names = _attribute_names(column for column in columns if column not in numbers)
+    by_path: dict[str, list[dict[str, Any]]] = {}
+    for _, row in rows if names else ():
+        by_path.setdefault(plain_path(_text(row[key])), []).append(row)
+    repeated = [own for own in by_path.values() if len(own) > 1]
+    lists = {c for c in names for own in repeated if any(row[c] != own[0][c] for row in own)}
+    return {
+        _text(row[key]): {
+            name: value_of([each[column] for each in own] if column in lists else row[column])
+            for column, name in names.items()
+        }
+        for own in by_path.values()
+        for row in own
+    }
+
+
+def _attribute_names(columns: Iterable[str]) -> dict[str, str]:
+    """A name gains a `_` where SQL, which ignores case, or a batch has it already."""
+    names, taken = {}, {"", "key", "label", "size", "seed"}
+    for column in columns:
+        name = column.strip()
+        while name.casefold() in taken:
+            name += "_"
+        taken.add(name.casefold())
+        names[column] = name
+    return names
 
 
 def _text(cell: Any) -> str:

@@ -1,39 +1,36 @@
 """Labels the samples of a pack, by class folder or by key, and assigns class ids."""
 
-import math
-import numbers
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
-from typing import Any
+from itertools import islice
 from unicodedata import normalize
 
 from corrie.errors import InvalidInputError
 from corrie.host.progress import notice
 from corrie.sources import Skipped
 from corrie.training.pack.folders import class_folders
+from corrie.training.pack.label_files import LabelTable
 from corrie.training.pack.matching import Matcher
-from corrie.training.pack.samples import Label, Listing
-from corrie.training.shards.manifest import NO_LABEL
+from corrie.training.pack.samples import MOST_CLASSES, Label, Listing
+from corrie.training.shards.attributes import Values
+from corrie.training.shards.version import Version
 
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
 _PADDED = re.compile(r"-?\d{1,18}")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
-_MOST_CLASSES = 100_000
 _COMMA = re.compile(r"-?\d+,\d+")
 _SLIP = re.compile(r"n/?a|nan|null|-?inf(inity)?|#.+|\(\d+\)|\d+-", re.IGNORECASE)
 _DECIMAL = re.compile(r"[-+]?(\d+\.\d*|\.\d+|0|[1-9]\d*)([eE][-+]?\d+)?")
 
 
-def label_by_folder(listing: Listing, before: Mapping[str, str]) -> None:
-    """A sample's class is the folder that it is in. `before` has each key's class until now."""
-    keys = [sample.key for sample in listing.samples]
-    tops = {key: key.partition("/")[0] for key in keys if "/" in key}
-    found = class_folders(keys)
+def label_by_folder(listing: Listing, before: Version, *, append: bool) -> None:
+    """A sample's class is the folder that it is in."""
+    found = class_folders(listing.keys())
+    tops = {path: path.partition("/")[0] for path in found.folders if path}
     classes, names = found.classes, set(found.classes.values())
-    by_top = all(key.startswith(f"{name}/") for key, name in before.items())
-    if by_top and classes != tops and not before.keys().isdisjoint(tops):
-        classes = tops
+    if classes != tops and _has_top_classes(before, listing):
+        classes = found.classes = tops
         notice(
             f"Warning: the top folders stay the classes, so that their ids hold: "
             f"{_listed(tops.values())}. If they are splits or only hold the class folders, "
@@ -51,11 +48,22 @@ def label_by_folder(listing: Listing, before: Mapping[str, str]) -> None:
         )
     elif found.doubtful:
         notice(f"The classes are {_listed(names)}, though some look like splits. Is that meant?")
-    if len(names) == 1 and classes is found.classes:
+    if len(names) == 1 and classes is not tops and not (append and before.manifest.classes):
         notice(f"There is only one class folder, {_listed(names)}. Is that meant?")
-    for sample in listing.samples:
-        sample.label = classes.get(sample.key)
-    drop_unlabelled(listing, "it is not in a class folder")
+    listing.relabel(found.of, classes.values())
+
+
+def _has_top_classes(before: Version, listing: Listing) -> bool:
+    """Whether the dataset's classes are its top folders, and it has some of these samples."""
+    if not before.manifest.classes:
+        return False
+    keys = listing.keys()
+    batches = iter(lambda: list(islice(keys, 8192)), [])
+    return all(
+        key.startswith(f"{name}/")
+        for rows in before.scan()
+        for key, name in zip(rows["key"].to_pylist(), rows["label"].to_pylist(), strict=True)
+    ) and any(map(before.get, batches))
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -63,75 +71,66 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(distinct[:8]) + " and more" * (len(distinct) > 8)
 
 
-def label_by_key(listing: Listing, labels: Mapping[str, Any]) -> None:
-    """Give each sample the label whose name stands for it."""
-    known = {str(name): label for name, label in labels.items()}
-    found = Matcher(listing).match(known)
+def label_by_key(listing: Listing, table: LabelTable, samples: Matcher) -> dict[str, Values]:
+    """Give each sample the label whose name stands for it, and return its attributes."""
+    found = samples.match(table.labels)
     if found.doubt:
         raise InvalidInputError(
             f"{found.doubt}. Give paths from the packed folder, or pack another folder. "
             "Nothing was packed."
         )
-    if listing.samples and not found.names:
+    if not found.names:
         raise InvalidInputError(
-            f"No label is for a sample: the samples have keys like {listing.samples[0].key!r}, "
-            f"and the labels like {next(iter(known), '')!r}. Nothing was packed."
+            f"No label is for a sample: the samples have keys like {samples.first_key!r}, "
+            f"and the labels like {next(iter(table.labels), '')!r}. Nothing was packed."
         )
-    for sample in listing.samples:
-        sample.label = known[found.names[sample.key]] if sample.key in found.names else None
-    missing = known.keys() - found.names.values()
+    labels = {key: table.labels[name] for key, name in found.names.items()}
+    listing.relabel(labels.get, labels.values())
+    missing = table.labels.keys() - found.names.values()
     listing.skipped += [Skipped(name, "it has a label but was not found") for name in missing]
+    return {key: table.attributes[name] for key, name in found.names.items() if table.attributes}
 
 
-def drop_unlabelled(listing: Listing, reason: str) -> None:
-    """Skip the samples that have no label, unless none has one."""
-    for sample in listing.samples:
-        blank = isinstance(sample.label, str) and not sample.label.strip()
-        if blank or (isinstance(sample.label, float) and math.isnan(sample.label)):
-            sample.label = None
-    if any(sample.label is not None for sample in listing.samples):
-        listing.skipped += [Skipped(s.key, reason) for s in listing.samples if s.label is None]
-        listing.samples = [sample for sample in listing.samples if sample.label is not None]
+def label_text(label: Label) -> str:
+    return normalize("NFC", str(int(label) if isinstance(label, bool) else label).strip())
 
 
 def number_labels(
-    labels: Sequence[Label | None],
+    labels: Sequence[Label],
     known: Sequence[str],
     *,
     names: bool,
-    before: Sequence[float | None] = (),
-    used: Collection[float] = (),
+    were_ids: Callable[[], bool] = lambda: False,
+    used: Callable[[], Collection[float]] = tuple,
+    append: bool = False,
 ) -> tuple[list[int] | list[float], tuple[str, ...]]:
     """Each label as a number, and the classes. Numbers stay as they are, unless they are `names`.
 
     An earlier version's ids hold wherever the labels now come from, so that models stay valid.
-    It had the `known` classes and the `used` labels, and gave each sample its label in `before`.
+    It had the `known` classes, or else the `used` numbers. `were_ids` says whether most samples
+    had for an id the number that they are given now. With `append`, its other samples stay.
     """
-    given = [label for label in labels if label is not None]
-    if not given:
-        return [NO_LABEL] * len(labels), ()
-    if odd := [label for label in given if not isinstance(label, str | numbers.Number)]:
-        raise InvalidInputError(f"A label is a name or a number, but one is {odd[0]!r}.")
-    texts = [str(int(label) if isinstance(label, bool) else label).strip() for label in given]
-    texts = [normalize("NFC", text) for text in texts]
-    if not known and any(_value(text) in used for text in set(texts)):
+    texts = [label_text(label) for label in labels]
+    numbers = used() if not known and (names or not _as_numbers(texts)) else ()
+    if numbers and (append or any(_value(text) in numbers for text in texts)):
         # The labels were numbers, and so their own ids.
         if names and all(map(_PADDED.fullmatch, texts)):
             return list(map(int, texts)), ()
-        if (names or not _as_numbers(texts)) and all(0 <= n < _MOST_CLASSES for n in used):
-            known = [str(number) for number in range(int(max(used)) + 1)]
+        if all(0 <= number < MOST_CLASSES and not number % 1 for number in numbers):
+            known = [str(number) for number in range(int(max(numbers)) + 1)]
     if not names:
         respelled = _respelled(texts, known)
         if not set(respelled) <= set(known) and (values := _as_numbers(texts)):
-            if _are_ids(values, known, before):
+            if set(values) <= set(range(len(known))) and were_ids():
                 notice(f"The labels are taken as ids of the classes: 0 is {known[0]!r}.")
                 return list(map(int, values)), tuple(known)
-            if set(respelled).isdisjoint(known) or any(value % 1 for value in values):
+            fits = not set(respelled).isdisjoint(known) or (append and any(map(_value, known)))
+            if not fits or any(value % 1 for value in values):
                 return values, ()
             respelled = _respelled([str(int(value)) for value in values], known)
         texts = respelled
     present = set(texts)
-    kept = known if present & set(known) else ()
+    kept = known if append or present & set(known) else ()
     classes = (*kept, *sorted(present - set(kept), key=_natural))
     spellings: dict[str, str] = {}
     for name in classes:
@@ -159,12 +158,6 @@ def _respelled(texts: list[str], known: Sequence[str]) -> list[str]:
     absent.pop(None, None)
     spelling = {text: absent.get(_value(text), text) for text in present - names}
     return [spelling.get(text, text) for text in texts]
-
-
-def _are_ids(values: Sequence[float], known: Sequence[str], before: Sequence[float | None]) -> bool:
-    """Whether they are ids of the classes, and most samples had that very id before."""
-    same = [value == was for value, was in zip(values, before, strict=False) if was is not None]
-    return set(values) <= set(range(len(known))) and 2 * sum(same) > len(same)
 
 
 def _as_numbers(texts: list[str]) -> list[int] | list[float] | None:

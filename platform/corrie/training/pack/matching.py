@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from unicodedata import normalize
 
 from corrie.training.pack.folders import split_of
-from corrie.training.pack.samples import Listing
 from corrie.training.shards.tar import split_extension
 
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,5}$")
@@ -25,15 +24,19 @@ class Matches:
 class Matcher:
     """A name fits a sample if either path ends with the other, with or without the extension."""
 
-    def __init__(self, listing: Listing) -> None:
-        self._whole_files = listing.whole_files
-        self._root = plain_path(listing.root).split("/")[::-1]
-        paths = ((sample.key, plain_path(sample.key)) for sample in listing.samples)
+    def __init__(self, keys: Iterable[str], *, whole_files: bool = True, root: str = "") -> None:
+        """With `whole_files`, keys end with a file's extension. Their paths start from `root`."""
+        self._whole_files = whole_files
+        self._root = plain_path(root).split("/")[::-1]
+        paths = ((key, plain_path(key)) for key in keys)
         self._forms = {
-            key: (path, split_extension(path)[0] if listing.whole_files else path)
-            for key, path in paths
+            key: (path, split_extension(path)[0] if whole_files else path) for key, path in paths
         }
         """Each sample's path, with its extension and without."""
+
+    @property
+    def first_key(self) -> str:
+        return next(iter(self._forms), "")
 
     def match(self, names: Iterable[str]) -> Matches:
         paths = {plain_path(name): name for name in names}

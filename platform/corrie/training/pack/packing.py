@@ -1,15 +1,19 @@
-"""Packing: samples go into shuffled tar shards, and one commit makes them a dataset."""
+"""Packing: samples go into shuffled shards, and one commit makes them a dataset."""
 
+import json
 import os
+import sqlite3
 import tempfile
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypedDict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import pyarrow as pa
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest
 
+from corrie.catalog.kind import EntryConflictError
 from corrie.catalog.model import Entry, check_name
 from corrie.connections.checkout import Checkout
 from corrie.errors import ConflictError, InvalidInputError
@@ -20,44 +24,45 @@ from corrie.storage import layout
 from corrie.storage.storage import VendedStorage
 from corrie.storage.store import Store
 from corrie.training.loader.options import whole_number
-from corrie.training.pack import archives, samples
-from corrie.training.pack import labels as labelling
-from corrie.training.pack.contents import Spool
-from corrie.training.pack.label_files import read_labels
+from corrie.training.pack import archives, numbering, planning, samples
+from corrie.training.pack.contents import Place, Spool
+from corrie.training.pack.label_files import Labels, read_labels
+from corrie.training.pack.labels import label_by_folder, label_by_key
+from corrie.training.pack.matching import Matcher
+from corrie.training.pack.planning import Plan
 from corrie.training.pack.samples import Listing
-from corrie.training.pack.writing import PlannedSample, Row, write_shards
-from corrie.training.shards import tar
-from corrie.training.shards.manifest import (
-    KIND,
-    NO_LABEL,
-    Manifest,
-    Shard,
-    payload_bytes,
-    read_index,
-    read_manifest,
-    write_index,
-)
-from corrie.training.shards.views import position
+from corrie.training.pack.writing import ShardOptions, write_shards
+from corrie.training.shards import attributes, merging
+from corrie.training.shards.attributes import Values
+from corrie.training.shards.manifest import KIND, Manifest, StoredFile
+from corrie.training.shards.version import Version
+from corrie.training.telemetry.sizing import format_bytes
 
 SHARD_BYTES = 64 * 2**20
+_NOTABLE_HEADERS = 2**20
 
 Packable: TypeAlias = str | os.PathLike[str] | pa.Table | pa.RecordBatchReader
-Labels = str | os.PathLike[str] | Mapping[str, Any]
+Mode = Literal["replace", "append"]
 
 
 class PackOptions(TypedDict, total=False):
+    mode: Mode
     labels: Labels | None
     group: bool
     key: str | None
     label: str | None
     rewrite: bool
+    plain: bool | None
     shard_bytes: int
     message: str | None
 
 
 @dataclass(frozen=True)
 class PackResult:
-    """The dataset after a pack, and what the pack did. `written` counts new or changed samples."""
+    """The dataset after a pack or an edit, and what that did.
+
+    `written` counts new or changed samples.
+    """
 
     samples: int
     bytes: int
@@ -67,6 +72,23 @@ class PackResult:
     removed: int
     skipped: tuple[Skipped, ...]
 
+    @classmethod
+    def _of(cls, entry: Entry, commit: str, plan: Plan, skipped: list[Skipped]) -> "PackResult":
+        count, size = entry.meta["samples"], entry.meta["bytes"]
+        by_path = tuple(sorted(skipped, key=lambda skip: skip.path))
+        return cls(count, size, commit, plan.written, count - plan.written, plan.removed, by_path)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What a reader needs to make sense of the samples: JSON `facts`, and `files` by name.
+
+    They become the manifest's. An append or a merge must bring the same.
+    """
+
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
 
 def pack(
     checkout: Checkout,
@@ -74,80 +96,100 @@ def pack(
     source: Packable,
     cluster: Cluster | None = None,
     *,
+    mode: Mode = "replace",
     labels: Labels | None = None,
     group: bool = False,
     key: str | None = None,
     label: str | None = None,
     rewrite: bool = False,
+    plain: bool | None = None,
     shard_bytes: int = SHARD_BYTES,
     message: str | None = None,
+    encoding: Encoding | None = None,
 ) -> PackResult:
     """Make the dataset `name` hold what `source` holds. `Branch.pack` explains the options."""
     check_name(KIND, name)
     whole_number("shard_bytes", shard_bytes, 1)
+    if mode not in ("replace", "append"):
+        raise InvalidInputError(f"The mode is 'replace' or 'append', not {mode!r}.")
     checkout.require_writable()
-    storage = checkout.connection.storage
-    before = checkout.state().get(KIND, name)
-    id = before.id if before else layout.new_id()
+    storage, settings = checkout.connection.storage, checkout.connection.settings
+    entry = checkout.state().get(KIND, name) or Entry(KIND, name, layout.new_id(), "")
     # A cluster gets the keys that a remote writer would, even from the lake's owner.
-    store = (VendedStorage(storage.vendor) if cluster else storage).writer(KIND, name, id)
-    earlier = read_manifest(store, before) if before else None
-    old = _rows(store, before, earlier) if before and earlier else {}
-    known = earlier.classes if earlier else ()
+    store = (VendedStorage(storage.vendor) if cluster else storage).writer(KIND, name, entry.id)
+    before = Version(store, entry)
+    append = mode == "append" and bool(entry.location)
+    outline = _encoded(encoding or Encoding(), before, store, append=append)
+    if plain is None:
+        plain = any(shard.is_plain for shard in before.manifest.shards)
+
+    with _spool() as spool:
+        last = before.last_key if append else ""
+        first = int(last) + 1 if last.isascii() and last.isdecimal() else 0
+        listing, by_folder = _list(source, checkout, spool, labels, group, key, label, first)
+        if append:
+            _require_alike(listing, before, first)
+        values: dict[str, Values] = {}
+        if by_folder:
+            label_by_folder(listing, before, append=append)
+        elif labels is not None:
+            known = Matcher(listing.keys(), whole_files=listing.whole_files, root=listing.root)
+            values = label_by_key(listing, read_labels(labels, checkout, known, key, label), known)
+            del known
+        if append:
+            numbers = numbering.for_some(listing.labels, before, names=by_folder)
+        else:
+            numbers = numbering.for_all(listing, before, names=by_folder)
+        kept = before.manifest.attributes if append else {}
+        types = attributes.widened(kept, attributes.types_of(values.values()))
+        plan = planning.plan(
+            listing,
+            numbers,
+            values,
+            before,
+            append=append,
+            rewrite=rewrite,
+            plain=plain,
+            unlabelled="it is not in a class folder" if by_folder else "it has no label",
+        )
+        content, shards = partial(spool.content, source=listing.source), []
+        options = ShardOptions(shard_bytes, plain, rewrite)
+        with progress(f"Packing {name}", len(plan.todo)) as advance:
+            for shard, rows in write_shards(store, plan.todo, content, options, cluster, settings):
+                shards.append(shard)
+                for was, row in rows:
+                    plan.change(was, row)
+                advance(len(rows))
+
+        shards.sort(key=lambda shard: (len(shard.key), shard.key))
+        outline = replace(outline, label_type=numbers.type, classes=numbers.classes)
+        outline = replace(outline, attributes=types, shards=tuple(shards))
+        is_same = not (plan.written or plan.removed) and _sorts(outline) == _sorts(before.outline)
+        after = before if is_same else before.edited(plan.changes, outline, store)
+
+    landed = after.entry
+
+    def land(current: Entry | None) -> Entry:
+        nonlocal landed
+        return (landed := _rebased(before, after, current, store, append=append))
+
+    commit = checkout.update(KIND, name, land, message or f"Pack {name}")
+    _warn(before, after, plan, numbered=listing.numbered)
+    return PackResult._of(landed, commit, plan, listing.skipped)
+
+
+@contextmanager
+def _spool() -> Iterator[Spool]:
     try:
-        with tempfile.TemporaryFile() as spool:
-            listing, by_folder = _list(source, checkout, Spool(spool), labels, group, key, label)
-            if by_folder:
-                was = {k: known[row["label"]] for k, row in old.items()} if known else {}
-                labelling.label_by_folder(listing, was)
-            numbers, classes = _number(listing, known, old, by_folder)
-            rows, todo = _plan(listing, numbers, {} if rewrite else old)
-            with progress(f"Packing {name}", len(todo)) as advance:
-                settings = checkout.connection.settings
-                for done in write_shards(store, todo, shard_bytes, cluster, settings):
-                    rows += done
-                    advance(len(done))
+        with tempfile.TemporaryFile() as file:
+            yield Spool(file)
+    except sqlite3.OperationalError as error:
+        raise InvalidInputError(f"The temporary folder: {error}. Nothing was packed.") from error
     except OSError as error:
         if error.errno is None:  # An Arrow stream reports its producer's errors so.
             raise
         where = error.filename or "The temporary folder"
         raise InvalidInputError(f"{where}: {error.strerror}. Nothing was packed.") from error
-
-    written = sum(row["shard"].key.startswith(store.prefix) for row in rows)
-    removed = len(old.keys() - {row["key"] for row in rows})
-    if listing.numbered and any(r["checksum"] != old.get(r["key"], r)["checksum"] for r in rows):
-        notice(
-            f"Warning: the keys of {name} are row numbers, and some now stand for other content, "
-            "so samples may have moved between splits. Name a key column."
-        )
-    if classes[: len(known)] != known:
-        notice(
-            f"Warning: the labels of {name} no longer stand for its classes, such as {known[0]!r}, "
-            "so models that were trained on it do not fit them."
-        )
-    same = earlier and not written and not removed and classes == earlier.classes
-    if before and same and all(row["label"] == old[row["key"]]["label"] for row in rows):
-        after = before
-    else:
-        manifest = _write_manifest(store, rows, classes)
-        meta = {"samples": manifest.samples, "bytes": manifest.bytes}
-        after = Entry(KIND, name, id, store.uri(f"{store.prefix}manifest.json"), meta)
-
-    def replace(current: Entry | None) -> Entry:
-        if (current and current.id) != (before and before.id):
-            raise ConflictError(f"Someone else created or dropped {name} meanwhile. Pack it again.")
-        if current and before and current.location != before.location:
-            theirs = read_manifest(store, current).classes
-            if theirs not in (known, classes[: len(theirs)]):
-                raise ConflictError(
-                    f"Someone else gave {name} new classes meanwhile. Pack it again."
-                )
-        return after
-
-    commit = checkout.update(KIND, name, replace, message or f"Pack {name}")
-    skipped = tuple(sorted(listing.skipped, key=lambda skip: skip.path))
-    size = after.meta["bytes"]
-    return PackResult(len(rows), size, commit, written, len(rows) - written, removed, skipped)
 
 
 def _list(
@@ -158,114 +200,117 @@ def _list(
     group: bool,
     key: str | None,
     label: str | None,
+    first: int,
 ) -> tuple[Listing, bool]:
-    """The samples with their labels, and whether folders are yet to give those."""
+    """The samples, and whether folders are to label them. Rows are numbered from `first`."""
     listing, by_folder = Listing(), False
     if not isinstance(source, str | os.PathLike):
         if not hasattr(source, "__arrow_c_stream__"):
             raise InvalidInputError("Pack a folder, an s3:// prefix, or an Arrow table or stream.")
         is_reader = isinstance(source, pa.RecordBatchReader)  # Wrapping one garbles its errors.
         rows = source if is_reader else pa.RecordBatchReader.from_stream(source)
-        samples.from_rows(rows, listing, spool, key, label)
+        samples.from_rows(rows, listing, spool, key, label, first)
     else:
         if (key or label) and labels is None:
             raise InvalidInputError("--key and --label name columns of --labels or of a query.")
-        files = samples.list_files(os.fspath(source), checkout, listing)
-        if isinstance(labels, str | os.PathLike):
-            files.pop(os.path.relpath(labels, source), None)
+        own = os.path.relpath(labels, source) if isinstance(labels, str | os.PathLike) else ""
+        files = samples.list_files(os.fspath(source), checkout, listing, but=own)
         if archives.are_tars(files):
             labelled = labels is not None
             by_folder = archives.from_tars(files, listing, spool, group=group, labelled=labelled)
         else:
-            samples.from_files(files.items(), listing, group=group)
+            places = ((path, Place(file.size, file.stamp, file)) for path, file in files)
+            samples.from_files(places, listing, group=group)
             by_folder = labels is None
-    if not listing.samples:
+    if not listing:
         what = os.fspath(source) if isinstance(source, str | os.PathLike) else "The query"
         raise InvalidInputError(f"{what} has no samples. Nothing was packed.")
-    if isinstance(labels, str | os.PathLike):
-        labels = read_labels(os.fspath(labels), checkout, listing, key, label)
-    if labels is not None:
-        labelling.label_by_key(listing, labels)
-    labelling.drop_unlabelled(listing, "it has no label")
     return listing, by_folder
 
 
-def _number(
-    listing: Listing, known: tuple[str, ...], old: dict[str, Row], by_folder: bool
-) -> tuple[list[int] | list[float], tuple[str, ...]]:
-    """Each sample's label as a number, and the classes, with the ids of the `old` rows."""
-    was = {key: row["label"] for key, row in old.items()}
-    used = set(was.values())
-    if known and not listing.whole_files:  # In a shard, a file's key has lost its extension.
-        was = {tar.split_extension(key)[0]: label for key, label in was.items()} | was
-    return labelling.number_labels(
-        [sample.label for sample in listing.samples],
-        known,
-        names=by_folder,
-        before=[was.get(sample.key) for sample in listing.samples],
-        used=() if used == {NO_LABEL} else used,
-    )
+def _encoded(encoding: Encoding, before: Version, store: Store, *, append: bool) -> Manifest:
+    """A manifest with this encoding, whose files it stores unless the dataset has them."""
+    files = {
+        name: StoredFile(f"{store.prefix}file-{number}", len(data), xxh3_64_hexdigest(data))
+        for number, (name, data) in enumerate(encoding.files.items())
+    }
+    outline = Manifest(facts=json.loads(json.dumps(dict(encoding.facts))), files=files)
+    if outline.encoding == before.manifest.encoding:
+        return replace(outline, files=before.manifest.files)
+    if append:
+        raise InvalidInputError(
+            f"The samples of {before.entry.name} are encoded otherwise than these: with "
+            f"{before.manifest.facts or 'no tokenizer'}, not {outline.facts or 'none'}. "
+            "Nothing was packed."
+        )
+    for name, file in files.items():
+        store.put(file.key, encoding.files[name])
+    return outline
 
 
-def _plan(
-    listing: Listing, labels: list[int] | list[float], old: dict[str, Row]
-) -> tuple[list[Row], list[PlannedSample]]:
-    """The rows that stay, and the samples to read: by a hash of the key, which mixes classes."""
-    [(commonest, count)] = Counter(sample.key for sample in listing.samples).most_common(1)
-    if count > 1:
-        raise InvalidInputError(f"{count} samples have the key {commonest}. Nothing was packed.")
-    stems = Counter(tar.split_extension(sample.key)[0] for sample in listing.samples)
-    kept, plan = [], []
-    for sample, label in zip(listing.samples, labels, strict=True):
-        stem, extension = sample.key, None
-        if listing.whole_files:
-            short, extension = tar.split_extension(sample.key)
-            stem, extension = short if stems[short] == 1 else stem, extension or "bin"
-        seen = [(field, content.size, content.stamp) for field, content in sample.fields.items()]
-        stamp = xxh3_64_intdigest(repr((stem, label, seen)).encode())
-        was = old.get(sample.key)
-        if was and was["stamp"] == stamp and all(c.stamp for c in sample.fields.values()):
-            kept.append(was)
-        else:
-            plan.append(PlannedSample(sample, tar.member_stem(stem), extension, label, stamp, was))
-    return kept, sorted(plan, key=lambda planned: position(planned.sample.key))
+def _require_alike(listing: Listing, before: Version, first: int) -> None:
+    name, fields = before.entry.name, before.manifest.fields
+    if listing.numbered and not (first and len(before.last_key) >= 9):
+        raise InvalidInputError(
+            f"The samples of {name} have keys like {before.last_key!r}, and these rows have none. "
+            "Name a column with --key. Nothing was packed."
+        )
+    if listing.fields.isdisjoint(fields):
+        raise InvalidInputError(
+            f"The samples of {name} have the fields {', '.join(fields)}, and these have "
+            f"{', '.join(sorted(listing.fields))}. Nothing was packed."
+        )
 
 
-def _rows(store: Store, entry: Entry, manifest: Manifest) -> dict[str, Row]:
-    rows = read_index(store, entry, manifest).to_pylist()
-    return {row["key"]: row | {"shard": manifest.shards[row["shard"]]} for row in rows}
+def _sorts(manifest: Manifest) -> tuple[object, ...]:
+    return manifest.label_type, manifest.classes, manifest.attributes, manifest.encoding
 
 
-def _write_manifest(store: Store, rows: list[Row], classes: tuple[str, ...]) -> Manifest:
-    rows = sorted(rows, key=lambda row: row["offset"])
-    # By first sample rather than by object key, so that the same source gives the same order.
-    firsts: dict[Shard, int] = {}
-    for row in rows:
-        if row["shard"] not in firsts:
-            firsts[row["shard"]] = position(row["key"])
-    numbers = {shard: n for n, shard in enumerate(sorted(firsts, key=firsts.__getitem__))}
-    rows = sorted(
-        (row | {"shard": numbers[row["shard"]]} for row in rows), key=lambda r: r["shard"]
-    )
-    present = {column for row in rows for column, value in row.items() if value is not None}
-    fields = sorted(name.removeprefix("size.") for name in present if name.startswith("size."))
-    is_float = any(isinstance(row["label"], float) for row in rows)
-    schema = pa.schema(
-        {
-            "key": pa.large_string(),
-            "shard": pa.int32(),
-            "offset": pa.int64(),
-            "length": pa.int64(),
-            "checksum": pa.uint64(),
-            "label": pa.float64() if is_float else pa.int64(),
-            "stamp": pa.uint64(),
-            **{f"{part}.{field}": pa.int64() for field in fields for part in ("start", "size")},
-        }
-    )
-    index = pa.Table.from_pylist(rows, schema)
-    stored = write_index(store, index)
-    manifest = Manifest(
-        len(rows), payload_bytes(index), tuple(fields), classes, tuple(numbers), stored
-    )
-    store.put(f"{store.prefix}manifest.json", manifest.encode())
-    return manifest
+def _rebased(
+    before: Version, after: Version, current: Entry | None, store: Store, *, append: bool
+) -> Entry:
+    """The entry to commit, now that the branch has `current`."""
+    name = before.entry.name
+    if (current.id if current else None) != (before.entry.id if before.entry.location else None):
+        raise ConflictError(f"Someone else created or dropped {name} meanwhile. Pack it again.")
+    if current is None or current.location == before.entry.location:
+        return after.entry
+    theirs = Version(store, current)
+    if append:
+        try:
+            changes, outline = merging.plan(before, after, theirs)
+        except EntryConflictError as error:
+            raise ConflictError(
+                f"Someone else changed {name} meanwhile, and {error}. Pack it again."
+            ) from error
+        return theirs.edited(changes, outline, store).entry if changes else current
+    classes = theirs.manifest.classes
+    if classes not in (before.manifest.classes, after.manifest.classes[: len(classes)]):
+        raise ConflictError(f"Someone else gave {name} new classes meanwhile. Pack it again.")
+    return after.entry
+
+
+def _warn(before: Version, after: Version, plan: Plan, *, numbered: bool) -> None:
+    name, old, new = before.entry.name, before.manifest, after.manifest
+    if 2 * plan.removed > old.samples:
+        notice(
+            f"Warning: this removed {plan.removed:,} of the {old.samples:,} samples of {name}, "
+            "since a pack makes a dataset equal to its source. To keep them, revert this commit "
+            'and pack with --mode append (mode="append").'
+        )
+    if numbered and plan.replaced:
+        notice(
+            f"Warning: the keys of {name} are row numbers, and some now stand for other content, "
+            "so samples may have moved between splits. Name a key column."
+        )
+    if new.classes[: len(old.classes)] != old.classes:
+        notice(
+            f"Warning: the labels of {name} no longer stand for its classes, such as "
+            f"{old.classes[0]!r}, so models that were trained on it do not fit them."
+        )
+    stored = sum(shard.size * shard.live // shard.samples for shard in new.shards)
+    if plan.written and stored - new.bytes > max(new.bytes, _NOTABLE_HEADERS):
+        notice(
+            f"Tar's headers make the {format_bytes(new.bytes)} of {name} take "
+            f"{format_bytes(stored)}. If only Corrie reads it, pack with --plain (plain=True)."
+        )

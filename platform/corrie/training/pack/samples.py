@@ -1,57 +1,143 @@
 """Finds the samples to pack in a folder, a URL or a table.
 
-Listing comes first and reading later, since packing reads samples in shuffled order. Input
-that can only be streamed is copied to a temporary file on the way.
+Listing comes first and reading later, since packing reads samples in shuffled order. The listing
+waits on disk, and so do the bytes of input that can only be streamed.
 """
 
 import base64
 import json
+import math
+import numbers
 import os
-from collections import defaultdict
-from collections.abc import Iterable
+from array import array
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, NotFoundError
-from corrie.sources import File, ListOptions, Skipped, is_url, open_source
+from corrie.host.spill import SpillList
+from corrie.sources import File, ListOptions, Skipped, Source, is_url, open_source
 from corrie.sources.source import printable
-from corrie.training.pack.contents import Content, SourceFile, Spool
+from corrie.training.pack.contents import Place, Spool
 from corrie.training.shards.tar import DATA, split_extension
 
 Label = str | int | float
+MOST_CLASSES = 100_000
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir"}
 
 
-@dataclass(slots=True)
-class Sample:
-    """One training example: its key, the bytes of each field, and its label."""
+Files = SpillList[tuple[str, File]]
+"""A source's files, by relative path."""
+
+
+class Sample(NamedTuple):
+    """One training example: its key, where each field's bytes are, and its label."""
 
     key: str
-    fields: dict[str, Content]
+    fields: dict[str, Place]
     label: Label | None = None
+
+
+class Repeats:
+    """Tells which names were added more than once, in 8 bytes for each."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        hashes = np.frombuffer(array("Q", map(_hash, names)), np.uint64)
+        hashes.sort()
+        self._repeated = hashes[1:][hashes[1:] == hashes[:-1]]
+
+    def __bool__(self) -> bool:
+        return bool(len(self._repeated))
+
+    def __contains__(self, name: str) -> bool:
+        if not self:
+            return False
+        found = np.uint64(_hash(name))
+        return bool(self._repeated.take(self._repeated.searchsorted(found), mode="clip") == found)
+
+
+def _hash(name: str) -> int:
+    return xxh3_64_intdigest(name.encode())
 
 
 @dataclass
 class Listing:
-    """The samples found in the input, and what was left out."""
+    """The samples found in the input, which iterate in order of key, and what was left out."""
 
-    samples: list[Sample] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     whole_files: bool = False
     """Each sample is one file, and its key ends with that file's extension."""
+    grouped: bool = False
+    """What is added under one key is one sample."""
     numbered: bool = False
     """A key is only a row's position."""
     root: str = ""
     """The folder or URL from which the keys' paths start."""
+    source: Source | None = None
+    fields: set[str] = field(default_factory=set)
+    _samples: SpillList[Sample] = field(default_factory=SpillList)
+    _labels: dict[object, Label] = field(default_factory=dict)
+    _label_of: Callable[[str], Label | None] | None = None
+
+    def add(self, sample: Sample) -> None:
+        self._note(sample.label)
+        self.fields.update(sample.fields)
+        self._samples.add(sample, sample.key)
+
+    def relabel(self, label_of: Callable[[str], Label | None], labels: Iterable[Any]) -> None:
+        """Label the samples by their keys. `labels` are those that `label_of` gives."""
+        self._label_of, self._labels = label_of, {}
+        for label in labels:
+            self._note(label)
+
+    @property
+    def labels(self) -> list[Label]:
+        """The distinct labels. Of very many numbers, only some."""
+        return list(self._labels.values())
+
+    def keys(self) -> Iterator[str]:
+        return (key for key, _ in groupby(self._samples.sorted_keys()))
+
+    def __bool__(self) -> bool:
+        return bool(self._samples)
+
+    def __iter__(self) -> Iterator[Sample]:
+        for key, (sample, *others) in groupby(self._samples, attrgetter("key")):
+            if others and not self.grouped:
+                raise InvalidInputError(
+                    f"{len(others) + 1} samples have the key {key}. Nothing was packed."
+                )
+            for name, place in (item for other in others for item in other.fields.items()):
+                add_field(sample.fields, key, name, place)
+            label = self._label_of(key) if self._label_of else sample.label
+            yield Sample(key, sample.fields, None if is_missing(label) else label)
+
+    def _note(self, label: Any) -> None:
+        if is_missing(label):
+            return
+        if not isinstance(label, str | numbers.Number):
+            raise InvalidInputError(f"A label is a name or a number, but one is {label!r}.")
+        is_kept = isinstance(label, str) or len(self._labels) < MOST_CLASSES
+        self._labels[(type(label), label) if is_kept else type(label)] = label
 
 
-def list_files(location: str, checkout: Checkout, listing: Listing) -> dict[str, SourceFile]:
-    """The files under a folder or URL, by relative path; or the one tar shard that it names."""
+def is_missing(label: Any) -> bool:
+    if isinstance(label, str):
+        return not label.strip()
+    return label is None or (isinstance(label, float) and math.isnan(label))
+
+
+def list_files(location: str, checkout: Checkout, listing: Listing, but: str = "") -> Files:
+    """The files under a folder or URL, `but` one; or the one tar shard that it names."""
     root, is_local = Path(location).expanduser(), not is_url(location)
     is_shard = root.name.lower().endswith(TARS) and (not is_local or root.is_file())
     if is_local and not root.exists():
@@ -60,8 +146,8 @@ def list_files(location: str, checkout: Checkout, listing: Listing) -> dict[str,
         raise InvalidInputError(f"{root} is a file. Give a folder, a tar shard or an s3:// prefix.")
     listing.root, skipped = str(root.resolve()) if is_local else location, listing.skipped
     options = ListOptions(lambda path: is_litter(path) or path != printable(path), stamp=_stamp)
-    source, found = open_source(root if is_local else location, checkout, options), {}
-    for entry in [File.named("")] if is_shard else source.list():
+    listing.source, found = open_source(root if is_local else location, checkout, options), Files()
+    for entry in [File.named("")] if is_shard else listing.source.list():
         path = entry.path or root.name
         if path != (shown := path.encode(errors="replace").decode()):
             skipped.append(Skipped(shown.rstrip("/"), "its name is not UTF-8"))
@@ -69,28 +155,31 @@ def list_files(location: str, checkout: Checkout, listing: Listing) -> dict[str,
             skipped.append(Skipped(path, entry.reason))
         elif is_litter(path):
             skipped.append(Skipped(path, "it is a hidden or system file"))
-        else:
-            found[path] = SourceFile(entry.size, entry.stamp, source, entry)
-    return dict(sorted(found.items()))
+        elif path != but:
+            found.add((path, entry), path)
+    return found
 
 
-def from_files(files: Iterable[tuple[str, Content]], listing: Listing, *, group: bool) -> None:
+def from_files(files: Iterable[tuple[str, Place]], listing: Listing, *, group: bool) -> None:
     """One sample for each file, or with `group` for each set of files that share a stem."""
-    listing.whole_files = not group
-    if not group:
-        listing.samples = [Sample(path, {DATA: content}) for path, content in files]
-        return
-    groups: defaultdict[str, dict[str, Content]] = defaultdict(dict)
-    for path, content in files:
-        key, extension = split_extension(path)
-        add_field(groups[key], key, extension or "bin", content)
-    listing.samples = [Sample(key, fields) for key, fields in groups.items()]
+    listing.whole_files, listing.grouped = not group, group
+    for path, place in files:
+        key, name = split_extension(path) if group else (path, DATA)
+        listing.add(Sample(key, {field_name(name or "bin"): place}))
 
 
 def from_rows(
-    rows: pa.RecordBatchReader, listing: Listing, spool: Spool, key: str | None, label: str | None
+    rows: pa.RecordBatchReader,
+    listing: Listing,
+    spool: Spool,
+    key: str | None,
+    label: str | None,
+    first: int = 0,
 ) -> None:
-    """One sample for each row, with a field for each column: bytes, UTF-8 text or JSON."""
+    """One sample for each row, with a field for each column: bytes, UTF-8 text or JSON.
+
+    Rows without a key are numbered from `first`.
+    """
     names = rows.schema.names
     for wanted in (key, label):
         if wanted is not None and wanted not in names:
@@ -103,15 +192,15 @@ def from_rows(
         raise InvalidInputError("Select a column besides the key and label, and name each once.")
     pieces = (batch.slice(at, 256) for batch in rows for at in range(0, len(batch), 256))
     for number, row in enumerate(row for piece in pieces for row in piece.to_pylist()):
-        name = row[key] if key else f"{number:09d}"
+        name = row[key] if key else f"{first + number:09d}"
         if name is None or name == "":
             raise InvalidInputError(f"Row {number + 1} has no {key}. Nothing was packed.")
-        fields: dict[str, Content] = {}
+        fields: dict[str, Place] = {}
         for column in columns:
             if row[column] is not None:
                 add_field(fields, str(name), column, spool.add(_cell(row[column])))
         if fields:
-            listing.samples.append(Sample(str(name), fields, row[label] if label else None))
+            listing.add(Sample(str(name), fields, row[label] if label else None))
         else:
             listing.skipped.append(Skipped(str(name), "all its fields are NULL"))
 
@@ -127,12 +216,15 @@ def _text(value: object) -> str:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
-def add_field(fields: dict[str, Content], key: str, name: str, content: Content) -> None:
-    if name in ("key", "label", "seed"):  # A batch or a sample has these already.
-        name += "_"
-    if name in fields:
+def field_name(name: str) -> str:
+    """A batch or a sample has some names already."""
+    return f"{name}_" if name in ("key", "label", "seed") else name
+
+
+def add_field(fields: dict[str, Place], key: str, name: str, place: Place) -> None:
+    if (name := field_name(name)) in fields:
         raise InvalidInputError(f"The sample {key} has two {name} fields. Nothing was packed.")
-    fields[name] = content
+    fields[name] = place
 
 
 def is_litter(path: str) -> bool:

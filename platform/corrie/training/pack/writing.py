@@ -1,40 +1,40 @@
 """Writes a pack's samples into shards, several shards at once: on threads, or on Ray."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from io import BytesIO
 
 from xxhash import xxh3_64_intdigest
 
-from corrie.executors import Cluster, Threads
+from corrie.executors import Cluster, Executor, Threads
 from corrie.settings import Settings
+from corrie.sortedmap import Row
 from corrie.storage.store import Store
-from corrie.training.pack.contents import InlineBytes
-from corrie.training.pack.samples import Sample
+from corrie.training.pack.contents import Content, InlineBytes, Place, Spooled
+from corrie.training.pack.planning import Planned
 from corrie.training.shards import tar
 from corrie.training.shards.manifest import Shard
 
 _SHARDS_AT_ONCE = 4
 _READERS_PER_SHARD = 8
 _SAMPLES_PER_READ = 8
+# The samples of each shard at work are held in memory, however small they are.
+_MOST_SAMPLES = 2**15
+_SAMPLES_AT_ONCE = 2**15
+_TAR_HEADERS = 1024
 
-Row = dict[str, Any]
-"""A row of the index, whose `shard` is still the `Shard` itself."""
+Written = tuple[Shard, list[tuple[Row | None, Row]]]
+"""A shard, and the row of each sample that was read for it, before and after."""
+
+_Readable = tuple[Planned, dict[str, Content]]
 
 
-@dataclass(frozen=True, slots=True)
-class PlannedSample:
-    """A sample that is to be read and written to a shard."""
-
-    sample: Sample
-    stem: str
-    extension: str | None
-    """Of the one file that the sample is. Otherwise a field's name is its extension."""
-    label: int | float
-    stamp: int
-    was: Row | None
-    """The sample's last version, whose bytes are kept if they turn out to be the same."""
+@dataclass(frozen=True)
+class ShardOptions:
+    shard_bytes: int
+    plain: bool
+    rewrite: bool
 
 
 @dataclass(frozen=True)
@@ -42,49 +42,64 @@ class _Part:
     """What goes into one shard."""
 
     key: str
-    samples: list[PlannedSample]
+    samples: list[_Readable]
 
     def portable(self, settings: Settings) -> "_Part":
-        def sent(planned: PlannedSample) -> PlannedSample:
-            fields = {name: c.portable(settings) for name, c in planned.sample.fields.items()}
-            return replace(planned, sample=replace(planned.sample, fields=fields))
-
-        return _Part(self.key, [sent(planned) for planned in self.samples])
+        sent = [
+            (
+                planned._replace(fields={}),
+                {name: c.portable(settings) for name, c in fields.items()},
+            )
+            for planned, fields in self.samples
+        ]
+        return replace(self, samples=sent)
 
     def task_bytes(self) -> int:
-        contents = (c for planned in self.samples for c in planned.sample.fields.values())
+        contents = (content for _, fields in self.samples for content in fields.values())
         return sum(c.size if isinstance(c, InlineBytes) else 1024 for c in contents)
+
+    def weight(self) -> int:
+        """Its share of the 1 GiB that an executor takes ahead."""
+        return len(self.samples) * (2**30 // _SAMPLES_AT_ONCE)
 
 
 def write_shards(
     store: Store,
-    plan: list[PlannedSample],
-    shard_bytes: int,
+    todo: Iterable[Planned],
+    content: Callable[[Place], Content],
+    options: ShardOptions,
     cluster: Cluster | None,
     settings: Settings,
-) -> Iterator[list[Row]]:
-    """The index's rows for each shard, as it is finished."""
+) -> Iterator[Written]:
+    """Each shard as it is finished. Their keys sort in the order of `todo`."""
+    suffix = "bin" if options.plain else "tar"
     parts = (
-        _Part(f"{store.prefix}shard-{number:05d}.tar", samples)
-        for number, samples in enumerate(_cut(plan, shard_bytes))
+        _Part(
+            f"{store.prefix}shard-{number:05d}.{suffix}",
+            [(planned, {n: content(p) for n, p in planned.fields.items()}) for planned in some],
+        )
+        for number, some in enumerate(_cut(todo, options))
     )
+    threads = Threads(_SHARDS_AT_ONCE)
     if cluster is None:
-        yield from (rows for _, rows in Threads(_SHARDS_AT_ONCE).map(partial(_write, store), parts))
-    elif plan:
+        done = threads.map(partial(_write, store, options), parts, size=_Part.weight)
+        yield from (written for _, written in done)
+    elif todo:
         from corrie.executors import worker_credentials
 
-        sent = Threads(_SHARDS_AT_ONCE).map(lambda part: part.portable(settings), parts)
+        sent = threads.map(lambda part: part.portable(settings), parts, size=_Part.weight)
         with worker_credentials.lent(store) as lent:
-            work, portable = partial(_write, lent), (part for _, part in sent)
-            yield from (rows for _, rows in cluster.map(work, portable, size=_Part.task_bytes))
+            work, portable = partial(_write, lent, options), (part for _, part in sent)
+            yield from (done for _, done in cluster.map(work, portable, size=_Part.task_bytes))
 
 
-def _cut(plan: list[PlannedSample], shard_bytes: int) -> Iterator[list[PlannedSample]]:
-    part: list[PlannedSample] = []
+def _cut(todo: Iterable[Planned], options: ShardOptions) -> Iterator[list[Planned]]:
+    headers = 0 if options.plain else _TAR_HEADERS
+    part: list[Planned] = []
     size = 0
-    for planned in plan:
-        more = sum(content.size + 1024 for content in planned.sample.fields.values()) + 1024
-        if part and size + more > shard_bytes:
+    for planned in todo:
+        more = sum(place.size + headers for place in planned.fields.values()) + headers
+        if part and (size + more > options.shard_bytes or len(part) == _MOST_SAMPLES):
             yield part
             part, size = [], 0
         part.append(planned)
@@ -93,39 +108,44 @@ def _cut(plan: list[PlannedSample], shard_bytes: int) -> Iterator[list[PlannedSa
         yield part
 
 
-def _write(store: Store, part: _Part) -> list[Row]:
+def _write(store: Store, options: ShardOptions, part: _Part) -> Written:
     """The same part always gives the same bytes, so a second try of it is harmless."""
-    kept, new, chunks, offset = [], [], [], 0
-    for planned, record in _records(part.samples):
-        checksum = xxh3_64_intdigest(record.content)
-        row = {"key": planned.sample.key, "label": planned.label, "stamp": planned.stamp}
-        for field, (start, size) in record.spans.items():
-            row |= {f"start.{field}": start, f"size.{field}": size}
-        row |= {"checksum": checksum, "offset": offset, "length": len(record.content)}
-        if (was := planned.was) and was["checksum"] == checksum:
-            kept.append(row | {"shard": was["shard"], "offset": was["offset"]})
+    shard, content, rows, count = Shard(part.key, 0, 0), BytesIO(), [], 0
+    id = shard.id
+    for (planned, _), record in _records(part.samples, options.plain):
+        was, checksum = planned.was, xxh3_64_intdigest(record.content)
+        spans = [{"name": n, "start": at, "size": size} for n, (at, size) in record.spans.items()]
+        row = planned.row | {"checksum": checksum, "length": len(record.content)}
+        row["fields"] = sorted(spans, key=lambda span: span["name"])
+        if was and was["checksum"] == checksum and not options.rewrite:
+            row["shard"], row["offset"] = was["shard"], was["offset"]
         else:
-            new.append(row)
-            chunks.append(record.content)
-            offset += len(record.content)
-    if new:
-        store.put(part.key, b"".join([*chunks, tar.END_OF_SHARD]))
-    shard = Shard(part.key, offset + len(tar.END_OF_SHARD), len(new))
-    return kept + [row | {"shard": shard} for row in new]
+            row["shard"], row["offset"] = id, content.tell()
+            content.write(record.content)
+            count += 1
+        rows.append((was, row))
+    content.write(b"" if options.plain else tar.END_OF_SHARD)
+    if count:
+        store.put(part.key, content.getvalue())
+    return replace(shard, size=content.tell(), samples=count), rows
 
 
-def _records(samples: list[PlannedSample]) -> Iterable[tuple[PlannedSample, tar.Record]]:
+def _records(samples: list[_Readable], plain: bool) -> Iterator[tuple[_Readable, tar.Record]]:
     starts = range(0, len(samples), _SAMPLES_PER_READ)
     groups = (samples[start : start + _SAMPLES_PER_READ] for start in starts)
-    readers = Threads(_READERS_PER_SHARD)
-    for group, records in readers.map(lambda g: [*map(_record, g)], groups, ordered=True):
+    # Threads hide the wait for a source. For bytes at hand they would only add work.
+    at_hand = all(isinstance(c, Spooled | InlineBytes) for c in samples[0][1].values())
+    readers = Executor() if at_hand else Threads(_READERS_PER_SHARD)
+    done = readers.map(lambda group: [_record(*s, plain) for s in group], groups, ordered=True)
+    for group, records in done:
         yield from zip(group, records, strict=True)
 
 
-def _record(planned: PlannedSample) -> tar.Record:
-    fields = {
-        field: (planned.extension or field.replace("/", "_"), content.read())
-        for field, content in planned.sample.fields.items()
+def _record(planned: Planned, fields: dict[str, Content], plain: bool) -> tar.Record:
+    if plain:
+        return tar.plain_record({name: content.read() for name, content in fields.items()})
+    members = {
+        name: (planned.extension or name.replace("/", "_"), content.read())
+        for name, content in fields.items()
     }
-    is_class = isinstance(planned.label, int) and planned.sample.label is not None
-    return tar.record(planned.stem, fields, int(planned.label) if is_class else None)
+    return tar.record(planned.stem, members, planned.row["cls"])

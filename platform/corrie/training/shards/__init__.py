@@ -1,1 +1,1 @@
-"""The stored format of a dataset: a manifest, a Parquet index and WebDataset tar shards."""
+"""The stored format of a dataset: a manifest, a sorted map of its samples, and their shards."""

@@ -1,30 +1,26 @@
-"""A dataset version as stored: a JSON manifest, which names tar shards and a Parquet index.
+"""A dataset version's JSON manifest, which names its shards and the ranges of its list of samples.
 
-The index has one row for each sample, in stored order:
-
-    key                   the sample's name
-    shard, offset, length where its tar members lie, headers included
-    checksum              XXH3-64 of those bytes
-    label                 a class id or a number; -1 where the dataset has no labels
-    stamp                 what the source looked like, so that a repack need not read it again
-    start.F, size.F       where field F lies, counted from `offset`; NULL if the sample lacks it
+It is also the root of that sorted map, so that a loader starts after two rounds of requests.
+Format 1 has one Parquet `index` in place of the ranges, and no counts but the first two.
 """
 
 import builtins
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from corrie.catalog.model import Entry
 from corrie.errors import CorruptDataError, NotFoundError, check_format
+from corrie.sortedmap import Range
 from corrie.storage.store import Store
 
 KIND = "dataset"
-FORMAT = 1
+FORMAT = 2
 NO_LABEL = -1
+
+LabelType = Literal["none", "class", "int64", "double"]
 
 
 @dataclass(frozen=True)
@@ -32,28 +28,67 @@ class Shard:
     key: str
     size: int
     samples: int
-    """As written: later versions of the dataset may have dropped some of them."""
+    """As written."""
+    live: int = 0
+    """Those of them that this version still has."""
+
+    @property
+    def id(self) -> int:
+        """What rows call it. Its number would change when branches merge."""
+        return xxh3_64_intdigest(self.key.encode())
+
+    @property
+    def is_plain(self) -> bool:
+        """Samples lie end to end in it, with no headers."""
+        return not self.key.endswith(".tar")
 
 
 @dataclass(frozen=True)
-class IndexFile:
+class StoredFile:
     key: str
     size: int
     checksum: str
 
+    def read(self, store: Store, what: str) -> bytes:
+        content = _get(store, self.key, what)
+        if xxh3_64_hexdigest(content) != self.checksum:
+            raise CorruptDataError(f"{what} is not what was committed. Run `corrie fsck`.")
+        return content
+
 
 @dataclass(frozen=True)
 class Manifest:
-    samples: int
-    bytes: int
+    samples: int = 0
+    bytes: int = 0
     """The samples' own bytes, without tar's headers."""
-    fields: tuple[str, ...]
-    classes: tuple[str, ...]
-    shards: tuple[Shard, ...]
-    index: IndexFile
+    field_counts: dict[str, int] = field(default_factory=dict)
+    """How many samples have each field."""
+    label_type: LabelType = "none"
+    classes: tuple[str, ...] = ()
+    attributes: dict[str, str] = field(default_factory=dict)
+    """The type of each."""
+    shards: tuple[Shard, ...] = ()
+    """In stored order."""
+    ranges: tuple[Range, ...] = ()
+    facts: dict[str, Any] = field(default_factory=dict)
+    """How all the samples are encoded, such as by which tokenizer."""
+    files: dict[str, StoredFile] = field(default_factory=dict)
+    """What goes with those facts, by name."""
+    index: StoredFile | None = None
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(sorted(self.field_counts))
+
+    @property
+    def encoding(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """Samples may be mixed only if this is equal."""
+        return self.facts, {name: file.checksum for name, file in self.files.items()}
 
     def encode(self) -> builtins.bytes:
-        return json.dumps({"format": FORMAT, **asdict(self)}).encode()
+        stored = vars(self) | {"format": FORMAT}
+        del stored["index"]
+        return json.dumps(stored, default=asdict).encode()
 
 
 def read_manifest(store: Store, entry: Entry) -> Manifest:
@@ -61,39 +96,25 @@ def read_manifest(store: Store, entry: Entry) -> Manifest:
     try:
         stored = json.loads(_get(store, store.key(entry.location), what))
         check_format(what, stored["format"], FORMAT)
+        if stored["format"] == 1:
+            rest: dict[str, Any] = {
+                "field_counts": dict.fromkeys(stored["fields"], 0),
+                "index": StoredFile(**stored["index"]),
+            }
+        else:
+            rest = {name: dict(stored[name]) for name in ("field_counts", "attributes", "facts")}
+            rest["label_type"] = stored["label_type"]
+            rest["ranges"] = tuple(Range(*range) for range in stored["ranges"])
+            rest["files"] = {name: StoredFile(**f) for name, f in dict(stored["files"]).items()}
         return Manifest(
             samples=int(stored["samples"]),
             bytes=int(stored["bytes"]),
-            fields=tuple(stored["fields"]),
             classes=tuple(stored["classes"]),
             shards=tuple(Shard(**shard) for shard in stored["shards"]),
-            index=IndexFile(**stored["index"]),
+            **rest,
         )
     except (ValueError, KeyError, TypeError) as error:
         raise CorruptDataError(f"{what} cannot be read ({error!r}). Run `corrie fsck`.") from error
-
-
-def write_index(store: Store, index: pa.Table) -> IndexFile:
-    sink = pa.BufferOutputStream()
-    pq.write_table(index, sink, use_dictionary=["shard", "label"], write_statistics=False)
-    content = sink.getvalue().to_pybytes()
-    stored = IndexFile(f"{store.prefix}index.parquet", len(content), xxh3_64_hexdigest(content))
-    store.put(stored.key, content)
-    return stored
-
-
-def read_index(store: Store, entry: Entry, manifest: Manifest) -> pa.Table:
-    what = f"The index of dataset {entry.name}"
-    content = _get(store, manifest.index.key, what)
-    if xxh3_64_hexdigest(content) != manifest.index.checksum:
-        raise CorruptDataError(f"{what} is not what was committed. Run `corrie fsck`.")
-    return pq.ParquetFile(pa.BufferReader(content)).read().combine_chunks()
-
-
-def payload_bytes(index: pa.Table) -> int:
-    """The size of the samples in an index."""
-    sizes = (index[name] for name in index.column_names if name.startswith("size."))
-    return sum(int(column.fill_null(0).to_numpy().sum()) for column in sizes)
 
 
 def _get(store: Store, key: str, what: str) -> bytes:

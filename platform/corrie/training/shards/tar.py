@@ -1,4 +1,4 @@
-"""Samples as tar members, named as WebDataset expects: `STEM.EXTENSION`, side by side."""
+"""A sample in a shard: tar members named as WebDataset expects, or its fields' bytes alone."""
 
 import tarfile
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ DATA = "data"
 
 @dataclass(frozen=True)
 class Record:
-    """One sample's tar members. The same sample always gives the same bytes."""
+    """One sample as it is stored. The same sample always gives the same bytes."""
 
     content: bytes
     spans: dict[str, tuple[int, int]]
@@ -49,6 +49,15 @@ def record(stem: str, fields: Mapping[str, tuple[str, bytes]], class_id: int | N
     if class_id is not None and all(extension != "cls" for extension, _ in fields.values()):
         chunks += _member(f"{stem}.cls", b"%d" % class_id)
     return Record(b"".join(chunks), spans)
+
+
+def plain_record(fields: Mapping[str, bytes]) -> Record:
+    """The fields end to end. A sample with no bytes takes a few, so that it has a place to read."""
+    spans, position = {}, 0
+    for field, content in fields.items():
+        spans[field] = (position, len(content))
+        position += len(content)
+    return Record(b"".join(fields.values()) or bytes(8), spans)
 
 
 def _member(name: str, content: bytes) -> tuple[bytes, bytes, bytes]:

@@ -20,6 +20,12 @@ def dataset() -> None:
 @click.argument("name")
 @click.argument("source", required=False)
 @click.option("--query", metavar="SQL", help="Pack the rows of this query, in place of SOURCE.")
+@click.option(
+    "--mode",
+    type=click.Choice(["replace", "append"]),
+    default="replace",
+    help="Whether to remove the samples that SOURCE lacks, or keep them.",
+)
 @click.option("--labels", metavar="FILE", help="Labels from a table file, not from folders.")
 @click.option(
     "--key", metavar="COLUMN", help="The column of --labels or --query that names samples."
@@ -27,6 +33,9 @@ def dataset() -> None:
 @click.option("--label", metavar="COLUMN", help="The column of --labels or --query with the label.")
 @click.option("--group", is_flag=True, help="Files that share a stem are one sample's fields.")
 @click.option("--rewrite", is_flag=True, help="Write every sample again, not only the new ones.")
+@click.option(
+    "--plain/--tar", default=None, help="Plain shards have no headers, and only Corrie reads them."
+)
 @click.option("--message", "-m", help="The commit's message.")
 @click.option("--ray", metavar="ADDRESS", help="Write the shards on this Ray cluster.")
 @ref_and_json
