@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -42,6 +42,8 @@ SHARD_BYTES = 64 * 2**20
 _NOTABLE_HEADERS = 2**20
 
 Packable: TypeAlias = str | os.PathLike[str] | pa.Table | pa.RecordBatchReader
+Lister = Callable[[Listing, Spool], None]
+"""A source that adds its samples to the listing itself."""
 Mode = Literal["replace", "append"]
 
 
@@ -93,7 +95,7 @@ class Encoding:
 def pack(
     checkout: Checkout,
     name: str,
-    source: Packable,
+    source: Packable | Lister,
     cluster: Cluster | None = None,
     *,
     mode: Mode = "replace",
@@ -140,7 +142,7 @@ def pack(
             numbers = numbering.for_some(listing.labels, before, names=by_folder)
         else:
             numbers = numbering.for_all(listing, before, names=by_folder)
-        kept = before.manifest.attributes if append else {}
+        kept = attributes.widened(before.manifest.attributes if append else {}, listing.attributes)
         types = attributes.widened(kept, attributes.types_of(values.values()))
         plan = planning.plan(
             listing,
@@ -193,7 +195,7 @@ def _spool() -> Iterator[Spool]:
 
 
 def _list(
-    source: Packable,
+    source: Packable | Lister,
     checkout: Checkout,
     spool: Spool,
     labels: Labels | None,
@@ -204,7 +206,9 @@ def _list(
 ) -> tuple[Listing, bool]:
     """The samples, and whether folders are to label them. Rows are numbered from `first`."""
     listing, by_folder = Listing(), False
-    if not isinstance(source, str | os.PathLike):
+    if callable(source):
+        source(listing, spool)
+    elif not isinstance(source, str | os.PathLike):
         if not hasattr(source, "__arrow_c_stream__"):
             raise InvalidInputError("Pack a folder, an s3:// prefix, or an Arrow table or stream.")
         is_reader = isinstance(source, pa.RecordBatchReader)  # Wrapping one garbles its errors.

@@ -90,7 +90,9 @@ def plan(
             "key": sample.key,
             "stamp": xxh3_64_intdigest(repr(seen if plain else (stem, number, seen)).encode()),
             "label": label,
-            "attributes": attributes.encode(kept | values.get(sample.key, {})),
+            "attributes": attributes.encode(
+                kept | (sample.values or {}) | values.get(sample.key, {})
+            ),
         }
         is_known = was and was["stamp"] == row["stamp"] and all(stamp for *_, stamp in seen)
         if was and is_known and not rewrite:

@@ -27,6 +27,7 @@ from corrie.host.spill import SpillList
 from corrie.sources import File, ListOptions, Skipped, Source, is_url, open_source
 from corrie.sources.source import printable
 from corrie.training.pack.contents import Place, Spool
+from corrie.training.shards.attributes import Values, types_of, widened
 from corrie.training.shards.tar import DATA, split_extension
 
 Label = str | int | float
@@ -40,11 +41,12 @@ Files = SpillList[tuple[str, File]]
 
 
 class Sample(NamedTuple):
-    """One training example: its key, where each field's bytes are, and its label."""
+    """One training example: its key, where each field's bytes are, its label and attributes."""
 
     key: str
     fields: dict[str, Place]
     label: Label | None = None
+    values: Values | None = None
 
 
 class Repeats:
@@ -84,6 +86,8 @@ class Listing:
     """The folder or URL from which the keys' paths start."""
     source: Source | None = None
     fields: set[str] = field(default_factory=set)
+    attributes: dict[str, str] = field(default_factory=dict)
+    """The types of the samples' own `values`."""
     _samples: SpillList[Sample] = field(default_factory=SpillList)
     _labels: dict[object, Label] = field(default_factory=dict)
     _label_of: Callable[[str], Label | None] | None = None
@@ -91,6 +95,11 @@ class Listing:
     def add(self, sample: Sample) -> None:
         self._note(sample.label)
         self.fields.update(sample.fields)
+        if (
+            sample.values
+            and not (types := types_of([sample.values])).items() <= self.attributes.items()
+        ):
+            self.attributes = widened(self.attributes, types)
         self._samples.add(sample, sample.key)
 
     def relabel(self, label_of: Callable[[str], Label | None], labels: Iterable[Any]) -> None:
@@ -119,7 +128,7 @@ class Listing:
             for name, place in (item for other in others for item in other.fields.items()):
                 add_field(sample.fields, key, name, place)
             label = self._label_of(key) if self._label_of else sample.label
-            yield Sample(key, sample.fields, None if is_missing(label) else label)
+            yield Sample(key, sample.fields, None if is_missing(label) else label, sample.values)
 
     def _note(self, label: Any) -> None:
         if is_missing(label):
