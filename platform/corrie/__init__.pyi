@@ -36,4 +36,5 @@ from .training.loader.images import Images as Images
 from .training.loader.loader import Loader as Loader
 from .training.mixing.mixture import mix as mix
 from .training.telemetry.metrics import serve_metrics as serve_metrics
+from .training.trainers.huggingface import with_loaders as with_loaders
 from .versioning.changes import Diff as Diff

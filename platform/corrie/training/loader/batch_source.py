@@ -15,6 +15,8 @@ from corrie.training.loader.order import ORDER_VERSION, EpochOrder, Ints, Share
 
 Batch = dict[str, Any]
 """Columns of equal length: lists or arrays."""
+Batches = Callable[[], Iterator[Batch]]
+"""Begins a loop."""
 BatchGroup = Iterable[Batch]
 """Batches that are ready together. Handing small ones between threads singly would be slow."""
 Prefetch = Callable[[Iterable[Read[Any]]], Prefetcher[Any]]

@@ -1,39 +1,35 @@
 """The loader that training loops hold: epochs, state and statistics."""
 
-import multiprocessing
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from itertools import count
-from multiprocessing.context import get_spawning_popen
 from operator import is_not
+from types import SimpleNamespace
 from typing import Any, NoReturn, Self, Unpack
 
 from corrie.catalog.model import SHORT_ID
 from corrie.connections.connection import Connection
-from corrie.errors import InvalidInputError, check_format
+from corrie.errors import InvalidInputError
 from corrie.training.fetch.cache import await_filling
-from corrie.training.loader.batch_source import Batch, BatchSource, order_of
+from corrie.training.loader import callers
+from corrie.training.loader.batch_source import Batch, Batches, BatchSource, order_of
+from corrie.training.loader.cursor import Cursor
 from corrie.training.loader.epoch import Fetcher, run_epoch
-from corrie.training.loader.identity import as_saved, identity
 from corrie.training.loader.options import LoaderOptions, Options, whole_number
 from corrie.training.loader.order import ORDER_VERSION, EpochOrder, Share
 from corrie.training.loader.pins import Pin
-from corrie.training.loader.ranks import rank_and_world
+from corrie.training.loader.ranks import place_in_group, rank_and_world
+from corrie.training.loader.state import as_saved, identity, saved_place
 from corrie.training.telemetry.stats import LoaderStats, Meter
-
-# Slots of the cursor, which DataLoader workers share with the process that made them.
-# _RESUMED_BY names the loop that has used up a loaded _START, or is 0. _START itself is reset only
-# between loops, since a slow worker of that loop may have yet to read it.
-_SEED, _EPOCH, _START, _UNCOUNTED, _RESUMED_BY = range(5)
-_COUNTED_LOOP = 1
 
 
 class Loader:
     """Batches of a dataset or table, streamed from the lake. Get one from `.loader(batch_size)`.
 
     Each loop runs the epoch that `set_epoch` chose, from its start or from a loaded state.
+    Lightning does both by itself. For Hugging Face's `Trainer`, see `corrie.with_loaders`.
 
     Order: `seed`, `shuffle`, `lanes` (blocks that a global batch draws on), and `last_batch`,
     which is "short", "pad" or "drop".
@@ -48,6 +44,8 @@ class Loader:
     epoch), `preload` (all into memory first), `prefetch` (bytes to read ahead, at most),
     `connections`, `endpoints` (nodes of the store) and `patience` (seconds of outage to sit out).
     """
+
+    batch_sampler = None  # Lightning expects it of whatever has a sampler.
 
     def __init__(
         self,
@@ -69,9 +67,7 @@ class Loader:
         self._pins = [Pin(connection) for connection, _ in parts]
         self._name = "+".join(source.entry.name for _, source in parts)
         self._meter = Meter(self._name, self.rank)
-        self._cursor: Any = multiprocessing.RawArray("Q", [options.seed % 2**64, 0, 0, 0, 0])
-        self._step, self._run = 0, object()
-        self._worker_loops = 0
+        self._cursor = Cursor(options.seed)
         self._version = ORDER_VERSION
         self._use([source for _, source in parts])
         if "torch" in sys.modules:
@@ -89,7 +85,12 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        return self._cursor[_EPOCH]
+        return self._cursor.epoch
+
+    @property
+    def sampler(self) -> Any:
+        """Where Lightning looks for a `set_epoch`. In a loop of your own, call the loader's."""
+        return SimpleNamespace(set_epoch=self._follow)
 
     @property
     def padded(self) -> int:
@@ -103,18 +104,19 @@ class Loader:
 
     def __len__(self) -> int:
         """Batches in an epoch: the same on every rank."""
-        return self._order().steps
+        callers.refuse_hidden()
+        return self._length()
 
     def __repr__(self) -> str:
         return (
             f"<Loader of {self._name} at {self.commit[:SHORT_ID]}: "
-            f"epoch {self.epoch}, {self._step} of {len(self)} batches, "
+            f"epoch {self.epoch}, {self._cursor.step} of {len(self)} batches, "
             f"rank {self.rank} of {self.world_size}>"
         )
 
     def __iter__(self) -> Iterator[Batch]:
         if worker := _worker():
-            return self._uncounted(worker)
+            return self._cursor.in_worker(worker, self._order().steps, self._batches)
         return self._counted(self._batches)
 
     def __getitem__(self, _: Any) -> NoReturn:
@@ -123,27 +125,27 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order of the next loop. A state loaded for this same epoch stays in force."""
+        callers.refuse_prepared()
         self._renew_pins()
-        if whole_number("epoch", epoch, 0) != self.epoch or self._cursor[_RESUMED_BY]:
-            self._cursor[_EPOCH], self._cursor[_START], self._cursor[_RESUMED_BY] = epoch, 0, 0
-        self._cursor[_UNCOUNTED] = False
-        self._step, self._run = self._cursor[_START], object()
+        self._cursor.choose(whole_number("epoch", epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
         """Where the run stands, as JSON. Any rank's state resumes all ranks."""
-        if self._cursor[_UNCOUNTED]:
+        cursor, order = self._cursor, self._order()
+        if not cursor.is_counted:
             raise InvalidInputError(
                 "DataLoader workers read this loader, so it cannot tell how many batches were "
                 "used. Loop over loader.dataloader(num_workers=...), which counts them."
             )
         return {
-            "format": 1 if self._order().windows is None else ORDER_VERSION,
+            "format": 1 if order.windows is None else ORDER_VERSION,
             **self._identity(),
-            "seed": self._seed,
-            "epoch": self.epoch,
-            "step": self._step,
-            "steps": len(self),
+            "seed": cursor.seed,
+            "epoch": cursor.epoch,
+            "step": cursor.step,
+            "steps": order.steps,
             **self._shape(),
+            **({} if cursor.trainer_epoch is None else {"trainer_epoch": cursor.trainer_epoch}),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -152,25 +154,15 @@ class Loader:
         The number of ranks may differ. Within an epoch the global batch size may not.
         """
         try:
-            check_format("This loader state", state["format"], ORDER_VERSION)
-            seed, epoch, step, steps = (
-                whole_number(name, state[name], 0) for name in ("seed", "epoch", "step", "steps")
-            )
-            for name, value in self._shape().items():
-                if 0 < step < steps and state[name] != value:
-                    raise InvalidInputError(
-                        f"This state was saved mid-epoch with {name}={state[name]}, but this "
-                        f"loader has {value}. The global batch is batch_size × world_size."
-                    )
+            seed, epoch, step, steps = saved_place(state, self._shape())
             sources = self._sources_of(state)
         except (KeyError, TypeError) as error:
             raise InvalidInputError("This is not what a loader's state_dict() returns.") from error
         if any(map(is_not, sources, self._sources)):
             self._use(sources)
         self._version = state["format"]
-        epoch, step = self._place(epoch, step, steps)
-        self._cursor[:] = [seed, epoch, step, False, 0]
-        self.set_epoch(epoch)
+        self._renew_pins()
+        self._cursor.load(seed, *self._place(epoch, step, steps), state.get("trainer_epoch"))
 
     def stats(self) -> LoaderStats:
         """Waits, throughput, latency, queue depths and hits. `print` it for a one-line verdict."""
@@ -182,8 +174,7 @@ class Loader:
 
         if options.get("num_workers") and self._options.device is not None:
             raise InvalidInputError("Workers cannot copy to a device. Use pin_memory=True instead.")
-        dataset = BatchDataset(self._batches, self.__len__, self._counted_from_torch)
-        return CountedDataLoader(dataset, **options)
+        return CountedDataLoader(BatchDataset(self), **options)
 
     def close(self) -> None:
         """Finish writing the cache, and let the commit expire. Without this it can in a day."""
@@ -197,17 +188,37 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        shared = get_spawning_popen() is not None
-        return vars(self) | {"_cursor": self._cursor if shared else list(self._cursor)}
-
     @property
     def _source(self) -> BatchSource:
         return self._sources[0]
 
-    @property
-    def _seed(self) -> int:
-        return self._cursor[_SEED]
+    def _with(self, **options: Any) -> Self:
+        """A loader of the same data with other options, at the start of this one's epoch."""
+        other = copy(self)
+        other._options, other._cursor = replace(self._options, **options), Cursor(self._cursor.seed)
+        other._cursor.choose(self.epoch)
+        return other
+
+    def _length(self) -> int:
+        if self._late_place() and callers.is_lightning():
+            self._join_ranks()
+        return self._order().steps
+
+    def _late_place(self) -> tuple[int, int] | None:
+        """The rank and world size, if they were left to a process group that came only later."""
+        is_left = self._options.rank is None and self._options.world_size is None
+        place = place_in_group() if is_left else None
+        return None if place == (self.rank, self.world_size) else place
+
+    def _join_ranks(self) -> None:
+        """A trainer starts its ranks after the script has made its loaders."""
+        if place := self._late_place():
+            self.rank, self.world_size = place
+            self._meter.rank = self.rank
+            self._cursor.detach()
+
+    def _follow(self, epoch: int) -> None:
+        self._cursor.follow(whole_number("epoch", epoch, 0), self._length())
 
     def _shape(self) -> dict[str, Any]:
         return {
@@ -219,8 +230,8 @@ class Loader:
         }
 
     def _order(self) -> EpochOrder:
-        shape = self._shape()
-        return order_of(self._source, self._version, seed=self._seed, epoch=self.epoch, **shape)
+        seed, shape = self._cursor.seed, self._shape()
+        return order_of(self._source, self._version, seed=seed, epoch=self.epoch, **shape)
 
     def _run_epoch(self, share: Share) -> Iterator[Batch]:
         return run_epoch(self._source, self._fetchers[0], self._order(), share, self._meter)
@@ -250,61 +261,45 @@ class Loader:
 
     def _batches(self, start: int | None = None) -> Iterator[Batch]:
         """This process's batches. DataLoader workers take turns, which keeps the order."""
-        share = Share(self.rank, self.world_size, self._cursor[_START] if start is None else start)
+        share = Share(self.rank, self.world_size, self._cursor.start if start is None else start)
         if worker := _worker():
             share = replace(share, start=share.start + worker.id, stride=worker.num_workers)
             self._meter = Meter(self._meter.name, self.rank)  # A fork may have copied a held lock.
         return self._run_epoch(share)
 
-    def _uncounted(self, worker: Any) -> Iterator[Batch]:
-        """Begin a loop in a worker of a plain DataLoader, whose parent never calls this loader."""
-        self._cursor[_UNCOUNTED] = True
-        # The workers of one loop share a base seed. Persistent ones keep it, so they also count.
-        self._worker_loops += 1
-        loop = (worker.seed - worker.id) % 2**63 + self._worker_loops + _COUNTED_LOOP
-        if self._cursor[_RESUMED_BY] not in (0, loop):
-            return self._batches(0)
-        start, steps = self._cursor[_START], len(self)
-        if start >= steps:
-            self._cursor[_RESUMED_BY] = loop
-
-        def watched(batches: Iterator[Batch]) -> Iterator[Batch]:
-            for step, batch in zip(count(start + worker.id, worker.num_workers), batches):
-                if start and step == steps - 1:
-                    self._cursor[_RESUMED_BY] = loop
-                yield batch
-
-        return watched(self._batches(start))
-
-    def _counted_from_torch(
-        self, begin: Callable[[], Iterator[Batch]], has_workers: bool
-    ) -> Iterator[Batch]:
+    def _counted_from_torch(self, begin: Batches, has_workers: bool) -> Iterator[Batch]:
         if not has_workers:
             return self._counted(begin)
         # What workers wait for cannot be seen from here.
         return self._counted(lambda: self._meter.timed(begin(), decodes=self._options.decodes))
 
-    def _counted(self, begin: Callable[[], Iterator[Batch]]) -> Iterator[Batch]:
+    def _counted(self, begin: Batches) -> Iterator[Batch]:
         """Begin a loop. Its batches count towards the state until another loop or state comes."""
-        self.set_epoch(self.epoch)
-        order = self._order()
-        if self._step >= order.steps:  # A loop that knows it is done never asks for a batch.
-            self._cursor[_RESUMED_BY] = _COUNTED_LOOP
-        return self._count(begin(), order, self._run)
+        steps = self._length()
+        if place := self._late_place():
+            callers.warn_of_late_group(self._name, (self.rank, self.world_size), place)
+        if self._options.shuffle and self._cursor.repeats(steps):
+            callers.warn_if_accelerated(self._name)
+        self._renew_pins()
+        self._cursor.begin(steps)
+        return self._count(begin, begin(), self._order(), self._cursor.loop)
 
-    def _count(self, batches: Iterator[Batch], order: EpochOrder, run: object) -> Iterator[Batch]:
-        last = time.monotonic()
+    def _count(
+        self, begin: Batches, batches: Iterator[Batch], order: EpochOrder, loop: object
+    ) -> Iterator[Batch]:
+        cursor, last = self._cursor, time.monotonic()
+        if loop is not cursor.loop and cursor.trainer_epoch is not None:
+            del batches  # Lightning opens its first loop before it tells the epoch.
+            yield from self._counted(begin)
+            return
         for batch in batches:
-            if run is self._run:
-                self._step += 1
-                # Not at the loop's end, which many loops never reach. One batch is only a peek.
-                if self._step >= min(self._cursor[_START] + 2, order.steps):
-                    self._cursor[_RESUMED_BY] = _COUNTED_LOOP
-                if self._step == order.steps:
+            if loop is cursor.loop:
+                cursor.advance(order.steps)
+                if cursor.step == order.steps:
                     self._meter.count("padded", order.padded(self.world_size))
                     self._meter.count("dropped", order.dropped)
             now = time.monotonic()
-            self._meter.delivered(len(next(iter(batch.values()))), now - last)
+            self._meter.delivered(len(next(iter(batch.values()), ())), now - last)
             last = now
             self._renew_pins()
             yield batch

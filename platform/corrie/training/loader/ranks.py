@@ -38,10 +38,17 @@ def rank_and_world(
     return int(rank), int(world_size)
 
 
-def _launched_as(env: Mapping[str, str]) -> tuple[int, int] | None:
+def place_in_group() -> tuple[int, int] | None:
+    """This process's rank in the process group of torch.distributed, and the group's size."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+def _launched_as(env: Mapping[str, str]) -> tuple[int, int] | None:
+    if place := place_in_group():
+        return place
     pairs = [("RANK", "WORLD_SIZE")]
     # A batch script has these variables too, but runs as one process unless it calls srun.
     if "SLURM_STEP_ID" in env or "SLURM_JOB_ID" not in env:

@@ -12,10 +12,10 @@ from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError
 from corrie.training.loader.batch_source import Batch, BatchSource
 from corrie.training.loader.epoch import run_epoch
-from corrie.training.loader.identity import as_saved, identity
 from corrie.training.loader.loader import Loader
 from corrie.training.loader.options import LoaderOptions, whole_number
 from corrie.training.loader.order import EpochOrder, Share
+from corrie.training.loader.state import as_saved, identity
 from corrie.training.mixing.schedule import Schedule
 from corrie.training.mixing.streams import MixedBatches, MixedFetcher
 
@@ -88,7 +88,7 @@ class MixtureLoader(Loader):
         **given: Unpack[LoaderOptions],
     ) -> None:
         self._weights = weights
-        self._length = None if batches is None else whole_number("batches", batches, 1)
+        self._steps = None if batches is None else whole_number("batches", batches, 1)
         self._open(parts, batch_size, given)
 
     @property
@@ -96,16 +96,16 @@ class MixtureLoader(Loader):
         """How often all ranks have gone through each source so far. Over 1, it has repeated."""
         order = self._order()
         schedule = Schedule(_shares(self._sources, self._weights), order.global_batch, order.seed)
-        drawn = schedule.drawn(self.epoch * order.steps + self._step).sum(axis=1)
+        drawn = schedule.drawn(self.epoch * order.steps + self._cursor.step).sum(axis=1)
         passes = drawn / _sizes(self._sources)
         return dict(zip(_names(self._sources), passes.tolist(), strict=True))
 
     def _order(self) -> EpochOrder:
         """The steps alone: the sources' own orders fill them."""
         shape: dict[str, Any] = self._shape() | {"lanes": 1}
-        steps = self._length or math.ceil(sum(_sizes(self._sources)) / shape["global_batch"])
+        steps = self._steps or math.ceil(sum(_sizes(self._sources)) / shape["global_batch"])
         sizes = np.array([steps * shape["global_batch"]])
-        return EpochOrder(sizes, seed=self._seed, epoch=self.epoch, **shape)
+        return EpochOrder(sizes, seed=self._cursor.seed, epoch=self.epoch, **shape)
 
     def _run_epoch(self, share: Share) -> Iterator[Batch]:
         shares = _shares(self._sources, self._weights)

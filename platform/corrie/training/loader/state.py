@@ -1,10 +1,27 @@
-"""How a loader's state names the data that it read, and finds that data again."""
+"""A loader's saved state: the place that it names, and the data."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from corrie.errors import InvalidInputError, NotFoundError
+from corrie.errors import InvalidInputError, NotFoundError, check_format
 from corrie.training.loader.batch_source import BatchSource
+from corrie.training.loader.options import whole_number
+from corrie.training.loader.order import ORDER_VERSION
+
+
+def saved_place(state: Mapping[str, Any], shape: Mapping[str, Any]) -> tuple[int, int, int, int]:
+    """The seed, epoch, step and steps of a state, if a loader of this shape can go on there."""
+    check_format("This loader state", state["format"], ORDER_VERSION)
+    seed, epoch, step, steps = (
+        whole_number(name, state[name], 0) for name in ("seed", "epoch", "step", "steps")
+    )
+    for name, value in shape.items():
+        if 0 < step < steps and state[name] != value:
+            raise InvalidInputError(
+                f"This state was saved mid-epoch with {name}={state[name]}, but this "
+                f"loader has {value}. The global batch is batch_size × world_size."
+            )
+    return seed, epoch, step, steps
 
 
 def identity(source: BatchSource) -> dict[str, Any]:

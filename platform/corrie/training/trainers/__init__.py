@@ -1,0 +1,1 @@
+"""Loaders in other libraries' training loops."""
