@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from corrie.files import WritableFiles
     from corrie.statements import Executed
     from corrie.table import WritableTable
+    from corrie.training.pack.label_files import Labels
     from corrie.training.pack.packing import Packable, PackOptions, PackResult
     from corrie.warehouse.write.draft import Written
 
@@ -171,6 +172,37 @@ class Branch(Ref):
         with Engine(checkout.connection) as engine:
             rows = engine.select(query, checkout.state()).to_arrow_reader(1024)
             return pack(checkout, name, rows, cluster, **options)
+
+    def relabel(
+        self,
+        name: str,
+        labels: Labels,
+        *,
+        key: str | None = None,
+        label: str | None = None,
+        message: str | None = None,
+    ) -> PackResult:
+        """Change the labels or attributes of some samples of a dataset. It writes no shard.
+
+        `labels` is a mapping from keys, or a file or frame with the columns `key` and `label`.
+        """
+        from corrie.training.pack.editing import relabel
+
+        return relabel(self._checkout.deriving(), name, labels, key, label, message)
+
+    def remove_samples(
+        self, name: str, keys: Iterable[str], *, message: str | None = None
+    ) -> PackResult:
+        """Take samples out of a dataset. Their bytes stay in its shards until `compact_dataset`."""
+        from corrie.training.pack.editing import remove_samples
+
+        return remove_samples(self._checkout, name, keys, message)
+
+    def compact_dataset(self, name: str, *, message: str | None = None) -> PackResult:
+        """Write again the shards that hold removed samples or old labels. It needs no source."""
+        from corrie.training.pack.compacting import compact
+
+        return compact(self._checkout, name, message)
 
     def drop_dataset(self, name: str) -> str:
         """Remove a dataset from this branch. Other refs and earlier commits keep it."""

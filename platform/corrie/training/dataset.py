@@ -1,29 +1,36 @@
 """A packed dataset at one commit, or a view of it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Unpack
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
 from corrie.catalog.model import SHORT_ID
 from corrie.connections.checkout import Checkout
+from corrie.errors import InvalidInputError, NotFoundError
 from corrie.executors import Cluster
+from corrie.host.progress import notice
 from corrie.storage.signing import presigned
 from corrie.training.loader.loader import Loader
 from corrie.training.loader.options import LoaderOptions
+from corrie.training.readers.attributes import AttributeBatches
 from corrie.training.readers.samples import SampleBatches
+from corrie.training.shards import attributes, relation
 from corrie.training.shards.manifest import KIND, NO_LABEL
-from corrie.training.shards.rows import payload_bytes
+from corrie.training.shards.rows import checked, fields_in, has_old_label, payload_bytes
 from corrie.training.shards.version import Version
 from corrie.training.shards.views import View, label_numbers
 from corrie.training.telemetry.sizing import format_bytes
 
 if TYPE_CHECKING:
     import ray.data
+
+_LIKE_SQL = re.compile(r"[=<>]|\s(in|like|ilike|is|between|and|or)[\s(]|^not\s", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,9 @@ class DatasetInfo:
     shards: int
     stored_bytes: int
     superseded: int
-    """Samples that a repack changed or removed, and that still lie in the shards."""
+    """Samples that were changed or removed, and that still lie in the shards."""
+    attributes: dict[str, str] = field(default_factory=dict)
+    """The type of each."""
 
 
 class Dataset:
@@ -60,6 +69,7 @@ class Dataset:
         self._version = Version(self._store, self._entry)
         self._manifest = self._version.manifest
         self._view = View()
+        self._in_batches: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return self._manifest.samples if self._view == View() else len(self._index)
@@ -69,6 +79,27 @@ class Dataset:
         size = format_bytes(self._manifest.bytes if whole else payload_bytes(self._index))
         name = self.name if whole else f"view of {self.name}"
         return f"<Dataset {name}: {len(self):,} samples, {size}, at {self.commit[:SHORT_ID]}>"
+
+    def __getitem__(self, key: str) -> dict[str, Any]:
+        """One sample: its key, the bytes of each field, its label as in a batch, its attributes."""
+        if not isinstance(key, str):
+            raise InvalidInputError("Ask for a sample by its key. For batches, use a loader().")
+        if not (found := self._select(self._version.index_of([key]))):
+            whose = "Dataset" if self._view == View() else "This view of"
+            raise NotFoundError(f"{whose} {self.name} has no sample {key!r}.")
+        [row] = found.to_pylist()
+        shard, start = self._manifest.shards[row["shard"]].key, row["offset"]
+        record = checked(self._store.get_range(shard, start, start + row["length"]), row, shard)
+        values = self._attributes(found, self._manifest.attributes)
+        return {
+            "key": key,
+            **fields_in(record, row, self._manifest.fields),
+            "label": row["label"],
+            **{name: column[0].as_py() for name, column in values.items()},
+        }
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and bool(self._select(self._version.index_of([key])))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -96,13 +127,29 @@ class Dataset:
             shards=len(manifest.shards),
             stored_bytes=sum(shard.size for shard in manifest.shards),
             superseded=sum(shard.samples for shard in manifest.shards) - manifest.samples,
+            attributes=dict(manifest.attributes),
         )
 
     def shard_urls(self) -> list[str]:
         """Signed URLs of the tar shards, for stock WebDataset or `curl`. They ignore any view.
 
-        They last a day, or as long as the credentials that a server gave.
+        They last a day, or as long as the credentials that a server gave. Such readers see only
+        the shards, so this refuses if labels there are out of date, and warns of removed samples.
         """
+        manifest, advice = self._manifest, f"Run `corrie dataset compact {self.name}` first."
+        if any(shard.is_plain for shard in manifest.shards):
+            raise InvalidInputError(f"{self.name} has plain shards. Pack it again with --tar.")
+        if stale := has_old_label(self._whole_index).sum():
+            raise InvalidInputError(
+                f"The shards of {self.name} hold old labels for {stale:,} of its samples. {advice}"
+            )
+        if extra := sum(shard.samples for shard in manifest.shards) - manifest.samples:
+            notice(
+                f"Warning: the shards of {self.name} still hold removed or replaced samples, "
+                f"{extra:,} in all, which other readers will get. {advice}"
+            )
+        if self._view != View():
+            notice(f"Warning: the shards hold all of {self.name}, not only this view.")
         keys = self._store.credentials
         return [presigned(keys, keys.endpoint, shard.key) for shard in self._manifest.shards]
 
@@ -128,6 +175,11 @@ class Dataset:
         view = self._view
         if glob is not None:
             view = replace(view, globs=(*view.globs, glob))
+            if _LIKE_SQL.search(glob) and not self._with(View(globs=(glob,))):
+                notice(
+                    f"Warning: no key of {self.name} matches the glob {glob!r}. "
+                    f"For a condition in SQL, use where({glob!r})."
+                )
         if keys is not None:
             wanted = frozenset([keys] if isinstance(keys, str) else keys)
             view = replace(view, keys=wanted if view.keys is None else wanted & view.keys)
@@ -136,6 +188,29 @@ class Dataset:
             numbers = frozenset(label_numbers(given, self.classes))
             view = replace(view, labels=numbers if view.labels is None else numbers & view.labels)
         return self._with(view)
+
+    def where(self, condition: str) -> "Dataset":
+        """A view of the samples that meet an SQL condition: `"label <> 'cat' and quality > 0.8"`.
+
+        It sees the columns of `samples()`: `key`, `label` (a class's name), `size` and attributes.
+        """
+        view = self._with(replace(self._view, conditions=(*self._view.conditions, condition)))
+        len(view)  # A mistake in it shows here, rather than in a loader.
+        return view
+
+    def with_attributes(self, *names: str) -> "Dataset":
+        """A view whose batches hold these attributes too, or all if none is named.
+
+        Numbers come as arrays, with NaN where one is missing. Anything else comes as a list.
+        """
+        known = self._manifest.attributes
+        if unknown := [name for name in names if not isinstance(name, str) or name not in known]:
+            raise InvalidInputError(
+                f"{self.name} has no attribute {unknown[0]!r}. It has {', '.join(known) or 'none'}."
+            )
+        other = copy(self)
+        other._in_batches = names or tuple(known)
+        return other
 
     def loader(self, batch_size: int, **options: Unpack[LoaderOptions]) -> Loader:
         """Shuffled batches `{"key": [...], "data": [...], "label": array}`, read ahead of use.
@@ -152,26 +227,44 @@ class Dataset:
         Cluster("auto", for_ray_data=True)
         from corrie.training.readers.ray_data import of_samples
 
-        return of_samples(self._connection, self._entry, self.commit, self._manifest, self._index)
+        values, index = (
+            self._attributes(self._index, self._in_batches),
+            self._index.drop_columns("attributes"),
+        )
+        return of_samples(self._connection, self._entry, self.commit, self._manifest, index, values)
 
-    @cached_property
+    @property
     def _whole_index(self) -> pa.Table:
-        return self._version.index()
+        return self._version.whole_index
 
     @cached_property
     def _index(self) -> pa.Table:
-        return self._view.select(self._whole_index)
+        return self._select(self._whole_index)
+
+    def _select(self, index: pa.Table) -> pa.Table:
+        return self._view.select(index, partial(relation.meets, self._connection, self._version))
+
+    def _attributes(self, index: pa.Table, names: Iterable[str]) -> dict[str, pa.ChunkedArray]:
+        """By their names in a batch, which has the fields and a decoded image too."""
+        types = {name: self._manifest.attributes[name] for name in names}
+        columns = attributes.columns(index["attributes"], types)
+        taken = {*self._manifest.fields, "image"}
+        return {name + "_" * (name in taken): column for name, column in columns.items()}
 
     def _with(self, view: View) -> "Dataset":
         other = copy(self)
-        other._view, other._whole_index = view, self._whole_index
+        other._view = view
         vars(other).pop("_index", None)
         return other
 
     def _source(self, commit: str) -> SampleBatches:
         if commit != self.commit:
             earlier = Dataset(Checkout(self._connection, commit), self.name)
+            if self._in_batches:
+                earlier = earlier.with_attributes(*self._in_batches)
             return earlier._with(self._view)._source(earlier.commit)
-        return SampleBatches(
-            self._entry, commit, self._store, self._manifest, self._index, self._source
-        )
+        manifest, index = self._manifest, self._index
+        source = SampleBatches(self._entry, commit, self._store, manifest, index, self._source)
+        if values := self._attributes(index, self._in_batches):
+            return AttributeBatches(source, manifest, index, values)
+        return source

@@ -1,8 +1,6 @@
 """How the catalog diffs, merges, keeps and validates datasets."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from corrie.catalog.auth.vendor import close_writes
@@ -11,7 +9,7 @@ from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, 
 from corrie.catalog.model import Change, Entry
 from corrie.connections.connection import Connection
 from corrie.errors import AccessDeniedError, CorruptDataError, InvalidInputError
-from corrie.sortedmap import Difference, Row
+from corrie.sortedmap import Difference, Range, Row
 from corrie.storage import layout
 from corrie.training.shards import attributes, merging
 from corrie.training.shards.manifest import KIND, Manifest
@@ -26,20 +24,17 @@ class DatasetKind(Kind):
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
         counts, listed = dict.fromkeys(_VERBS, 0), list[dict[str, Any]]()
-        entry = Change(before, after).entry
-        old, new = (self._load(side or replace(entry, location="")) for side in (before, after))
-        changes = (c for c in old.diff(new) if merging.meaning(c[1]) != merging.meaning(c[2]))
-        for change in changes if before and after else islice(changes, options.limit):
-            counts[verb := _verb(change)] += 1
-            listed += [_described(change)] if counts[verb] <= options.limit else []
-        if not (before and after):
-            counts["added" if after else "removed"] = entry.meta["samples"]
+        if before and after:
+            for change in self._load(before).diff(self._load(after)):
+                if merging.meaning(change.before) != merging.meaning(change.after):
+                    counts[verb := _verb(change)] += 1
+                    listed += [_described(change)] if counts[verb] <= options.limit else []
+        else:
+            counts["added" if after else "removed"] = Change(before, after).entry.meta["samples"]
         listed.sort(key=lambda sample: sample["change"])
         summary = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
-        lines = [f"samples: {summary or 'the same, in other shards'}"]
-        # Any few samples of a whole new dataset would say nothing.
-        lines += map(_line, listed) if before and after else ()
-        if before and after and (more := sum(counts.values()) - len(listed)):
+        lines = [f"samples: {summary or 'the same, in other shards'}", *map(_line, listed)]
+        if listed and (more := sum(counts.values()) - len(listed)):
             lines.append(f"and {more:,} more")
         return Details(tuple(lines), {**counts, "samples": listed})
 
@@ -82,7 +77,7 @@ class DatasetKind(Kind):
         after.map.validate(own, self._trusted(change.before, entry))
         close_writes(self._connection.database, entry, keys)
 
-    def _trusted(self, before: Entry | None, after: Entry) -> set[Any]:
+    def _trusted(self, before: Entry | None, after: Entry) -> set[Range]:
         """The ranges of the version that is replaced, which were checked when it was committed."""
         if not before or before.id != after.id:
             return set()

@@ -10,4 +10,4 @@ from corrie.training.shards.version import Version
 def samples(checkout: Checkout, dataset: str) -> Rows:
     entry = checkout.state().require(KIND, dataset)
     version = Version(checkout.connection.storage.reader(entry), entry)
-    return Rows(relation.schema(version), lambda _: [relation.table(version.index(), version)])
+    return Rows(relation.schema(version), lambda _: [relation.table(version.whole_index, version)])

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations, islice
@@ -40,22 +40,35 @@ class LabelTable:
 
 
 def read_labels(
-    given: Labels, checkout: Checkout, samples: Matcher, key: str | None, label: str | None
+    given: Labels,
+    checkout: Checkout,
+    samples: Matcher,
+    key: str | None,
+    label: str | None,
+    known: Collection[str] = (),
 ) -> LabelTable:
-    """From a mapping, a frame, or any file that the table importer reads."""
+    """From a mapping, a frame, or any file that the table importer reads.
+
+    A table whose other columns are all `known` attributes needs no label.
+    """
     if isinstance(given, str | os.PathLike):
         path = os.fspath(given)
         expected = [*_KEY_COLUMNS, *_LABEL_COLUMNS, *filter(None, (key, label))]
         header = _has_header(_head(path, checkout, expected), samples, expected)
         records = formats.read_records(path, checkout, header=header, expected=expected)
-        return _table(path, list(_parted(records, header=header)), samples, key, label, header)
+        rows = list(_parted(records, header=header))
+        return _table(path, rows, samples, key, label, known, header=header)
     if _is_frame(given):
         frame = enumerate(_frame(given).to_pylist(), 1)
         rows = [(f"The frame's row {number}", row) for number, row in frame]
-        return _table("The frame", rows, samples, key, label, True)
+        return _table("The frame", rows, samples, key, label, known, header=True)
     if not hasattr(given, "items"):
         raise InvalidInputError("Give labels as a file, a frame, or a mapping of keys to labels.")
     return LabelTable({str(name): label for name, label in given.items()})
+
+
+def readable_twice(given: Labels) -> Labels:
+    return _frame(given) if _is_frame(given) else given
 
 
 def _is_frame(given: object) -> bool:
@@ -75,7 +88,14 @@ def _frame(given: Any) -> pa.Table:
 
 
 def _table(
-    path: str, rows: list[Row], samples: Matcher, key: str | None, label: str | None, header: bool
+    path: str,
+    rows: list[Row],
+    samples: Matcher,
+    key: str | None,
+    label: str | None,
+    known: Collection[str],
+    *,
+    header: bool,
 ) -> LabelTable:
     columns = list(rows[0][1]) if rows else []
     if len(columns) < 2:
@@ -87,7 +107,11 @@ def _table(
         names = {c: [_text(row[c]) for _, row in rows] for c in columns if c != label}
         key = _key_column(path, names, samples, header=header, has_label=bool(label))
     if not label:
-        label, *others = (column for column in columns if column != key)
+        others = [column for column in columns if column != key]
+        if all(name in known for name in _attribute_names(others).values()):
+            values = _attributes(rows, key, others)
+            return LabelTable(dict.fromkeys(values), values)
+        label, *others = others
         if others or (header and _numbers_rows(label, rows)):
             raise _which(path, columns, "--label")
     labels: dict[str, Any] = {}

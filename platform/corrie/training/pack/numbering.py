@@ -52,11 +52,16 @@ def for_all(listing: Listing, before: Version, *, names: bool) -> Numbering:
     return _numbering(labels, numbers, classes)
 
 
-def for_some(labels: Sequence[Label], before: Version, *, names: bool = False) -> Numbering:
-    """For samples that join the dataset's others, whose labels must keep their meaning."""
+def for_some(
+    labels: Sequence[Label], before: Version, *, names: bool = False, is_all: bool = False
+) -> Numbering:
+    """For samples that join the dataset's others, whose labels must keep their meaning.
+
+    A dataset with no labels can get them only if this `is_all` of its samples.
+    """
     name, type, known = before.entry.name, before.label_type, before.manifest.classes
-    if bool(labels) == (type == "none"):
-        has = "no labels, but these samples do" if labels else "labels, but these samples do not"
+    if bool(labels) == (type == "none") and not is_all:
+        has = "no labels: give them to all its samples" if labels else "labels, and these have none"
         raise InvalidInputError(f"Dataset {name} has {has}. Nothing was changed.")
     if not labels:
         return Numbering()
@@ -70,7 +75,11 @@ def for_some(labels: Sequence[Label], before: Version, *, names: bool = False) -
     )
     found = _numbering(labels, numbers, classes, is_double=type == "double")
     ids = {text: str(number) for number, text in enumerate(classes)}
-    fits = bool(classes) if known else not classes or all(ids.get(t) == t for t in _texts(before))
+    fits = (
+        bool(classes)
+        if known
+        else type == "none" or not classes or all(ids.get(t) == t for t in _texts(before))
+    )
     if not fits:
         odd = next((label for label in labels if label_text(label) not in known), labels[0])
         has = f"classes such as {known[0]!r}" if known else "numbers for labels"

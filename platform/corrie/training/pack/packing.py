@@ -75,9 +75,9 @@ class PackResult:
     skipped: tuple[Skipped, ...]
 
     @classmethod
-    def _of(cls, entry: Entry, commit: str, plan: Plan, skipped: list[Skipped]) -> "PackResult":
+    def _of(cls, entry: Entry, commit: str, plan: Plan) -> "PackResult":
         count, size = entry.meta["samples"], entry.meta["bytes"]
-        by_path = tuple(sorted(skipped, key=lambda skip: skip.path))
+        by_path = tuple(sorted(plan.skipped, key=lambda skip: skip.path))
         return cls(count, size, commit, plan.written, count - plan.written, plan.removed, by_path)
 
 
@@ -177,7 +177,7 @@ def pack(
 
     commit = checkout.update(KIND, name, land, message or f"Pack {name}")
     _warn(before, after, plan, numbered=listing.numbered)
-    return PackResult._of(landed, commit, plan, listing.skipped)
+    return PackResult._of(landed, commit, plan)
 
 
 @contextmanager

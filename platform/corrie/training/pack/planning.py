@@ -39,6 +39,7 @@ class Plan:
 
     todo: SpillList[Planned] = field(default_factory=SpillList)
     changes: SpillList[Difference] = field(default_factory=SpillList)
+    skipped: list[Skipped] = field(default_factory=list)
     written: int = 0
     removed: int = 0
     replaced: int = 0
@@ -65,13 +66,13 @@ def plan(
     unlabelled: str,
 ) -> Plan:
     """`values` are attributes by key. `unlabelled` is the reason to skip a sample with no label."""
-    made = Plan()
+    made = Plan(skipped=listing.skipped)
     stems = Repeats(tar.split_extension(key)[0] for key in listing.keys() if listing.whole_files)  # noqa: SIM118
 
     def labelled() -> Iterator[Sample]:
         for sample in listing:
             if sample.label is None and numbering.type != "none":
-                listing.skipped.append(Skipped(sample.key, unlabelled))
+                made.skipped.append(Skipped(sample.key, unlabelled))
             else:
                 yield sample
 

@@ -133,10 +133,15 @@ class Listing:
     def _note(self, label: Any) -> None:
         if is_missing(label):
             return
-        if not isinstance(label, str | numbers.Number):
-            raise InvalidInputError(f"A label is a name or a number, but one is {label!r}.")
+        require_label(label)
         is_kept = isinstance(label, str) or len(self._labels) < MOST_CLASSES
         self._labels[(type(label), label) if is_kept else type(label)] = label
+
+
+def require_label(label: Any) -> Any:
+    if not isinstance(label, str | numbers.Number | None):
+        raise InvalidInputError(f"A label is a name or a number, but one is {label!r}.")
+    return label
 
 
 def is_missing(label: Any) -> bool:

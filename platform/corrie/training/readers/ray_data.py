@@ -1,6 +1,6 @@
 """A table or a packed dataset as a Ray dataset, which workers read straight from the store."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -10,11 +10,9 @@ import numpy as np
 import pyarrow as pa
 import ray.data
 from ray.data.block import BlockMetadata
-from xxhash import xxh3_64_intdigest
 
 from corrie.catalog.model import Entry
 from corrie.connections.connection import Connection
-from corrie.errors import CorruptDataError
 from corrie.executors import worker_credentials
 from corrie.formats.scan import RowFilter, ScanFile, TableScan
 from corrie.storage import layout
@@ -24,6 +22,7 @@ from corrie.training.loader.batch_source import coalesce
 from corrie.training.loader.pins import PIN_SECONDS
 from corrie.training.readers.rowgroups import ParquetFile
 from corrie.training.shards.manifest import Manifest
+from corrie.training.shards.rows import checked, fields_in
 
 
 @dataclass(frozen=True)
@@ -70,16 +69,23 @@ def of_table(
 
 
 def of_samples(
-    connection: Connection, entry: Entry, commit: str, manifest: Manifest, index: pa.Table
+    connection: Connection,
+    entry: Entry,
+    commit: str,
+    manifest: Manifest,
+    index: pa.Table,
+    attributes: Mapping[str, pa.ChunkedArray],
 ) -> ray.data.Dataset:
-    """The samples of `index`, which is in stored order: key, a column for each field, label."""
+    """The samples of `index`, which is in stored order: key, fields, label and `attributes`."""
     store = _pinned_store(connection, entry, commit)
     fields = dict.fromkeys(manifest.fields, pa.large_binary())
-    schema = pa.schema({"key": pa.large_string(), **fields, "label": index["label"].type})
+    known = pa.table({"label": index["label"], **attributes})
+    schema = pa.schema([("key", pa.large_string()), *fields.items(), *known.schema])
     numbers, pieces = index["shard"].to_numpy(), []
     for start, end in pairwise([*np.flatnonzero(np.diff(numbers, prepend=-1)), len(numbers)]):
-        rows = index.take(np.arange(start, end))  # A slice would be pickled with the whole index.
-        read = partial(_read_shard, store, manifest.shards[numbers[start]].key, rows, schema)
+        # A slice would be pickled with the whole index.
+        rows, rest = (table.take(np.arange(start, end)) for table in (index, known))
+        read = partial(_read_shard, store, manifest.shards[numbers[start]].key, rows, rest, schema)
         pieces.append(_Piece(read, len(rows), int(rows["length"].to_numpy().sum())))
     return ray.data.read_datasource(_Datasource(schema, pieces))
 
@@ -116,20 +122,18 @@ def _read_file(
         yield fit(rows.select(columns))
 
 
-def _read_shard(store: Store, key: str, index: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
+def _read_shard(
+    store: Store, key: str, index: pa.Table, rest: pa.Table, schema: pa.Schema
+) -> Iterator[pa.Table]:
     starts = index["offset"].to_numpy()
     ends = starts + index["length"].to_numpy()
-    fields: dict[str, list[bytes | None]] = {name: [] for name in schema.names[1:-1]}
+    fields: dict[str, list[bytes | None]] = {
+        name: [] for name in schema.names[1 : -rest.num_columns]
+    }
     for run in coalesce(starts, ends):
         content = store.get_range(key, int(starts[run][0]), int(ends[run][-1]))
         for row in index[run].to_pylist():
             record = content[row["offset"] - starts[run][0] :][: row["length"]]
-            if xxh3_64_intdigest(record) != row["checksum"]:
-                raise CorruptDataError(
-                    f"The sample {row['key']} in {key} does not match its checksum. "
-                    "Pack the dataset again with --rewrite, or restore that object."
-                )
-            for name, values in fields.items():
-                start, size = row[f"start.{name}"], row[f"size.{name}"]
-                values.append(None if size is None else bytes(record[start : start + size]))
-    yield pa.table({"key": index["key"], **fields, "label": index["label"]}, schema)
+            for name, value in fields_in(checked(record, row, key), row, fields).items():
+                fields[name].append(value)
+    yield pa.table([index["key"], *fields.values(), *rest.columns], schema=schema)

@@ -5,6 +5,8 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corrie.connections.connection import Connection
+from corrie.errors import InvalidInputError
 from corrie.training.shards import attributes
 from corrie.training.shards.version import Version
 
@@ -27,3 +29,19 @@ def table(index: pa.Table, version: Version) -> pa.Table:
     total = reduce(pc.add, sizes, pa.repeat(0, len(index)))
     others = attributes.columns(index["attributes"], manifest.attributes).values()
     return pa.table([index["key"], labels, total, *others], schema=schema(version))
+
+
+def meets(connection: Connection, version: Version, index: pa.Table, where: str) -> pa.ChunkedArray:
+    """For each row of the index, whether it meets the condition. NULL does not."""
+    from corrie.sql import check_expression, evaluate
+
+    condition = check_expression(where)
+    if not condition.row_wise:
+        raise InvalidInputError(
+            f"{where!r} must depend on each sample alone, so that all ranks choose the same: no "
+            "subquery, aggregate, clock or chance. Pass a query's result to filter(keys=...)."
+        )
+    [met] = evaluate(connection, table(index, version), {"met": condition}, "samples").columns
+    if not pa.types.is_boolean(met.type):
+        raise InvalidInputError(f"{where!r} is no condition, such as: label <> 'cat'")
+    return met

@@ -11,12 +11,16 @@ An *index* is what readers use, and what format 1 stored. It is in stored order,
     cls, attributes       as in the rows
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
+from corrie.errors import CorruptDataError
 from corrie.sortedmap import Row
 from corrie.training.shards.manifest import NO_LABEL, LabelType, Manifest
 
@@ -119,6 +123,28 @@ def from_index(index: pa.Table, manifest: Manifest) -> pa.Table:
     batches = index.sort_by("key").to_batches(8192)
     pieces = (pa.Table.from_pylist([*map(row, b.to_pylist())], SCHEMA) for b in batches)
     return pa.concat_tables([SCHEMA.empty_table(), *pieces])
+
+
+def has_old_label(index: pa.Table) -> NDArray[np.bool_]:
+    """Which samples have another label in their shard."""
+    differs = pc.not_equal(index["cls"].cast(index["label"].type, safe=False), index["label"])
+    return differs.fill_null(False).to_numpy()
+
+
+def checked(record: bytes | memoryview, row: Row, shard: str) -> bytes:
+    """`record`, if it is the sample that `row` describes."""
+    if xxh3_64_intdigest(record) != row["checksum"]:
+        raise CorruptDataError(
+            f"The sample {row['key']} in {shard} does not match its checksum. "
+            "Pack the dataset again with --rewrite, or restore that object."
+        )
+    return bytes(record)
+
+
+def fields_in(record: bytes, row: Row, names: Iterable[str]) -> dict[str, bytes | None]:
+    """By its row of an index."""
+    spans = {name: (row[f"start.{name}"], row[f"size.{name}"]) for name in names}
+    return {n: None if at is None else record[at : at + size] for n, (at, size) in spans.items()}
 
 
 def payload_bytes(index: pa.Table) -> int:

@@ -3,6 +3,7 @@
 import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from io import BytesIO
 
 END_OF_SHARD = bytes(2 * tarfile.BLOCKSIZE)
 DATA = "data"
@@ -49,6 +50,17 @@ def record(stem: str, fields: Mapping[str, tuple[str, bytes]], class_id: int | N
     if class_id is not None and all(extension != "cls" for extension, _ in fields.values()):
         chunks += _member(f"{stem}.cls", b"%d" % class_id)
     return Record(b"".join(chunks), spans)
+
+
+def with_class(content: bytes, fields: int, class_id: int | None) -> bytes:
+    """A record whose first members are its `fields`, with another class."""
+    with tarfile.open(fileobj=BytesIO(content + END_OF_SHARD), encoding="utf-8") as archive:
+        members = archive.getmembers()
+    kept = content[: members[fields].offset] if len(members) > fields else content
+    names = [split_name(member.name) for member in members[:fields]]
+    if class_id is None or any(extension == "cls" for _, extension in names):
+        return kept
+    return kept + record(names[0][0], {}, class_id).content
 
 
 def plain_record(fields: Mapping[str, bytes]) -> Record:

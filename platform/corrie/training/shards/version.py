@@ -42,17 +42,22 @@ class Version:
             return pc.max(self._old_index["key"]).as_py()
         return self.map.ranges[-1].last if self.map.ranges else ""
 
-    def index(self, keys: Iterable[str] | None = None) -> pa.Table:
-        """Of all samples, or of those among `keys`. See `rows` for its columns."""
+    @cached_property
+    def whole_index(self) -> pa.Table:
+        """See `rows` for its columns."""
         if self.manifest.index:
-            index = self._old_index.drop_columns("stamp")
-            return index if keys is None else _among(index, keys)
-        if keys is None:
-            # The map would read a few ranges at a time, and a loader waits for all.
-            read = Threads(_RANGES_AT_ONCE).map(lambda r: [*self.map.read([r])], self.map.ranges)
-            found = pa.concat_tables([rows.SCHEMA.empty_table(), *(t for _, [t] in read)])
-        else:
-            found = self.map.get(keys)
+            return self._old_index.drop_columns("stamp")
+        # The map would read a few ranges at a time, and a loader waits for all.
+        read = Threads(_RANGES_AT_ONCE).map(lambda r: [*self.map.read([r])], self.map.ranges)
+        return self._indexed(pa.concat_tables(table for _, [table] in read))
+
+    def index_of(self, keys: Iterable[str]) -> pa.Table:
+        """The part of the index with these keys."""
+        if self.manifest.index:
+            return _among(self.whole_index, keys)
+        return self._indexed(self.map.get(keys))
+
+    def _indexed(self, found: pa.Table) -> pa.Table:
         try:
             return rows.to_index(found, self.manifest)
         except ValueError as error:

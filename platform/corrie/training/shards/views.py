@@ -1,8 +1,9 @@
 """Splits and filters of a dataset, kept as conditions so that they apply at any commit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,8 @@ class View:
     globs: tuple[str, ...] = ()
     keys: frozenset[str] | None = None
     labels: frozenset[float] | None = None
+    conditions: tuple[str, ...] = ()
+    """SQL, over the columns of `samples()`."""
 
     def split(self, shares: Mapping[str, float]) -> dict[str, tuple[int, int]]:
         """Divide this view's span."""
@@ -41,7 +44,8 @@ class View:
         edges = [low, *(low + int((high - low) * share) for share in inner), high]
         return {name: (edges[n], edges[n + 1]) for n, name in enumerate(shares)}
 
-    def select(self, index: pa.Table) -> pa.Table:
+    def select(self, index: pa.Table, meets: Callable[[pa.Table, str], Any]) -> pa.Table:
+        """`meets` tells which rows of an index meet a condition."""
         if self.labels is not None:
             wanted = pa.array(self.labels, pa.float64())
             index = index.filter(pc.is_in(index["label"].cast(pa.float64(), False), wanted))
@@ -49,6 +53,8 @@ class View:
             index = index.filter(pc.is_in(index["key"], pa.array(self.keys, pa.large_string())))
         if self.globs or self.span != View.span:
             index = index.filter(pa.array(map(self._has, index["key"].to_pylist()), pa.bool_()))
+        for condition in self.conditions:
+            index = index.filter(meets(index, condition))
         return index.combine_chunks()
 
     def _has(self, key: str) -> bool:

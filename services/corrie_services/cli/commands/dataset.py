@@ -1,12 +1,15 @@
-"""`corrie dataset`: pack samples for training, and see what is packed."""
+"""`corrie dataset`: pack samples for training, edit them, and see what is packed."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from corrie.training.telemetry.sizing import format_bytes
 from corrie_services.cli.options import open_branch, open_lake, ref_and_json
 from corrie_services.cli.output import columns, printable, short, show
+
+if TYPE_CHECKING:
+    from corrie import PackResult
 
 _MOST_LINES = 20
 
@@ -51,7 +54,41 @@ def pack(
     if bool(source) == bool(query):
         raise click.UsageError("Give either SOURCE or --query.")
     branch = open_branch(ref)
-    result = branch.pack(name, source or None, query=query or None, **options)
+    _report(name, branch.pack(name, source or None, query=query or None, **options), as_json)
+
+
+@dataset.command()
+@click.argument("name")
+@click.argument("file")
+@click.option("--key", metavar="COLUMN", help="The column that names samples.")
+@click.option("--label", metavar="COLUMN", help="The column with the label.")
+@click.option("--message", "-m", help="The commit's message.")
+@ref_and_json
+def relabel(name: str, file: str, ref: str, as_json: bool, **options: Any) -> None:
+    """Give the samples that FILE names its labels and attributes. No shard is written."""
+    _report(name, open_branch(ref).relabel(name, file, **options), as_json)
+
+
+@dataset.command()
+@click.argument("name")
+@click.argument("keys", nargs=-1, required=True)
+@click.option("--message", "-m", help="The commit's message.")
+@ref_and_json
+def remove(name: str, keys: tuple[str, ...], message: str | None, ref: str, as_json: bool) -> None:
+    """Take the samples with these KEYS out of a dataset. No shard is written."""
+    _report(name, open_branch(ref).remove_samples(name, keys, message=message), as_json)
+
+
+@dataset.command()
+@click.argument("name")
+@click.option("--message", "-m", help="The commit's message.")
+@ref_and_json
+def compact(name: str, message: str | None, ref: str, as_json: bool) -> None:
+    """Write again the shards that hold removed samples or old labels."""
+    _report(name, open_branch(ref).compact_dataset(name, message=message), as_json)
+
+
+def _report(name: str, result: "PackResult", as_json: bool) -> None:
     for skipped in result.skipped[:_MOST_LINES]:
         click.echo(printable(f"Skipped {skipped.path}: {skipped.reason}."), err=True)
     if len(result.skipped) > _MOST_LINES:
@@ -93,8 +130,11 @@ def show_dataset(name: str, ref: str, as_json: bool) -> None:
         f"shards   {info.shards:,}, taking {format_bytes(info.stored_bytes)}",
         f"fields   {', '.join(info.fields)}",
     ]
+    if info.attributes:
+        typed = (f"{attribute} ({type})" for attribute, type in info.attributes.items())
+        lines.append(f"attributes {', '.join(typed)}")
     if info.superseded:
-        lines.append(f"The shards also hold {info.superseded:,} old samples: pack with --rewrite.")
+        lines.append(f"The shards also hold {info.superseded:,} old samples, until a `compact`.")
     if counts := [(label, f"{count:,}") for label, count in info.classes.items()]:
         lines += ["", columns(["class", "samples"], counts[:_MOST_LINES])]
     if len(counts) > _MOST_LINES:
