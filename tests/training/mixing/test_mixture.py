@@ -118,6 +118,18 @@ def test_a_mixture_takes_the_options_and_workers_of_any_loader(mixture, loader_t
     assert not [name for name in loader_threads() if name != "corrie-cache"]
 
 
+def test_a_repeated_sample_gets_a_new_seed_which_is_the_same_on_any_number_of_ranks(views):
+    def seeds(size, **ranks):
+        loader = corrie.mix(views[2:]).loader(
+            size, batches=5, transform=lambda sample: {"drawn": str(sample["seed"])}, **ranks
+        )
+        return np.array([batch["drawn"] for batch in loader])
+
+    whole = seeds(4)
+    assert len(np.unique(whole)) == 20
+    assert (seeds(2, rank=1, world_size=2) == whole[:, 2:]).all()
+
+
 def test_a_checkpoint_resumes_every_source_at_its_commit(lake, tmp_path, samples):
     main = lake.branch("main")
     samples(tmp_path, 20)

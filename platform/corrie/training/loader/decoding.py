@@ -40,6 +40,7 @@ class Decoder:
         first = step * self.order.global_batch
         first += self.share.rank * self.order.global_batch // self.share.world_size
         names = batch["key"] if "key" in batch else range(first, first + count)
+        salts = range(first, first + count) if self.order.has_repeats else names
         if decode:
             sources = [batch.pop(field) for field in image_fields(decode, list(batch))]
             batch["image"] = np.empty((count, *image_shape(decode)), np.uint8)
@@ -50,7 +51,7 @@ class Decoder:
         def work() -> None:
             for at in todo:
                 seed = xxh3_64_intdigest(
-                    f"{self.order.seed} {self.order.epoch} {names[at]}".encode()
+                    f"{self.order.seed} {self.order.epoch} {salts[at]}".encode()
                 )
                 try:
                     if decode:

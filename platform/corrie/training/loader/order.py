@@ -97,6 +97,8 @@ class EpochOrder:
     last_batch: LastBatch = "short"
     windows: Ints | None = None
     """For each block, how many rows are shuffled together. A lane takes these windows in turn."""
+    has_repeats: bool = False
+    """A mixture's epoch may hold a sample many times, each with random numbers of its own."""
     _permutations: dict[int, NDArray[np.int32]] = field(default_factory=dict, init=False)
 
     @cached_property

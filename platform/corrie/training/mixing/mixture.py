@@ -102,7 +102,7 @@ class MixtureLoader(Loader):
 
     def _order(self) -> EpochOrder:
         """The steps alone: the sources' own orders fill them."""
-        shape: dict[str, Any] = self._shape() | {"lanes": 1}
+        shape: dict[str, Any] = self._shape() | {"lanes": 1, "has_repeats": True}
         steps = self._steps or math.ceil(sum(_sizes(self._sources)) / shape["global_batch"])
         sizes = np.array([steps * shape["global_batch"]])
         return EpochOrder(sizes, seed=self._cursor.seed, epoch=self.epoch, **shape)
