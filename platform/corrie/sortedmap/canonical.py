@@ -23,17 +23,17 @@ def digest(rows: pa.Table) -> str:
     return found.hexdigest()
 
 
-def cuts(rows: pa.Table) -> list[int]:
+def cuts(rows: pa.Table, mean_rows: int | None = None) -> list[int]:
     """Where ranges end, if one starts at the first row: after certain keys, or when it is full.
 
     So equal rows give equal ranges, whatever edits led to them.
     """
     keys = rows.column(0).cast(pa.binary()).to_pylist()
     sizes = sum(_sizes(column.combine_chunks()) for column in rows.columns)
-    ends, filled = [], 0
+    ends, filled, mean_rows = [], 0, mean_rows or MEAN_ROWS
     for end, (key, size) in enumerate(zip(keys, np.asarray(sizes).tolist(), strict=True), 1):
         filled += size
-        if xxh3_64_intdigest(key) % MEAN_ROWS == 0 or filled >= MOST_BYTES:
+        if xxh3_64_intdigest(key) % mean_rows == 0 or filled >= MOST_BYTES:
             ends.append(end)
             filled = 0
     return ends

@@ -33,6 +33,8 @@ class SortedMap:
     store: Store
     schema: pa.Schema
     ranges: tuple[Range, ...] = ()
+    mean_rows: int | None = None
+    """In a range, for a map that is read whole more often than it is changed."""
 
     @classmethod
     def open(cls, store: Store, schema: pa.Schema, root: str) -> Self:
@@ -134,7 +136,7 @@ class SortedMap:
         def cut(rows: pa.Table) -> Iterator[pa.Table]:
             nonlocal tail
             tail = pa.concat_tables([tail, rows])
-            ends = [0, *canonical.cuts(tail)]
+            ends = [0, *canonical.cuts(tail, self.mean_rows)]
             yield from (tail[start:end] for start, end in pairwise(ends))
             tail = tail[ends[-1] :]
 

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 import corrie
 from corrie.sortedmap import drop_cache
 from corrie.storage.store import Store
+from corrie.training.shards import version
 
 
 def rows(labels):
@@ -63,7 +64,8 @@ def test_edits_keep_the_other_samples_and_every_earlier_version(any_lake, capsys
 
 def test_an_edit_and_one_sample_touch_only_their_own_range(lake, monkeypatch):
     main = lake.branch()
-    main.pack("d", rows({f"k{n}": "cat" for n in range(8000)}), plain=True)
+    monkeypatch.setattr(version, "MEAN_ROWS", 64)
+    main.pack("d", rows({f"k{n}": "cat" for n in range(600)}), plain=True)
     assert len(main.dataset("d")._manifest.ranges) > 4
     read, get = [], Store.get
     monkeypatch.setattr(Store, "get", lambda store, key: read.append(key) or get(store, key))
@@ -74,7 +76,7 @@ def test_an_edit_and_one_sample_touch_only_their_own_range(lake, monkeypatch):
             lambda: main.pack("d", rows({"k7x": "cat"}), mode="append"),
             [".bin", ".json", ".parquet"],
         ),
-        (lambda: main.dataset("d")["k4000"], []),
+        (lambda: main.dataset("d")["k400"], []),
     ):
         before = stored(lake)
         drop_cache()

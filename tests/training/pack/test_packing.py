@@ -12,6 +12,7 @@ import pytest
 import corrie
 from corrie.catalog.model import Change
 from corrie.training.pack.labels import number_labels
+from corrie.training.shards import tar
 
 
 def contents(dataset, field="data"):
@@ -32,17 +33,26 @@ def write(folder, files):
 
 def tar_of(members):
     with io.BytesIO() as file:
-        with tarfile.open(fileobj=file, mode="w") as tar:
+        with tarfile.open(fileobj=file, mode="w") as archive:
             for name, content in members.items():
                 header = tarfile.TarInfo(name)
                 header.size = len(content)
-                tar.addfile(header, io.BytesIO(content))
+                archive.addfile(header, io.BytesIO(content))
         return file.getvalue()
 
 
 def shard_bytes(lake):
     found = lake._connection.storage.root.list("datasets/")
     return sum(stored.size for stored in found if stored.key.endswith(".tar"))
+
+
+@pytest.mark.parametrize("stem", ["a", "x/y z~", "n" * 96, "n" * 97, "é"])
+def test_a_record_is_what_tarfile_writes(stem):
+    for content in (b"", b"x" * 511, b"x" * 70_000):
+        made = tar.record(stem, {"data": ("jpg", content)}, 12).content
+        whole = tar_of({f"{stem}.jpg": content, f"{stem}.cls": b"12"})
+        assert made == whole[: len(made)]
+        assert not any(whole[len(made) :])
 
 
 def test_every_shard_mixes_the_classes(pets):

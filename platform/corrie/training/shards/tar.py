@@ -8,6 +8,8 @@ from io import BytesIO
 END_OF_SHARD = bytes(2 * tarfile.BLOCKSIZE)
 DATA = "data"
 """The only field of a sample that is one file."""
+_BLANK = tarfile.TarInfo("").tobuf()
+_BLANK_SUM = int(_BLANK[148:154], 8) - sum(_BLANK[124:135])
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,16 @@ def plain_record(fields: Mapping[str, bytes]) -> Record:
 
 
 def _member(name: str, content: bytes) -> tuple[bytes, bytes, bytes]:
+    return _header(name, len(content)), content, bytes(-len(content) % tarfile.BLOCKSIZE)
+
+
+def _header(name: str, size: int) -> bytes:
+    """`tarfile` takes longer over a header than a pack does over the rest of a small sample."""
+    if name.isascii() and len(name) <= tarfile.LENGTH_NAME and size < 8**11:
+        text, octal = name.encode(), b"%011o" % size
+        checksum = _BLANK_SUM + sum(text) + sum(octal)
+        parts = text.ljust(100, b"\0"), _BLANK[100:124], octal, _BLANK[135:148], b"%06o" % checksum
+        return b"".join(parts) + _BLANK[154:]
     header = tarfile.TarInfo(name)
-    header.size = len(content)
-    return header.tobuf(encoding="utf-8"), content, bytes(-len(content) % tarfile.BLOCKSIZE)
+    header.size = size
+    return header.tobuf(encoding="utf-8")

@@ -19,6 +19,8 @@ from corrie.storage.store import Store
 from corrie.training.shards import rows
 from corrie.training.shards.manifest import LabelType, Manifest, read_manifest
 
+# Every loader reads the whole list, and each range costs it a request and some milliseconds.
+MEAN_ROWS = 8192
 _RANGES_AT_ONCE = 16
 
 
@@ -28,7 +30,7 @@ class Version:
     def __init__(self, store: Store, entry: Entry, manifest: Manifest | None = None) -> None:
         self.store, self.entry = store, entry
         self.manifest = manifest or (read_manifest(store, entry) if entry.location else Manifest())
-        self.map = SortedMap(store, rows.SCHEMA, self.manifest.ranges)
+        self.map = SortedMap(store, rows.SCHEMA, self.manifest.ranges, MEAN_ROWS)
 
     @property
     def label_type(self) -> LabelType:
@@ -72,9 +74,8 @@ class Version:
 
     def scan(self) -> Iterator[pa.Table]:
         """All rows by key, a few at a time."""
-        if self.manifest.index:
-            return (pa.table(batch) for batch in self._old_rows.to_batches(1024) if batch)
-        return self.map.scan()
+        tables = [self._old_rows] if self.manifest.index else self.map.scan()
+        return (table[at : at + 1024] for table in tables for at in range(0, len(table), 1024))
 
     def diff(self, after: "Version") -> Iterator[Difference]:
         if self.manifest.index or after.manifest.index:
