@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from corrie.statements import Executed
     from corrie.table import WritableTable
     from corrie.training.pack.label_files import Labels
-    from corrie.training.pack.packing import Packable, PackOptions, PackResult
+    from corrie.training.pack.packing import Packable, PackResult
+    from corrie.training.tokens.packing import PackOrTokenOptions
     from corrie.warehouse.write.draft import Written
 
 
@@ -141,10 +142,12 @@ class Branch(Ref):
         source: Packable | None = None,
         *,
         query: str | None = None,
+        corpus: str | None = None,
+        audience: str | Sequence[str] | None = None,
         ray: str | None = None,
-        **options: Unpack[PackOptions],
+        **options: Unpack[PackOrTokenOptions],
     ) -> PackResult:
-        """Make a dataset hold what `source` or an SQL `query` holds, writing only what is new.
+        """Make a dataset hold what a `source`, SQL `query` or `corpus` holds, writing what is new.
 
         source: a folder, `s3://` or `corrie://` URL, of files or WebDataset shards; or Arrow rows.
         mode: "append" keeps the dataset's other samples, which "replace" removes.
@@ -155,16 +158,27 @@ class Branch(Ref):
         plain: write shards without tar's headers, which only Corrie reads. A dataset keeps this.
         shard_bytes: the size at which a shard ends.
         message: the commit's.
-        ray: the address of a Ray cluster, whose workers then write the shards.
+        tokenizer: store text as its tokens. A name on the hub, a path or a tokenizer; it is kept.
+        eos_token, text, encoding: the token that ends a document, its column, its file's encoding.
+        audience: `everyone`, `group:NAME` or `user:NAME`, who must all be able to read a document.
+        ray: the address of a Ray cluster, whose workers then tokenise, or write the shards.
         """
         from corrie.executors import Cluster
-        from corrie.training.pack.packing import pack
+        from corrie.training.tokens.packing import pack
 
-        if (source is None) == (query is None):
-            raise InvalidInputError("Give either a source or a query.")
+        if sum(given is not None for given in (source, query, corpus)) != 1:
+            raise InvalidInputError("Give either a source or a query, or a corpus.")
+        if audience and corpus is None:
+            raise InvalidInputError("An audience is for a corpus, whose documents it chooses.")
         self._checkout.require_writable()
         cluster = None if ray is None else Cluster(ray)
         checkout = self._checkout.deriving(afresh=options.get("mode") != "append")
+        if corpus is not None:
+            from corrie.lineage.audiences import audience_of, corpus_rows
+
+            readers = audience_of(audience)
+            source = corpus_rows(checkout, corpus, readers)
+            options["message"] = options.get("message") or f"Pack {name} for {', '.join(readers)}"
         if query is None:
             return pack(checkout, name, source, cluster, **options)
         from corrie.sql import Engine

@@ -15,6 +15,7 @@ from corrie.corpus.records.record import fits
 from corrie.errors import InvalidInputError, require
 from corrie.host.progress import notice
 from corrie.lineage import models
+from corrie.lineage.audiences import audience_of
 from corrie.lineage.records import StoredModel
 from corrie.models.weights import sources, stored
 from corrie.ref import Ref
@@ -25,7 +26,6 @@ from corrie_pipelines.finetune import pairs
 from corrie_pipelines.finetune.run import (
     FineTuneRun,
     RunSpec,
-    audience_of,
     fingerprint,
     training_checkout,
 )

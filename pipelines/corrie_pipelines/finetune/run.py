@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from corrie.access import policy
-from corrie.access.principal import check_identities
 from corrie.catalog.model import SHORT_ID
 from corrie.connections.checkout import Checkout
 from corrie.corpus.corpus import Corpus
@@ -17,16 +16,15 @@ from corrie.corpus.records.documents import Document
 from corrie.errors import ConflictError, CorrieError, InvalidInputError
 from corrie.host.progress import notice
 from corrie.lake import Lake
-from corrie.lineage import models
+from corrie.lineage import audiences, models
 from corrie.lineage.recorder import recorder
-from corrie.lineage.records import Record, StoredModel, UsedDocument
-from corrie.lineage.texts import MOST_DOCUMENTS, Documents, Texts
+from corrie.lineage.records import Record, StoredModel
+from corrie.lineage.texts import Documents, Texts
 from corrie.models.weights import stored
 from corrie.ref import Ref, checkout_of
 from corrie.training.checkpoints.checkpoints import Checkpoints
 
 T = TypeVar("T")
-_BYTES_AT_A_TIME = 32 * 2**20
 _RECORDED_AT_A_TIME = 10_000
 _RESTART = "start again with --restart (restart=True)"
 
@@ -51,14 +49,6 @@ def training_checkout(ref: Ref) -> Checkout:
     return checkout
 
 
-def audience_of(audience: str | Sequence[str]) -> tuple[str, ...]:
-    if not audience:
-        raise InvalidInputError(
-            "Name the audience that may use the model: everyone, group:NAME or user:NAME."
-        )
-    return check_identities(audience)
-
-
 def fingerprint(text: str) -> str:
     """Hash a setting that may name a document, since any caller can see a record's settings."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
@@ -81,15 +71,9 @@ class FineTuneRun:
         at = Checkout(connection, self._record.commit) if self._record else checkout.frozen()
         self._commit = at.ref
         self.visible = [each for each in Corpus(at, spec.corpus).documents() if each.serving]
-        fit = (d for d in self.visible if policy.audience_may_read(spec.audience, d.serving_allow))
+        fit = audiences.eligible(spec.corpus, self.visible, spec.audience)
         # By content, so that neither ids nor paths decide what a run does.
         self.eligible = sorted(fit, key=lambda document: (document.serving, document.path))
-        if not self.eligible:
-            raise InvalidInputError(
-                f"{spec.corpus} has no approved document that both you and "
-                f"{', '.join(spec.audience)} may read. Choose another audience, or see "
-                "`corrie docs list`. Nothing was trained."
-            )
         self.recorded = self._recorded(self._record) if self._record else None
 
     def __enter__(self) -> Self:
@@ -112,7 +96,7 @@ class FineTuneRun:
             spec.name, self._commit, spec.audience, settings
         )
         for start in range(0, len(documents), _RECORDED_AT_A_TIME):
-            used = self._used(documents[start : start + _RECORDED_AT_A_TIME])
+            used = audiences.used(self._spec.corpus, documents[start : start + _RECORDED_AT_A_TIME])
             recorder(self._connection).add(self._record.id, documents=used)
 
     def texts(self, documents: Sequence[Document]) -> Iterator[str]:
@@ -169,17 +153,15 @@ class FineTuneRun:
         read: Callable[[str, tuple[str, ...], Documents], list[T]],
         documents: Sequence[Document],
     ) -> Iterator[T]:
-        for batch in _batches(documents):
+        for batch in audiences.batches(documents):
+            used = audiences.used(self._spec.corpus, batch)
             try:
-                found = read(self._commit, self._spec.audience, self._used(batch))
+                found = read(self._commit, self._spec.audience, used)
             except InvalidInputError:
                 if self._record:
                     self.require_unflagged()
                 raise
             yield from found
-
-    def _used(self, documents: Sequence[Document]) -> Documents:
-        return tuple(UsedDocument(self._spec.corpus, d.id, str(d.serving)) for d in documents)
 
 
 def _fingerprint_of(documents: Sequence[Document]) -> str:
@@ -192,12 +174,3 @@ def _require_unflagged(record: Record) -> None:
             f"The run of {record.name} cannot go on: {record.flags[0]} began, and its checkpoints "
             f"may know it. Give the right back, or {_RESTART}. No model was stored."
         )
-
-
-def _batches(documents: Sequence[Document]) -> Iterator[Sequence[Document]]:
-    start = size = 0
-    for end, document in enumerate(documents, 1):
-        size += document.size
-        if size >= _BYTES_AT_A_TIME or end - start == MOST_DOCUMENTS or end == len(documents):
-            yield documents[start:end]
-            start, size = end, 0

@@ -26,9 +26,13 @@ from corrie.training.shards.rows import checked, fields_in, has_old_label, paylo
 from corrie.training.shards.version import Version
 from corrie.training.shards.views import View, label_numbers
 from corrie.training.telemetry.sizing import format_bytes
+from corrie.training.tokens.facts import DEFINITION, TokenFacts
+from corrie.training.tokens.sequences import Sequences
+from corrie.training.tokens.tokenizer import PinnedTokenizer
 
 if TYPE_CHECKING:
     import ray.data
+    from tokenizers import Tokenizer
 
 _LIKE_SQL = re.compile(r"[=<>]|\s(in|like|ilike|is|between|and|or)[\s(]|^not\s", re.IGNORECASE)
 
@@ -50,6 +54,8 @@ class DatasetInfo:
     """Samples that were changed or removed, and that still lie in the shards."""
     attributes: dict[str, str] = field(default_factory=dict)
     """The type of each."""
+    tokenizer: str | None = None
+    tokens: int | None = None
 
 
 class Dataset:
@@ -117,6 +123,7 @@ class Dataset:
         classes = {name: counts[number] for number, name in enumerate(self.classes)}
         if not classes and counts.keys() != {NO_LABEL}:
             classes = {str(label): count for label, count in sorted(counts.items())}
+        facts = TokenFacts.of(self._version) if DEFINITION in manifest.files else None
         return DatasetInfo(
             name=self.name,
             commit=self.commit,
@@ -128,6 +135,8 @@ class Dataset:
             stored_bytes=sum(shard.size for shard in manifest.shards),
             superseded=sum(shard.samples for shard in manifest.shards) - manifest.samples,
             attributes=dict(manifest.attributes),
+            tokenizer=facts.tokenizer if facts else None,
+            tokens=payload_bytes(self._index) // facts.width if facts else None,
         )
 
     def shard_urls(self) -> list[str]:
@@ -219,6 +228,14 @@ class Dataset:
         """
         return Loader(self._connection, self._source(self.commit), batch_size, **options)
 
+    def sequences(self, length: int, *, labels: bool = False) -> Sequences:
+        """The tokens, packed into rows of `length`. `labels` adds those of Hugging Face's loss."""
+        return Sequences(self, length, labels)
+
+    def tokenizer(self) -> "Tokenizer":
+        """The tokenizer that the dataset was packed with, from the lake."""
+        return PinnedTokenizer.of(self._version).tokenizer
+
     def to_ray(self) -> "ray.data.Dataset":
         """The samples as a lazy Ray dataset: `key`, a column of bytes for each field, and `label`.
 
@@ -257,12 +274,15 @@ class Dataset:
         vars(other).pop("_index", None)
         return other
 
+    def _at(self, commit: str) -> "Dataset":
+        return Dataset(Checkout(self._connection, commit), self.name)._with(self._view)
+
     def _source(self, commit: str) -> SampleBatches:
         if commit != self.commit:
-            earlier = Dataset(Checkout(self._connection, commit), self.name)
+            earlier = self._at(commit)
             if self._in_batches:
                 earlier = earlier.with_attributes(*self._in_batches)
-            return earlier._with(self._view)._source(earlier.commit)
+            return earlier._source(earlier.commit)
         manifest, index = self._manifest, self._index
         source = SampleBatches(self._entry, commit, self._store, manifest, index, self._source)
         if values := self._attributes(index, self._in_batches):

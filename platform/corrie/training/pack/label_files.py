@@ -108,7 +108,7 @@ def _table(
         key = _key_column(path, names, samples, header=header, has_label=bool(label))
     if not label:
         others = [column for column in columns if column != key]
-        if all(name in known for name in _attribute_names(others).values()):
+        if all(name in known for name in attribute_names(others).values()):
             values = _attributes(rows, key, others)
             return LabelTable(dict.fromkeys(values), values)
         label, *others = others
@@ -131,7 +131,7 @@ def _attributes(rows: Sequence[Row], key: str, columns: Sequence[str]) -> dict[s
     """Where a sample has several rows, such as one for each caption, what differs is a list."""
     unnamed = [c for c in columns if _plain(c) not in ("id", "x", "index")]
     numbers = [column for column in unnamed if _numbers_rows(column, rows)]
-    names = _attribute_names(column for column in columns if column not in numbers)
+    names = attribute_names(column for column in columns if column not in numbers)
     by_path: dict[str, list[dict[str, Any]]] = {}
     for _, row in rows if names else ():
         by_path.setdefault(plain_path(_text(row[key])), []).append(row)
@@ -147,9 +147,9 @@ def _attributes(rows: Sequence[Row], key: str, columns: Sequence[str]) -> dict[s
     }
 
 
-def _attribute_names(columns: Iterable[str]) -> dict[str, str]:
+def attribute_names(columns: Iterable[str], fields: Iterable[str] = ()) -> dict[str, str]:
     """A name gains a `_` where SQL, which ignores case, or a batch has it already."""
-    names, taken = {}, {"", "key", "label", "size", "seed"}
+    names, taken = {}, {"", "key", "label", "size", "seed", *fields}
     for column in columns:
         name = column.strip()
         while name.casefold() in taken:

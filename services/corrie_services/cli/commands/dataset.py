@@ -23,6 +23,13 @@ def dataset() -> None:
 @click.argument("name")
 @click.argument("source", required=False)
 @click.option("--query", metavar="SQL", help="Pack the rows of this query, in place of SOURCE.")
+@click.option("--corpus", metavar="NAME", help="Pack this corpus's text, in place of SOURCE.")
+@click.option(
+    "--audience",
+    multiple=True,
+    metavar="PRINCIPAL",
+    help="Take the documents open to everyone, group:NAME or user:NAME. Repeat it for more.",
+)
 @click.option(
     "--mode",
     type=click.Choice(["replace", "append"]),
@@ -39,8 +46,14 @@ def dataset() -> None:
 @click.option(
     "--plain/--tar", default=None, help="Plain shards have no headers, and only Corrie reads them."
 )
+@click.option("--tokenizer", metavar="NAME", help="Store text as tokens: a hub name, or a path.")
+@click.option(
+    "--eos-token", metavar="TOKEN", help="Ends each document, if not the tokenizer's own."
+)
+@click.option("--text", metavar="COLUMN", help="The column to tokenise.  [default: text]")
+@click.option("--encoding", metavar="NAME", help="Of the files to tokenise.  [default: detected]")
 @click.option("--message", "-m", help="The commit's message.")
-@click.option("--ray", metavar="ADDRESS", help="Write the shards on this Ray cluster.")
+@click.option("--ray", metavar="ADDRESS", help="Tokenise, or write shards, on this Ray cluster.")
 @ref_and_json
 def pack(
     name: str, source: str | None, query: str | None, ref: str, as_json: bool, **options: Any
@@ -49,10 +62,10 @@ def pack(
 
     SOURCE is a folder, a tar file or an s3:// or corrie:// URL, of files or WebDataset shards. Its
     folders are the classes, below any such as train/ and test/. Packing again writes only what
-    is new.
+    is new. With --tokenizer, SOURCE is text files or table files.
     """
-    if bool(source) == bool(query):
-        raise click.UsageError("Give either SOURCE or --query.")
+    if bool(source) + bool(query) + (options["corpus"] is not None) != 1:
+        raise click.UsageError("Give either SOURCE or --query, or --corpus.")
     branch = open_branch(ref)
     _report(name, branch.pack(name, source or None, query=query or None, **options), as_json)
 
@@ -133,6 +146,8 @@ def show_dataset(name: str, ref: str, as_json: bool) -> None:
     if info.attributes:
         typed = (f"{attribute} ({type})" for attribute, type in info.attributes.items())
         lines.append(f"attributes {', '.join(typed)}")
+    if info.tokenizer:
+        lines.append(f"tokens   {info.tokens:,}, by {info.tokenizer}")
     if info.superseded:
         lines.append(f"The shards also hold {info.superseded:,} old samples, until a `compact`.")
     if counts := [(label, f"{count:,}") for label, count in info.classes.items()]:
