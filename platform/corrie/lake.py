@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -106,9 +107,11 @@ class Lake:
 
     def checkpoints(self, run: str, *, keep: int = 3) -> Checkpoints:
         """The checkpoints of a training run, of which the last `keep` stay."""
+        from corrie.lineage.recorder import checkpointed
         from corrie.training.checkpoints.checkpoints import Checkpoints
 
-        return Checkpoints(self._connection, run, keep=keep)
+        record = partial(checkpointed, self._connection)
+        return Checkpoints(self._connection, run, keep=keep, record=record)
 
     def models(self) -> list[StoredModel]:
         """Every version of every fine-tuned model."""

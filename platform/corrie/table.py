@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pyarrow as pa
 
 from corrie import sql
+from corrie.connections import selections
 from corrie.connections.checkout import Checkout
+from corrie.connections.selections import Selection
 from corrie.errors import InvalidInputError
 from corrie.executors import Cluster, Executor
 from corrie.formats.wording import counted
@@ -24,6 +26,7 @@ from corrie.warehouse.iceberg import partitions, schemas
 from corrie.warehouse.iceberg.staleness import Staleness
 from corrie.warehouse.iceberg.stored import KIND, find
 from corrie.warehouse.scan import exporting, reading
+from corrie.warehouse.scan.splitting import Split
 from corrie.warehouse.write import compaction, deleting, evolution, relations, tables
 from corrie.warehouse.write.draft import Written
 
@@ -83,10 +86,12 @@ class Table:
     def __init__(self, checkout: Checkout, name: str) -> None:
         self._checkout = checkout
         self.name = table_name(name)
+        self._split: Split | None = None
         checkout.state().require(KIND, self.name)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.name!r} at {self._checkout.ref!r})"
+        split = f", split {self._split}" if self._split else ""
+        return f"{type(self).__name__}({self.name!r} at {self._checkout.ref!r}{split})"
 
     def _repr_html_(self) -> str:
         return self.info()._repr_html_()
@@ -112,7 +117,7 @@ class Table:
         table = find(checkout, self.name)
         files = [task.file for task in table.tasks()]
         with sql.Engine(checkout.connection) as engine:
-            rows = relations.row_count(engine, table)
+            rows = relations.row_count(engine, table, self._where(None))
         changed = Staleness(checkout.connection, checkout.state()).changed_inputs(table.entry)
         return TableInfo(
             self.name,
@@ -137,12 +142,32 @@ class Table:
         limit: int | None = None,
     ) -> pa.Table:
         """The rows, or those that meet `filter`, an SQL condition such as `"fare > 10"`."""
-        table = find(self._checkout, self.name)
-        return reading.to_arrow(self._checkout.connection, table, columns, filter, limit)
+        checkout = self._reading(filter)
+        table = find(checkout, self.name)
+        return reading.to_arrow(checkout.connection, table, columns, self._where(filter), limit)
 
     def export(self, file: str | os.PathLike[str]) -> int:
         """Write the rows, exactly, to a `.parquet`, `.csv` or `.jsonl` file. Returns how many."""
-        return exporting.export(self._checkout.connection, find(self._checkout, self.name), file)
+        table = find(checkout := self._reading(None), self.name)
+        return exporting.export(checkout.connection, table, file, self._where(None))
+
+    def split(self, key: str | Sequence[str] | None = None, **shares: float) -> dict[str, Table]:
+        """Read-only tables that divide the rows by a hash: `split("id", train=0.9, val=0.1)`.
+
+        Rows with the same `key` columns stay together, and keep their split as the table changes.
+        By default the key is every column but the features. Sizes are near the shares, not exact.
+        """
+        table = find(self._checkout, self.name)
+        if key is None:
+            made = {feature.name for feature in features.features_of(table).values()}
+            names = [name for name in table.arrow_schema.names if name not in made]
+            key = self._split.key if self._split else names
+        columns = tuple(reading.selected(table, key))
+        parts = {}
+        for name, split in (self._split or Split(columns)).divided(columns, shares).items():
+            parts[name] = Table(self._checkout, self.name)
+            parts[name]._split = split
+        return parts
 
     def loader(
         self,
@@ -159,7 +184,9 @@ class Table:
         """
         from corrie.training.readers.tables import table_loader
 
-        scan = partial(scanning.scan, name=self.name, columns=columns, where=filter)
+        scan = partial(
+            scanning.scan, name=self.name, columns=columns, filter=filter, split=self._split
+        )
         return table_loader(self._checkout, scan, batch_size=batch_size, **options)
 
     def to_ray(
@@ -173,10 +200,21 @@ class Table:
         Cluster("auto", for_ray_data=True)
         from corrie.training.readers import ray_data
 
-        checkout = self._checkout.frozen()
-        scan = scanning.scan(checkout, self.name, columns, filter)
+        checkout = self._reading(filter)
+        scan = scanning.scan(checkout, self.name, columns, filter, self._split)
         schema = pa.schema(map(find(checkout, self.name).arrow_schema.field, scan.columns))
         return ray_data.of_table(checkout.connection, scan, partial(schemas.fit, schema=schema))
+
+    def _where(self, filter: str | None) -> str | None:
+        return self._split.condition(filter) if self._split else filter
+
+    def _reading(self, filter: str | None) -> Checkout:
+        """The ref as it is now, for one read, of which a tracked run is told."""
+        checkout = self._checkout.frozen()
+        selections.note(
+            Selection(KIND, self.name, checkout.ref, str(self._split or ""), filter or "")
+        )
+        return checkout
 
 
 class WritableTable(Table):

@@ -36,7 +36,8 @@ BY_ROLE = {role: {spelled_out(r.strip()) for r in text.split(",")} for role, tex
 # They are called too, but these arguments get nothing but a refusal or an empty reply.
 ROUTES_WITHOUT_DATA = """
     GET /v1/jobs/{id}, DELETE NAMESPACE, catalog.commit, jobs.get, lineage.forget, recorder.add,
-    models.delete, models.finish, models.write, vendor.discard, vendor.renew, uploads.discard
+    models.delete, models.finish, models.write, vendor.discard, vendor.renew, uploads.discard,
+    recorder.checkpointed
 """
 COMMANDS_WITHOUT_DATA = """
     branch protect, branch unprotect, docs allow, docs approve, docs auto-approve, docs rebuild,

@@ -44,7 +44,8 @@ LEAST = {
         catalog.commit, catalog.create_ref, catalog.delete_ref, catalog.reserve_field_ids,
         history.merge, history.revert, vendor.write, vendor.renew, vendor.discard, corpora.remove,
         uploads.discard, uploads.known, uploads.sync, uploads.turn,
-        lineage.forget, recorder.add, recorder.record, texts.passages, texts.texts,
+        lineage.forget, recorder.add, recorder.checkpointed, recorder.record,
+        texts.passages, texts.texts,
         models.begin, models.delete, models.finish, models.unfinished, models.write
     """,
     "admin": """

@@ -113,6 +113,9 @@ def test_models_name_alone_gives_back_its_rows_and_the_same_model(lake, env, emb
     tracked = mlflow.get_run(record["run"])
     assert tracked.data.tags["corrie.commit"] == record["commit"]
     assert [given.dataset.name for given in tracked.inputs.dataset_inputs] == ["taxis"]
+    [selection] = record["selections"]
+    assert (selection["name"], selection["filter"]) == ("taxis", "payment = 'credit card'")
+    assert tracked.data.tags["corrie.selections"] == "taxis: where payment = 'credit card'"
 
 
 def test_model_registered_after_its_run_is_traced_and_predicts_into_a_branch(lake):

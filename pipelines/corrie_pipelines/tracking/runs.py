@@ -7,6 +7,7 @@ from typing import Any
 
 from corrie.access import policy
 from corrie.catalog.model import SHORT_ID, Entry
+from corrie.connections import selections
 from corrie.errors import InvalidInputError, UnavailableError
 from corrie.host.progress import notice
 from corrie.lineage.recorder import Recorder, recorder
@@ -14,6 +15,8 @@ from corrie.lineage.records import Input, Record
 from corrie.lineage.registry import Registry
 from corrie.ref import Ref, checkout_of
 from corrie_pipelines.tracking import client
+
+_LONGEST_TAG = 5000  # what every MLflow backend takes
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def track(
     mlflow = client.connect(connection.settings)
     lineage = recorder(connection)
     experiment_id = mlflow.set_experiment(experiment).experiment_id if experiment else None
-    with checkout.watch() as read:
+    with checkout.watch() as read, selections.watch() as selected:
         frozen = checkout.frozen()
         with mlflow.start_run(run_name=name, experiment_id=experiment_id, nested=nested) as active:
             run = active.info
@@ -62,9 +65,10 @@ def track(
                 yield Run(run.run_id, record.id, Ref(frozen))
             finally:
                 inputs = _at_commit(read, frozen.state().entries, record)
-                lineage.add(record.id, inputs=inputs)
+                parts = tuple(sorted(s for s in selected if Input(s.kind, s.name) in inputs))
+                lineage.add(record.id, inputs=inputs, selections=parts)
                 try:
-                    _exchange(mlflow, lineage, record, inputs)
+                    _exchange(mlflow, lineage, record, inputs, parts)
                 except (UnavailableError, mlflow.MlflowException) as error:
                     # Raising would hide the block's own error, and the lake has the inputs.
                     notice(f"Warning: record {record.id} may lack its models. {error}")
@@ -82,7 +86,13 @@ def _at_commit(read: list[Entry], held: tuple[Entry, ...], record: Record) -> tu
     return tuple(sorted({Input(*entry.key) for entry in read if entry in held}))
 
 
-def _exchange(mlflow: Any, lineage: Recorder, record: Record, inputs: tuple[Input, ...]) -> None:
+def _exchange(
+    mlflow: Any,
+    lineage: Recorder,
+    record: Record,
+    inputs: tuple[Input, ...],
+    parts: tuple[selections.Selection, ...],
+) -> None:
     """Show the inputs in MLflow, and note its registered models in the lake."""
     assert record.run
     versions = list(Registry(mlflow.get_tracking_uri()).made_by([record.run]))
@@ -98,5 +108,7 @@ def _exchange(mlflow: Any, lineage: Recorder, record: Record, inputs: tuple[Inpu
     tracking = mlflow.MlflowClient()
     tracking.log_inputs(record.run, datasets)
     tracking.set_tag(record.run, "corrie.inputs", ", ".join(map(str, inputs)))
+    if parts:
+        tracking.set_tag(record.run, "corrie.selections", "\n".join(map(str, parts))[:_LONGEST_TAG])
     for _, model in versions:
         tracking.set_model_version_tag(model.name, model.version, "corrie.commit", record.commit)

@@ -43,3 +43,6 @@ class TableScan:
     columns: tuple[str, ...]
     files: tuple[ScanFile, ...]
     filter: RowFilter | None = None
+    split: str = ""
+    where: str = ""
+    """The two that `filter` was made of, as lineage shows them."""

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from corrie.access import policy
+from corrie.catalog.auth.rights import Access
 from corrie.catalog.database import moment
 from corrie.catalog.model import MAIN, Entry, State
 from corrie.catalog.schema.lineage import lineage_documents as used_documents
@@ -15,11 +16,12 @@ from corrie.catalog.schema.lineage import lineage_models as models
 from corrie.catalog.schema.lineage import lineage_records as records
 from corrie.catalog.schema.models import stored_models
 from corrie.connections.connection import Connection
-from corrie.errors import UnavailableError
+from corrie.connections.selections import Selection
+from corrie.errors import NotFoundError, UnavailableError
 from corrie.files.version import Version
 from corrie.lineage import registry
 from corrie.lineage.documents import CorpusViews
-from corrie.lineage.records import Input, Model, Record, UsedDocument
+from corrie.lineage.records import SELECTIONS, Input, Model, Record, UsedDocument
 from corrie.models.weights import stored
 
 _Versions = Iterable[tuple[str, Model]]
@@ -109,7 +111,11 @@ class Lookup:
     def _record(self, row: Any, registered: list[Model]) -> Record:
         noted = self._rows(models.select().where(models.c.record == row.id))
         made = {*registered, *(Model(model.name, model.version) for model in noted)}
-        read = filter(self._may_read, self._inputs(inputs.c.record == row.id))
+        read = {
+            (e.kind, e.name) for e in self._inputs(inputs.c.record == row.id) if self._may_read(e)
+        }
+        settings = dict(row.settings)
+        selections = [Selection(*fields) for fields in settings.pop(SELECTIONS, ())]
         corpora, used = CorpusViews(self._connection, row.commit), self.documents(row.id)
         return Record(
             id=row.id,
@@ -118,13 +124,14 @@ class Lookup:
             author=row.author,
             time=moment(row.time),
             models=tuple(sorted(made, key=lambda model: (model.name, _number(model.version)))),
-            inputs=tuple(sorted(Input(entry.kind, entry.name) for entry in read)),
+            inputs=tuple(sorted(Input(*key) for key in read)),
             audience=tuple(row.audience),
             documents=sum(1 for _ in corpora.readable(used)),
             flags=corpora.flags(row.audience, used),
             run=row.run,
-            settings={k: corpora.shown(v) if k == "corpus" else v for k, v in row.settings.items()},
+            settings={k: corpora.shown(v) if k == "corpus" else v for k, v in settings.items()},
             warning=self.caveat.strip() or None,
+            selections=tuple(each for each in selections if (each.kind, each.name) in read),
         )
 
     def _users_of_document(self, name: str) -> list[Any]:
@@ -155,9 +162,11 @@ class Lookup:
         return self._rows(joined.where(condition))
 
     def _may_read(self, row: Any) -> bool:
-        # The record pins its commit, so the entry is still there.
         if row.commit not in self._states:
-            self._states[row.commit] = self._connection.catalog.state(row.commit)
+            try:
+                self._states[row.commit] = self._connection.catalog.state(row.commit)
+            except NotFoundError:  # A checkpointed run's record outlasts its commit.
+                return self._access.may(Entry(row.kind, row.name, row.entry, ""), "read")
         state = self._states[row.commit]
         entry = state.get(row.kind, row.name)
         return entry is not None and state.lists(entry)
@@ -174,6 +183,11 @@ class Lookup:
     def _rows(self, query: Any) -> Sequence[Any]:
         with self._connection.database.read() as sql:
             return sql.execute(query).all()
+
+    @cached_property
+    def _access(self) -> Access:
+        with self._connection.database.read() as sql:
+            return Access.load(sql, self._connection.principal)
 
     @cached_property
     def state(self) -> State:

@@ -1,8 +1,10 @@
-"""Writes the lineage records of tracked runs and fine-tunings."""
+"""Writes the lineage records of tracked runs, checkpointed runs and fine-tunings."""
 
 import secrets
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import astuple
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +13,7 @@ from corrie.access import policy
 from corrie.access.principal import check_identities
 from corrie.catalog.commits import graph
 from corrie.catalog.database import insert
-from corrie.catalog.model import State
+from corrie.catalog.model import Entry, State
 from corrie.catalog.schema.history import pins
 from corrie.catalog.schema.lineage import (
     lineage_documents,
@@ -20,11 +22,14 @@ from corrie.catalog.schema.lineage import (
     lineage_records,
 )
 from corrie.connections.connection import Connection
+from corrie.connections.selections import Selection
 from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError
 from corrie.lineage.documents import CorpusViews
 from corrie.lineage.lookup import Lookup
-from corrie.lineage.records import Input, Model, Record, UsedDocument
+from corrie.lineage.records import SELECTIONS, Input, Model, Record, UsedDocument
 from corrie.lineage.registry import RUN_ID
+
+_NO_PIN = ""
 
 
 class Recorder:
@@ -53,6 +58,7 @@ class Recorder:
         inputs: tuple[Input, ...] = (),
         documents: tuple[UsedDocument, ...] = (),
         models: tuple[Model, ...] = (),
+        selections: tuple[Selection, ...] = (),
     ) -> None:
         """Add what a run read and made. Documents must be approved, and open to its audience."""
         row = own(self._connection, id)
@@ -62,8 +68,11 @@ class Recorder:
         for document in corpora.load(documents):
             corpora.require(row.audience, document)
         read = {*inputs, *(Input("corpus", document.corpus) for document in documents)}
+        state = self._connection.catalog.state(row.commit)
+        ids = {state.require(each.kind, each.name).id for each in read}
+        selected = [each for each, entry in self._entries(selections).items() if entry.id in ids]
         additions = {
-            lineage_inputs: _input_rows(self._connection.catalog.state(row.commit), read),
+            lineage_inputs: _input_rows(state, read),
             lineage_documents: [
                 {"corpus": used.corpus, "document": used.id, "hash": used.hash}
                 for used in documents
@@ -75,6 +84,41 @@ class Recorder:
                 if rows:
                     statement = insert(sql, table).on_conflict_do_nothing()
                     sql.execute(statement, [{"record": id, **values} for values in rows])
+            _amend(sql, id, selected)
+
+    def checkpointed(self, name: str, step: int, selections: tuple[Selection, ...]) -> None:
+        """Note what a run had read at a checkpoint. The checkpoint keeps the data; this does not.
+
+        The run has one record, and another wherever no one commit has all the versions read.
+        """
+        author, left = self._connection.principal.subject, self._entries(selections)
+        states = [self._connection.catalog.state(c) for c in sorted({s.commit for s in left})]
+
+        def held(state: State) -> list[Selection]:
+            return [each for each, entry in left.items() if entry in state.entries]
+
+        while left:
+            selected = held(state := max(states, key=lambda state: len(held(state))))
+            rows = _input_rows(state, {Input(each.kind, each.name) for each in selected})
+            same = {"name": name, "commit": state.commit, "author": author, "pin": _NO_PIN}
+            with self._connection.database.write() as sql:
+                id = sql.scalar(sa.select(lineage_records.c.id).filter_by(**same))
+                id = id or create(sql, author, name, state.commit, (), pinned=False)
+                statement = insert(sql, lineage_inputs).on_conflict_do_nothing()
+                sql.execute(statement, [{"record": id, **values} for values in rows])
+                _amend(sql, id, selected, checkpoint=f"step {step}")
+                sql.execute(lineage_records.update().filter_by(id=id).values(time=time.time()))
+            left = {each: entry for each, entry in left.items() if each not in selected}
+
+    def _entries(self, selections: Iterable[Selection]) -> dict[Selection, Entry]:
+        """The version that each one is of, where its commit lives and the caller may read it."""
+        found = {}
+        for each in selections:
+            with suppress(NotFoundError):
+                state = self._connection.catalog.state(each.commit)
+                if state.lists(entry := state.require(each.kind, each.name)):
+                    found[each] = entry
+        return found
 
 
 def create(
@@ -86,11 +130,14 @@ def create(
     *,
     run: str | None = None,
     settings: dict[str, str] | None = None,
+    pinned: bool = True,
 ) -> str:
     """Inside a write: add a record and its pin, and return their id."""
-    id, pin, vertex = secrets.token_hex(16), secrets.token_hex(16), graph.resolve(sql, ref)
+    id, vertex = secrets.token_hex(16), graph.resolve(sql, ref)
     vertex.live_tree()
-    sql.execute(pins.insert().values(id=pin, commit=vertex.id, holder=author))
+    pin = secrets.token_hex(16) if pinned else _NO_PIN
+    if pinned:
+        sql.execute(pins.insert().values(id=pin, commit=vertex.id, holder=author))
     sql.execute(
         lineage_records.insert().values(
             id=id,
@@ -132,6 +179,14 @@ def own(connection: Connection, id: str) -> sa.Row[Any]:
     return row
 
 
+def _amend(sql: sa.Connection, id: str, selections: Iterable[Selection], **settings: str) -> None:
+    """Inside a write: add to a record's selections and settings."""
+    stored = find(sql, id).settings | settings
+    if known := {*map(tuple, stored.get(SELECTIONS, ())), *map(astuple, selections)}:
+        stored[SELECTIONS] = sorted(known)
+    sql.execute(lineage_records.update().filter_by(id=id).values(settings=stored))
+
+
 def _input_rows(state: State, inputs: Iterable[Input]) -> list[dict[str, str]]:
     entries = (state.require(read.kind, read.name) for read in inputs)
     return [{"kind": entry.kind, "name": entry.name, "entry": entry.id} for entry in entries]
@@ -147,3 +202,9 @@ def _checked(name: str) -> str:
 
 def recorder(connection: Connection) -> Recorder:
     return connection.service(Recorder)
+
+
+def checkpointed(
+    connection: Connection, run: str, step: int, selections: tuple[Selection, ...]
+) -> None:
+    recorder(connection).checkpointed(run, step, selections)

@@ -7,10 +7,13 @@ from datetime import datetime
 from typing import Literal
 
 from corrie.catalog.model import SHORT_ID
+from corrie.connections.selections import Selection
 from corrie.versioning.changes import EntryName
 
 ModelKind = Literal["embedder", "lora"]
 RUN = "run"
+SELECTIONS = "selections"
+"""Their key in a record's stored settings."""
 
 
 @dataclass(frozen=True, order=True)
@@ -60,7 +63,8 @@ class Record:
     """One training run and its data. `lake.ref(record.commit)` reads exactly that data.
 
     `run` is its id in MLflow, and `settings` are a fine-tuning's. `warning` says why `models` may
-    lack some. Inputs and documents that the caller may not read are left out.
+    lack some. `selections` has the splits and filters through which it read tables and datasets.
+    Inputs and documents that the caller may not read are left out.
     """
 
     id: str
@@ -76,6 +80,7 @@ class Record:
     run: str | None
     settings: dict[str, str]
     warning: str | None
+    selections: tuple[Selection, ...] = ()
 
     def __repr__(self) -> str:
         facts = [
@@ -83,6 +88,7 @@ class Record:
             ("record", self.id),
             ("commit", self.commit[:SHORT_ID]),
             ("read", ", ".join(map(str, self.inputs))),
+            *(("selected", str(s)) for s in self.selections if s.split or s.filter),
             ("audience", ", ".join(self.audience)),
             ("documents", f"{self.documents:,}" if self.audience else ""),
             *self.settings.items(),

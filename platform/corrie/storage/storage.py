@@ -56,6 +56,10 @@ class Storage(ABC):
     def writer(self, kind: str, name: str, id: str) -> Store:
         """Reads the entry, and adds objects under its fresh `prefix`. Take one for each commit."""
 
+    @abstractmethod
+    def joined(self, prefix: str) -> Store:
+        """A `writer` that another process of the same caller has taken, by its `prefix`."""
+
     @property
     def root(self) -> Store:
         """The whole bucket. Only code that runs beside the catalog has it."""
@@ -108,6 +112,9 @@ class DirectStorage(Storage):
     def writer(self, kind: str, name: str, id: str) -> Store:
         return self._root.under(layout.fresh_prefix(kind, id))
 
+    def joined(self, prefix: str) -> Store:
+        return self._root.under(prefix)
+
     def external(self, url: str) -> Store:
         """The owner also reaches the other buckets of the lake's own store."""
         if not self._owner:
@@ -133,6 +140,10 @@ class VendedStorage(Storage):
     def writer(self, kind: str, name: str, id: str) -> Store:
         access = self.vendor.write(kind, name, id)
         return Store(access.credentials, access.prefix, partial(self.vendor.renew, access.prefix))
+
+    def joined(self, prefix: str) -> Store:
+        renew = partial(self.vendor.renew, prefix)
+        return Store(renew(), prefix, renew)
 
 
 def _split(url: str) -> tuple[str, str]:

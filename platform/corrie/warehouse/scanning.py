@@ -20,15 +20,21 @@ from corrie.sql.names import split_name
 from corrie.warehouse.iceberg import schemas
 from corrie.warehouse.iceberg.stored import StoredTable, find
 from corrie.warehouse.scan.reading import prune, selected
+from corrie.warehouse.scan.splitting import Split
 from corrie.warehouse.write import rowwise
 
 
 def scan(
-    checkout: Checkout, name: str, columns: Sequence[str] | None, where: str | None
+    checkout: Checkout,
+    name: str,
+    columns: Sequence[str] | None,
+    filter: str | None,
+    split: Split | None = None,
 ) -> TableScan:
     """Plan the read. The plan holds no connection or keys, so it can go to another machine."""
     checkout = checkout.frozen()
     table = find(checkout, name)
+    where = split.condition(filter) if split else filter
     tasks = prune(table, where)
     deleted = _deleted_positions(table, tasks)
     files = (
@@ -47,6 +53,8 @@ def scan(
         tuple(selected(table, columns)),
         tuple(files),
         _row_filter(table, where) if where else None,
+        str(split or ""),
+        filter or "",
     )
 
 

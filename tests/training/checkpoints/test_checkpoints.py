@@ -137,7 +137,7 @@ def test_an_upload_is_in_the_background_atomic_and_raises_when_it_fails(lake, mo
             checkpoints.save(3, weights=torch.zeros(1000))
     assert checkpoints.load()["weights"].sum() == 1000
 
-    monkeypatch.setattr("corrie.training.checkpoints.checkpoints._ABANDONED", timedelta(0))
+    monkeypatch.setattr("corrie.training.checkpoints.folder._ABANDONED", timedelta(0))
     with checkpoints:
         checkpoints.save(4, weights=torch.ones(1))
     assert len(stored(lake)) == 2
@@ -146,7 +146,7 @@ def test_an_upload_is_in_the_background_atomic_and_raises_when_it_fails(lake, mo
 def test_a_script_that_never_waits_still_saves_and_still_fails(lake):
     program = (
         "import corrie; from corrie.storage.store import Store; put = Store.put\n"
-        "Store.put = lambda s, key, data: 1 / 0 if 'bad' in key else put(s, key, data)\n"
+        "Store.put = lambda s, key, data: 1 / 0 if '/bad/' in key else put(s, key, data)\n"
         "for run in ('good', 'bad'): corrie.connect().checkpoints(run).save(1, note=run)"
     )
     done = subprocess.run(

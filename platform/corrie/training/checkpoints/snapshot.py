@@ -2,7 +2,7 @@
 
 from collections import Counter, OrderedDict
 from copy import copy
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -15,9 +15,17 @@ NUMPY_GLOBALS = [
     np.ndarray,
     np.dtype,
     np.empty(0).__reduce__()[0],
+    np.float64().__reduce__()[0],
     *(type(np.dtype(code)) for code in "?bhilqBHILQefdFD"),
 ]
-"""What loading must allow, besides PyTorch's own list, to rebuild numeric arrays."""
+"""What loading must allow, besides PyTorch's own list, to rebuild numeric arrays and scalars."""
+
+
+def load_safely(file: IO[bytes]) -> Any:
+    """What `torch.save` wrote, on the CPU, without running code from it."""
+    # PyTorch's list is global, so a block that ended would take them from another thread's load.
+    torch.serialization.add_safe_globals(NUMPY_GLOBALS)
+    return torch.load(file, map_location="cpu", weights_only=True)
 
 
 class Snapshots:

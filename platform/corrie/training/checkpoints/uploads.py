@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from typing import Any
+from typing import Any, Self
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 from xxhash import xxh3_64_hexdigest
@@ -25,7 +25,7 @@ class PartWriter:
         self.parts: list[tuple[str, str]] = []
         """Each one's name and checksum."""
         self.size = 0
-        self._name = name
+        self.name = name
         self._pending = bytearray()
         self._error: BaseException | None = None
         self._queue: queue.Queue[tuple[str, bytes] | None] = queue.Queue(1)
@@ -50,7 +50,10 @@ class PartWriter:
     def flush(self) -> None:
         """Parts leave only when they are full, or at `close`."""
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         """Wait for every part, and raise if one failed."""
         if self._pending:
             self._send()
@@ -61,18 +64,9 @@ class PartWriter:
         if self._error:
             raise self._error
 
-    def put(self, name: str, content: bytes) -> None:
-        patiently = Retrying(
-            retry=retry_if_exception_type(UnavailableError),
-            stop=stop_after_delay(PATIENCE_SECONDS),
-            wait=wait_fixed(0.5),
-            reraise=True,
-        )
-        patiently(self.store.put, self.store.prefix + name, content)
-
     def _send(self) -> None:
         content, self._pending = bytes(self._pending), bytearray()
-        self.parts.append((f"{self._name}.{len(self.parts):06d}", xxh3_64_hexdigest(content)))
+        self.parts.append((f"{self.name}.{len(self.parts):06d}", xxh3_64_hexdigest(content)))
         self._queue.put((self.parts[-1][0], content))
 
     def _upload(self) -> None:
@@ -80,10 +74,20 @@ class PartWriter:
             try:
                 if not self._error:
                     began = time.monotonic()
-                    self.put(*part)
+                    put(self.store, *part)
                     give_way(min(time.monotonic() - began, 1.0))
             except BaseException as error:
                 self._error = error
+
+
+def put(store: Store, name: str, content: bytes) -> None:
+    patiently = Retrying(
+        retry=retry_if_exception_type(UnavailableError),
+        stop=stop_after_delay(PATIENCE_SECONDS),
+        wait=wait_fixed(0.5),
+        reraise=True,
+    )
+    patiently(store.put, store.prefix + name, content)
 
 
 def give_way(seconds: float) -> None:

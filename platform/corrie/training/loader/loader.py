@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn, Self, Unpack
 
 from corrie.catalog.model import SHORT_ID
+from corrie.connections import selections
 from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError
 from corrie.training.fetch.cache import await_filling
@@ -21,7 +22,7 @@ from corrie.training.loader.options import LoaderOptions, Options, whole_number
 from corrie.training.loader.order import ORDER_VERSION, EpochOrder, Share
 from corrie.training.loader.pins import Pin
 from corrie.training.loader.ranks import place_in_group, rank_and_world
-from corrie.training.loader.state import as_saved, identity, saved_place
+from corrie.training.loader.state import as_saved, identity, saved_place, selection
 from corrie.training.telemetry.stats import LoaderStats, Meter
 
 
@@ -250,6 +251,7 @@ class Loader:
 
     def _use(self, sources: list[BatchSource]) -> None:
         self._sources = sources
+        selections.note(*map(selection, sources))
         for source, pin, fetcher in zip(sources, self._pins, self._fetchers, strict=True):
             pin.hold(source.commit)
             if self._options.preload:

@@ -1,8 +1,10 @@
 """A loader's saved state: the place that it names, and the data."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
+from corrie.connections.selections import Selection
 from corrie.errors import InvalidInputError, NotFoundError, check_format
 from corrie.training.loader.batch_source import BatchSource
 from corrie.training.loader.options import whole_number
@@ -24,13 +26,14 @@ def saved_place(state: Mapping[str, Any], shape: Mapping[str, Any]) -> tuple[int
     return seed, epoch, step, steps
 
 
+def selection(source: BatchSource) -> Selection:
+    split, filter = (getattr(source, name, "") for name in ("split", "filter"))
+    return Selection(source.entry.kind, source.entry.name, source.commit, split, filter)
+
+
 def identity(source: BatchSource) -> dict[str, Any]:
-    return {
-        "name": source.entry.name,
-        "id": source.entry.id,
-        "commit": source.commit,
-        "fingerprint": source.fingerprint,
-    }
+    """Checkpoints find the selection in it: see `selections.found_in`."""
+    return {**asdict(selection(source)), "id": source.entry.id, "fingerprint": source.fingerprint}
 
 
 def as_saved(source: BatchSource, saved: Mapping[str, Any]) -> BatchSource:

@@ -88,6 +88,7 @@ class TableBatches:
         reopen: Callable[[str], BatchSource],
     ) -> None:
         self.entry, self.commit, self.reopen = scan.entry, scan.commit, reopen
+        self.split, self.filter = scan.split, scan.where
         self.store = connection.storage.reader(scan.entry)
         self._columns = scan.columns
         self.layout: Mapping[str, object] = {"columns": tuple(scan.columns)}

@@ -20,7 +20,12 @@ _TEXT: dict[str, rendering.Format] = {".csv": "csv", ".jsonl": "jsonl", ".ndjson
 _BATCH_ROWS = 65_536
 
 
-def export(connection: Connection, table: StoredTable, file: str | os.PathLike[str]) -> int:
+def export(
+    connection: Connection,
+    table: StoredTable,
+    file: str | os.PathLike[str],
+    where: str | None = None,
+) -> int:
     """Stream the rows to a file that appears only when it is whole. Returns their number."""
     path = Path(os.path.expanduser(file))  # noqa: PTH111 (leaves an unknown ~name alone)
     suffix = path.suffix.lower()
@@ -31,7 +36,7 @@ def export(connection: Connection, table: StoredTable, file: str | os.PathLike[s
     draft = path.with_name(f".corrie-{secrets.token_hex(8)}")
     try:
         with draft.open("xb") as out, Engine(connection) as engine:
-            result = scan_table(engine, table)
+            result = scan_table(engine, table, where=where)
             if suffix in _TEXT:
                 reply = rendering.Reply(_TEXT[suffix], "", exact=True)
                 rows = rendering.write(result, out, reply).rows

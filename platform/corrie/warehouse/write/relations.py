@@ -105,11 +105,12 @@ def count(engine: Engine, source: str) -> int:
     return engine.db.execute(f"SELECT count(*) FROM {source}").fetchall()[0][0]
 
 
-def row_count(engine: Engine, table: StoredTable) -> int:
-    """From the metadata alone, unless another engine has left delete files."""
-    if not table.delete_files():
+def row_count(engine: Engine, table: StoredTable, where: str | None = None) -> int:
+    """Of all rows, from the metadata alone, unless another engine has left delete files."""
+    if not where and not table.delete_files():
         return sum(map(live_rows, table.manifests()))
-    return scan_table(engine, table, columns=[], origin=True).count("*").fetchall()[0][0]
+    rows = scan_table(engine, table, columns=[], where=where, origin=True)
+    return rows.count("*").fetchall()[0][0]
 
 
 def column_list(names: Iterable[str], alias: str | None = None) -> str:
