@@ -1,9 +1,10 @@
 """How a pack's memory grows with its samples, and what a relabel costs beside a repack.
 
-python benchmarks/packing.py [SAMPLES] [--folder] [--plain]
+python benchmarks/packing.py [SAMPLES] [--folder] [--labels] [--plain]
 
 It packs a tenth of SAMPLES (default 1,000,000), then all, then all again, and relabels 20. Each
 step is a fresh process. The samples are 8 bytes each, from a query or else from class folders.
+With --labels, a CSV file labels them, and gives them an attribute.
 """
 
 import argparse
@@ -60,12 +61,20 @@ def files(folder: Path, count: int) -> str:
     return repr(str(folder))
 
 
-def measure(many: int, *, folder: bool, plain: bool) -> list[Figure]:
+def label_file(path: Path, count: int) -> str:
+    rows = (f"c{n % 10}/{n}.bin,c{n % 10},{n / count}\n" for n in range(count))
+    path.write_text("file,label,quality\n" + "".join(rows))
+    return repr(str(path))
+
+
+def measure(many: int, *, folder: bool, labels: bool, plain: bool) -> list[Figure]:
     few, calls = many // 10, {}
     with scratch_lake() as lake, tempfile.TemporaryDirectory() as scratch:
         for count in (few, many):
             query = f"query={QUERY.format(count=count)!r}"
             source = files(Path(scratch, str(count)), count) if folder else query
+            if labels:
+                source += f", labels={label_file(Path(scratch, f'{count}.csv'), count)}"
             calls[count] = f"main.pack('d{count}', {source}, plain={plain})"
         small, large = (step(call, count, count) for count, call in calls.items())
         again = step(calls[many], many, 0)
@@ -93,8 +102,7 @@ def measure(many: int, *, folder: bool, plain: bool) -> list[Figure]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("samples", type=int, nargs="?", default=1_000_000)
-    parser.add_argument("--folder", action="store_true")
-    parser.add_argument("--plain", action="store_true")
-    given = parser.parse_args()
-    report(measure(given.samples, folder=given.folder, plain=given.plain))
+    parser.add_argument("many", metavar="SAMPLES", type=int, nargs="?", default=1_000_000)
+    for flag in ("--folder", "--labels", "--plain"):
+        parser.add_argument(flag, action="store_true")
+    report(measure(**vars(parser.parse_args())))

@@ -64,7 +64,7 @@ class SpillDict(MutableMapping[str, V]):
     def _rows(self, column: str = "value") -> Iterator[tuple[str, bytes]]:
         query, start = f"SELECT key, {column} FROM items WHERE key >= ? ORDER BY key LIMIT ?", b""
         while page := self._run(query, start, _PAGE):
-            yield from ((key.decode(errors="surrogatepass"), value) for key, value in page)
+            yield from ((_text(key), value) for key, value in page)
             start = page[-1][0] + b"\0"
 
 
@@ -105,19 +105,25 @@ class SpillList(Generic[V]):
         return self._count
 
     def __iter__(self) -> Iterator[V]:
-        return (pickle.loads(value) for value in self._sorted("value"))
+        return (pickle.loads(value) for (value,) in self._sorted("value"))
+
+    def items(self) -> Iterator[tuple[str, V]]:
+        return ((_text(key), pickle.loads(value)) for key, value in self._sorted("key, value"))
 
     def sorted_keys(self) -> Iterator[str]:
-        return (key.decode(errors="surrogatepass") for key in self._sorted("key"))
+        return (_text(key) for (key,) in self._sorted("key"))
 
-    def _sorted(self, column: str) -> Iterator[bytes]:
+    def _sorted(self, columns: str) -> Iterator[tuple[bytes, ...]]:
         self._flush()
-        query = f"SELECT {column} FROM items ORDER BY key, rowid"
-        return (found for (found,) in self._database.execute(query))
+        yield from self._database.execute(f"SELECT {columns} FROM items ORDER BY key, rowid")
 
     def _flush(self) -> None:
         self._database.executemany("INSERT INTO items VALUES (?, ?)", self._pending)
         self._pending.clear()
+
+
+def _text(key: bytes) -> str:
+    return key.decode(errors="surrogatepass")
 
 
 def _bytes(key: str) -> bytes:

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 import corrie
 from corrie.sortedmap import drop_cache
 from corrie.storage.store import Store
+from corrie.training.pack import label_tables
 from corrie.training.shards import version
 
 
@@ -187,7 +188,8 @@ def test_a_label_files_other_columns_are_attributes(any_lake, photos, tmp_path, 
     assert "where('label = 1')" in capsys.readouterr().err
 
 
-def test_a_frame_gives_labels_and_lists_and_a_resumed_run_keeps_its_attributes(lake, photos):
+def test_a_frame_gives_lists_and_a_resumed_run_keeps_its_attributes(lake, photos, monkeypatch):
+    monkeypatch.setattr(label_tables, "_PART", 1)
     main = lake.branch()
     frame = {"file": ["a", "b", "c", "c"], "label": [*"xyyy"], "caption": [*"ABCD"]}
     main.pack("d", photos, labels=pd.DataFrame(frame | {"tags": [[1, 2], [], [3], [3]]}))

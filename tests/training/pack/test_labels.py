@@ -6,6 +6,7 @@ import pytest
 
 from corrie.errors import CorrieError
 from corrie.training.pack.label_files import read_labels
+from corrie.training.pack.label_tables import LabelTable
 from corrie.training.pack.labels import number_labels
 from corrie.training.pack.matching import Matcher
 from support.table_files import save_table
@@ -14,7 +15,7 @@ from support.table_files import save_table
 def read(path, content=None, key=None, label=None):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_labels(str(path), None, Matcher(()), key, label).labels
+    return LabelTable.of(read_labels(str(path), None, lambda _: Matcher(()), key, label)).labels
 
 
 @pytest.mark.parametrize("name", ["l.csv", "l.csv.gz", "l.xlsx", "l.jsonl", "l.parquet"])

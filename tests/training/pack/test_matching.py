@@ -1,29 +1,33 @@
 """A label goes to the right sample, or the pack stops. With no lake."""
 
 import json
+from functools import partial
 
 import pytest
 
 from corrie.errors import InvalidInputError
+from corrie.training.pack import label_tables
 from corrie.training.pack.label_files import read_labels
-from corrie.training.pack.labels import label_by_key
-from corrie.training.pack.matching import Matcher
+from corrie.training.pack.label_tables import label_by_key, matcher_for
 from corrie.training.pack.samples import Listing, Sample
 from support.table_files import save_table
 
 NUMBERED = {"1.png": "fox", "2.png": "elk", "3.png": "owl"}
 
 
-@pytest.fixture
-def labelled(tmp_path):
+@pytest.fixture(params=[1, 1000], ids=["in parts", "at once"])
+def labelled(tmp_path, monkeypatch, request):
+    monkeypatch.setattr(label_tables, "_PART", request.param)
+
     def label_samples(keys, content, *, root="/home/me/src", name="l.csv", key=None, label=None):
         if content is not None:
             data = content if isinstance(content, bytes) else content.encode()
             (tmp_path / name).write_bytes(data)
-        listing, known = Listing(), Matcher(keys, root=root)
+        listing = Listing(whole_files=True, root=root)
         for each in keys:
             listing.add(Sample(each, {}))
-        label_by_key(listing, read_labels(tmp_path / name, None, known, key, label), known)
+        matcher = partial(matcher_for, listing)
+        label_by_key(listing, read_labels(tmp_path / name, None, matcher, key, label))
         return {s.key: s.label for s in listing if s.label is not None}
 
     return label_samples
@@ -145,6 +149,11 @@ def test_longer_paths_go_to_the_folder_that_they_lead_to(labelled):
         labelled(keys, content, root="/x/pictures")
     with pytest.raises(InvalidInputError, match="No label is for a sample"):
         labelled(keys, "train/images/1.png,a\ntrain/images/2.png,b\n", root="/x/test/images")
+
+
+def test_a_far_path_loses_to_near_ones_of_other_samples_too(labelled):
+    content = "d/big/1.png,a\nd/small/2.png,b\n"
+    assert labelled(["1.png", "2.png"], content, root="/x/big") == {"1.png": "a"}
 
 
 def test_a_name_takes_the_sample_with_which_it_shares_most(labelled):

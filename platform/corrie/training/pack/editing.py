@@ -11,11 +11,11 @@ from corrie.host.progress import notice
 from corrie.sources import Skipped
 from corrie.storage.store import Store
 from corrie.training.pack import numbering
-from corrie.training.pack.label_files import Labels, LabelTable, read_labels, readable_twice
+from corrie.training.pack.label_files import Labels, read_labels, readable_twice
+from corrie.training.pack.label_tables import LabelTable
 from corrie.training.pack.matching import Matcher, Matches
 from corrie.training.pack.packing import PackResult
 from corrie.training.pack.planning import Plan
-from corrie.training.pack.samples import is_missing, require_label
 from corrie.training.shards import attributes
 from corrie.training.shards.manifest import KIND, Manifest
 from corrie.training.shards.tar import DATA
@@ -74,15 +74,14 @@ def relabel(
     def change(before: Version, plan: Plan, _: Store) -> Manifest:
         table, names = _matched(before, given, checkout, key, label)
         _skip(plan, name, table.labels, set(names.values()))
-        new = {k: require_label(table.labels[n]) for k, n in names.items()}
-        new = {k: label for k, label in new.items() if not is_missing(label)}
+        new = {k: table.labels[n] for k, n in names.items() if table.labels[n] is not None}
         outline, numbers = before.outline, numbering.Numbering()
         if new:
             is_all = len(new) == before.manifest.samples
             numbers = numbering.for_some([*new.values()], before, is_all=is_all)
             outline = replace(outline, label_type=numbers.type, classes=numbers.classes)
             added[:] = numbers.classes[len(before.manifest.classes) :]
-        values = {k: table.attributes.get(n, {}) for k, n in names.items()}
+        values = {k: table.attributes[n] for k, n in names.items()}
         for k, row in before.get(names).items():
             text = numbers.of(new[k])[1] if k in new else row["label"]
             encoded = attributes.encode(attributes.decode(row["attributes"]) | values[k])
@@ -103,7 +102,7 @@ class _ExactMatcher(Matcher):
         super().__init__(())
         self._version = version
 
-    def match(self, names: Iterable[str]) -> Matches:
+    def match(self, names: Iterable[str], nearness: int = 0) -> Matches:
         return Matches({key: key for key in self._version.get(set(names))})
 
 
@@ -113,7 +112,8 @@ def _matched(
     """The labels, and the name among them that stands for each sample, as in a pack."""
 
     def read(samples: Matcher) -> tuple[LabelTable, Matches]:
-        table = read_labels(labels, checkout, samples, key, label, before.manifest.attributes)
+        known = before.manifest.attributes
+        table = LabelTable.of(read_labels(labels, checkout, lambda _: samples, key, label, known))
         return table, samples.match(table.labels)
 
     with suppress(InvalidInputError):  # It may come of the names that only the whole list can tell.

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import combinations, islice
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from itertools import chain, combinations, islice
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -14,8 +14,9 @@ from corrie import formats
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError
 from corrie.formats.options import RecordOptions
-from corrie.training.pack.matching import Matcher, plain_path
-from corrie.training.shards.attributes import Values, value_of
+from corrie.host.spill import SpillList
+from corrie.training.pack.matching import Matcher
+from corrie.training.pack.samples import is_missing, require_label
 
 _KEY_COLUMNS = ("key", "path", "file", "filename", "filepath", "image", "imageid", "name", "id")
 _LABEL_COLUMNS = ("label", "class", "target", "category", "labels")
@@ -26,27 +27,31 @@ _FILE_NAME = re.compile(rf"(?!https?:).*{_MEDIA}", re.IGNORECASE)
 _NAME_AND_LABEL = re.compile(rf"(.+?{_MEDIA}|\S+)\s+(.+)", re.IGNORECASE)
 # What pandas, R and spreadsheets call the row numbers that they add.
 _ROW_NUMBERS = re.compile(r"column1|unnamed0|index|indexlevel0|x|")
+# The columns are told from at most so many rows, evenly spread.
+_JUDGED = 50_000
 
 Row = tuple[str, dict[str, Any]]
 Labels: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | pa.Table | pa.RecordBatchReader
+MatcherFor = Callable[[Iterable[str]], Matcher]
+"""Gives a matcher for some names."""
 
 
-@dataclass
-class LabelTable:
-    """Labels, and the table's other columns, by the name that it gives to each sample."""
-
-    labels: dict[str, Any]
-    attributes: dict[str, Values] = field(default_factory=dict)
+class LabelRow(NamedTuple):
+    where: str
+    name: str
+    label: Any
+    cells: dict[str, Any]
+    """The other columns, by their names as attributes."""
 
 
 def read_labels(
     given: Labels,
     checkout: Checkout,
-    samples: Matcher,
+    matcher: MatcherFor,
     key: str | None,
     label: str | None,
     known: Collection[str] = (),
-) -> LabelTable:
+) -> Iterator[LabelRow]:
     """From a mapping, a frame, or any file that the table importer reads.
 
     A table whose other columns are all `known` attributes needs no label.
@@ -54,17 +59,18 @@ def read_labels(
     if isinstance(given, str | os.PathLike):
         path = os.fspath(given)
         expected = [*_KEY_COLUMNS, *_LABEL_COLUMNS, *filter(None, (key, label))]
-        header = _has_header(_head(path, checkout, expected), samples, expected)
+        head = _head(path, checkout, expected)
+        header = _has_header(head, matcher(chain(*head)), expected)
         records = formats.read_records(path, checkout, header=header, expected=expected)
-        rows = list(_parted(records, header=header))
-        return _table(path, rows, samples, key, label, known, header=header)
+        rows = _parted(records, header=header)
+        return _label_rows(path, rows, matcher, key, label, known, header=header)
     if _is_frame(given):
-        frame = enumerate(_frame(given).to_pylist(), 1)
-        rows = [(f"The frame's row {number}", row) for number, row in frame]
-        return _table("The frame", rows, samples, key, label, known, header=True)
+        cells = (row for batch in _frame(given).to_batches(1024) for row in batch.to_pylist())
+        rows = ((f"The frame's row {number}", row) for number, row in enumerate(cells, 1))
+        return _label_rows("The frame", rows, matcher, key, label, known, header=True)
     if not hasattr(given, "items"):
         raise InvalidInputError("Give labels as a file, a frame, or a mapping of keys to labels.")
-    return LabelTable({str(name): label for name, label in given.items()})
+    return (LabelRow("The labels", str(name), _label(value), {}) for name, value in given.items())
 
 
 def readable_twice(given: Labels) -> Labels:
@@ -87,16 +93,20 @@ def _frame(given: Any) -> pa.Table:
     return table
 
 
-def _table(
+def _label_rows(
     path: str,
-    rows: list[Row],
-    samples: Matcher,
+    given: Iterable[Row],
+    matcher: MatcherFor,
     key: str | None,
     label: str | None,
     known: Collection[str],
     *,
     header: bool,
-) -> LabelTable:
+) -> Iterator[LabelRow]:
+    every = SpillList[Row]()
+    for row in given:
+        every.add(row)
+    rows = list(islice(every, 0, None, len(every) // _JUDGED + 1))
     columns = list(rows[0][1]) if rows else []
     if len(columns) < 2:
         raise InvalidInputError(f"{path} holds no labels. Give it rows of a key and a label.")
@@ -104,47 +114,28 @@ def _table(
     label = label and _named(path, columns, label, "--label")
     label = label or _usual([column for column in columns if column != key], _LABEL_COLUMNS)
     if not key:
-        names = {c: [_text(row[c]) for _, row in rows] for c in columns if c != label}
-        key = _key_column(path, names, samples, header=header, has_label=bool(label))
-    if not label:
-        others = [column for column in columns if column != key]
-        if all(name in known for name in attribute_names(others).values()):
-            values = _attributes(rows, key, others)
-            return LabelTable(dict.fromkeys(values), values)
+        texts = {c: [_text(row[c]) for _, row in rows] for c in columns if c != label}
+        samples = matcher(chain(*texts.values())) if len(texts) > 1 else Matcher(())
+        key = _key_column(path, texts, samples, header=header, has_label=bool(label))
+    others = [column for column in columns if column not in (key, label)]
+    if not label and not all(name in known for name in attribute_names(others).values()):
         label, *others = others
         if others or (header and _numbers_rows(label, rows)):
             raise _which(path, columns, "--label")
-    labels: dict[str, Any] = {}
-    by_path: dict[str, Any] = {}
-    for where, row in rows:
-        name, value = _text(row[key]), row[label]
-        labels[name] = value = value.strip() if isinstance(value, str) else value
-        if by_path.setdefault(plain_path(name), value) != value:
-            raise InvalidInputError(f"{where}: {name!r} has two different labels.")
-    if all(value in (None, "") for value in labels.values()):
+    if label and all(_label(row[label]) is None for _, row in every):
         raise InvalidInputError(f"The column {label} of {path} is empty.")
-    others = [column for column in columns if column not in (key, label)]
-    return LabelTable(labels, _attributes(rows, key, others))
+    # Row numbers are left out, unless their name may mean more.
+    kept = (c for c in others if _plain(c) in ("id", "x", "index") or not _numbers_rows(c, rows))
+    names = attribute_names(kept)
+    for where, cells in every:
+        values = {name: cells[column] for column, name in names.items()}
+        yield LabelRow(where, _text(cells[key]), _label(cells[label]) if label else None, values)
 
 
-def _attributes(rows: Sequence[Row], key: str, columns: Sequence[str]) -> dict[str, Values]:
-    """Where a sample has several rows, such as one for each caption, what differs is a list."""
-    unnamed = [c for c in columns if _plain(c) not in ("id", "x", "index")]
-    numbers = [column for column in unnamed if _numbers_rows(column, rows)]
-    names = attribute_names(column for column in columns if column not in numbers)
-    by_path: dict[str, list[dict[str, Any]]] = {}
-    for _, row in rows if names else ():
-        by_path.setdefault(plain_path(_text(row[key])), []).append(row)
-    repeated = [own for own in by_path.values() if len(own) > 1]
-    lists = {c for c in names for own in repeated if any(row[c] != own[0][c] for row in own)}
-    return {
-        _text(row[key]): {
-            name: value_of([each[column] for each in own] if column in lists else row[column])
-            for column, name in names.items()
-        }
-        for own in by_path.values()
-        for row in own
-    }
+def _label(cell: Any) -> Any:
+    if is_missing(require_label(cell)):
+        return None
+    return cell.strip() if isinstance(cell, str) else cell
 
 
 def attribute_names(columns: Iterable[str], fields: Iterable[str] = ()) -> dict[str, str]:

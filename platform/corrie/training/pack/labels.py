@@ -8,12 +8,8 @@ from unicodedata import normalize
 
 from corrie.errors import InvalidInputError
 from corrie.host.progress import notice
-from corrie.sources import Skipped
 from corrie.training.pack.folders import class_folders
-from corrie.training.pack.label_files import LabelTable
-from corrie.training.pack.matching import Matcher
 from corrie.training.pack.samples import MOST_CLASSES, Label, Listing
-from corrie.training.shards.attributes import Values
 from corrie.training.shards.version import Version
 
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
@@ -50,7 +46,7 @@ def label_by_folder(listing: Listing, before: Version, *, append: bool) -> None:
         notice(f"The classes are {_listed(names)}, though some look like splits. Is that meant?")
     if len(names) == 1 and classes is not tops and not (append and before.manifest.classes):
         notice(f"There is only one class folder, {_listed(names)}. Is that meant?")
-    listing.relabel(found.of, classes.values())
+    listing.label_with(found.of, classes.values())
 
 
 def _has_top_classes(before: Version, listing: Listing) -> bool:
@@ -69,26 +65,6 @@ def _has_top_classes(before: Version, listing: Listing) -> bool:
 def _listed(names: Iterable[str]) -> str:
     distinct = sorted(set(names))
     return ", ".join(distinct[:8]) + " and more" * (len(distinct) > 8)
-
-
-def label_by_key(listing: Listing, table: LabelTable, samples: Matcher) -> dict[str, Values]:
-    """Give each sample the label whose name stands for it, and return its attributes."""
-    found = samples.match(table.labels)
-    if found.doubt:
-        raise InvalidInputError(
-            f"{found.doubt}. Give paths from the packed folder, or pack another folder. "
-            "Nothing was packed."
-        )
-    if not found.names:
-        raise InvalidInputError(
-            f"No label is for a sample: the samples have keys like {samples.first_key!r}, "
-            f"and the labels like {next(iter(table.labels), '')!r}. Nothing was packed."
-        )
-    labels = {key: table.labels[name] for key, name in found.names.items()}
-    listing.relabel(labels.get, labels.values())
-    missing = table.labels.keys() - found.names.values()
-    listing.skipped += [Skipped(name, "it has a label but was not found") for name in missing]
-    return {key: table.attributes[name] for key, name in found.names.items() if table.attributes}
 
 
 def label_text(label: Label) -> str:

@@ -19,6 +19,8 @@ class Matches:
     names: dict[str, str] = field(default_factory=dict)
     doubt: str | None = None
     """The first name that fits two samples, or sample that fits two names, in words."""
+    nearness: int | None = None
+    """How many folders the names that are longer than their keys share with the packed one."""
 
 
 class Matcher:
@@ -34,18 +36,15 @@ class Matcher:
         }
         """Each sample's path, with its extension and without."""
 
-    @property
-    def first_key(self) -> str:
-        return next(iter(self._forms), "")
-
-    def match(self, names: Iterable[str]) -> Matches:
+    def match(self, names: Iterable[str], nearness: int = 0) -> Matches:
+        """Longer names count only if they have this `nearness`, or more."""
         paths = {plain_path(name): name for name in names}
         if not self._whole_files:
             paths = {_EXTENSION.sub("", path): name for path, name in paths.items()} | paths
         found = self._match_shorter(paths)
         used = set(found.names.values())
         if longer := {p: name for p, name in paths.items() if "/" in p and name not in used}:
-            self._match_longer(longer, found)
+            self._match_longer(longer, found, nearness)
         return found
 
     def _match_shorter(self, paths: dict[str, str]) -> Matches:
@@ -71,7 +70,7 @@ class Matcher:
                     found.doubt = found.doubt or f"The label of {name} fits both {first} and {key}"
         return found
 
-    def _match_longer(self, paths: dict[str, str], found: Matches) -> None:
+    def _match_longer(self, paths: dict[str, str], found: Matches, least: int) -> None:
         """Names that start above the packed folder. Those that lead to it rule out the others."""
         keys = defaultdict(list)
         for key, forms in self._forms.items():
@@ -81,10 +80,10 @@ class Matcher:
         for path, name in paths.items():
             if ending := next((ending for ending in _endings(path) if ending in keys), None):
                 nearness = _nearness(path.removesuffix(ending).split("/")[-2::-1], self._root)
-                if nearness is not None:
+                if nearness is not None and nearness >= least:
                     by_nearness[nearness] += [(key, name) for key in keys[ending]]
-        settled = set(found.names)
-        for key, name in by_nearness[max(by_nearness, default=0)]:
+        settled, found.nearness = set(found.names), max(by_nearness, default=None)
+        for key, name in by_nearness[found.nearness or 0]:
             if key not in settled and (first := found.names.setdefault(key, name)) != name:
                 found.doubt = found.doubt or f"The labels of {first} and {name} both fit {key}"
 
@@ -95,6 +94,11 @@ def plain_path(name: str) -> str:
     path = "/".join([part for part in parts if part not in ("", ".")])
     stem, extension = split_extension(path)
     return f"{stem}.{extension}" if 0 < len(extension) < 5 else path
+
+
+def base_name(name: str) -> str:
+    """What a name has in common with any key that it fits."""
+    return plain_path(name).rpartition("/")[2].partition(".")[0]
 
 
 def _nearness(above: list[str], root: list[str]) -> int | None:

@@ -27,13 +27,12 @@ from corrie.training.loader.options import whole_number
 from corrie.training.pack import archives, numbering, planning, samples
 from corrie.training.pack.contents import Place, Spool
 from corrie.training.pack.label_files import Labels, read_labels
-from corrie.training.pack.labels import label_by_folder, label_by_key
-from corrie.training.pack.matching import Matcher
+from corrie.training.pack.label_tables import label_by_key, matcher_for
+from corrie.training.pack.labels import label_by_folder
 from corrie.training.pack.planning import Plan
 from corrie.training.pack.samples import Listing
 from corrie.training.pack.writing import ShardOptions, write_shards
 from corrie.training.shards import attributes, merging
-from corrie.training.shards.attributes import Values
 from corrie.training.shards.manifest import KIND, Manifest, StoredFile
 from corrie.training.shards.version import Version
 from corrie.training.telemetry.sizing import format_bytes
@@ -131,23 +130,19 @@ def pack(
         listing, by_folder = _list(source, checkout, spool, labels, group, key, label, first)
         if append:
             _require_alike(listing, before, first)
-        values: dict[str, Values] = {}
         if by_folder:
             label_by_folder(listing, before, append=append)
         elif labels is not None:
-            known = Matcher(listing.keys(), whole_files=listing.whole_files, root=listing.root)
-            values = label_by_key(listing, read_labels(labels, checkout, known, key, label), known)
-            del known
+            matcher = partial(matcher_for, listing)
+            label_by_key(listing, read_labels(labels, checkout, matcher, key, label))
         if append:
             numbers = numbering.for_some(listing.labels, before, names=by_folder)
         else:
             numbers = numbering.for_all(listing, before, names=by_folder)
-        kept = attributes.widened(before.manifest.attributes if append else {}, listing.attributes)
-        types = attributes.widened(kept, attributes.types_of(values.values()))
+        types = attributes.widened(before.manifest.attributes if append else {}, listing.attributes)
         plan = planning.plan(
             listing,
             numbers,
-            values,
             before,
             append=append,
             rewrite=rewrite,

@@ -1,6 +1,6 @@
 """Compares a listing with the dataset, in one pass over both, and finds the samples to write."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from corrie.training.pack.contents import Place
 from corrie.training.pack.numbering import Numbering
 from corrie.training.pack.samples import Listing, Repeats, Sample
 from corrie.training.shards import attributes, tar
-from corrie.training.shards.attributes import Values
 from corrie.training.shards.version import Version
 from corrie.training.shards.views import position
 
@@ -57,7 +56,6 @@ class Plan:
 def plan(
     listing: Listing,
     numbering: Numbering,
-    values: Mapping[str, Values],
     before: Version,
     *,
     append: bool,
@@ -65,7 +63,7 @@ def plan(
     plain: bool,
     unlabelled: str,
 ) -> Plan:
-    """`values` are attributes by key. `unlabelled` is the reason to skip a sample with no label."""
+    """`unlabelled` is the reason to skip a sample with no label."""
     made = Plan(skipped=listing.skipped)
     stems = Repeats(tar.split_extension(key)[0] for key in listing.keys() if listing.whole_files)  # noqa: SIM118
 
@@ -91,9 +89,7 @@ def plan(
             "key": sample.key,
             "stamp": xxh3_64_intdigest(repr(seen if plain else (stem, number, seen)).encode()),
             "label": label,
-            "attributes": attributes.encode(
-                kept | (sample.values or {}) | values.get(sample.key, {})
-            ),
+            "attributes": attributes.encode(kept | (sample.values or {})),
         }
         is_known = was and was["stamp"] == row["stamp"] and all(stamp for *_, stamp in seen)
         if was and is_known and not rewrite:

@@ -9,6 +9,7 @@ import json
 import math
 import numbers
 import os
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -33,9 +34,11 @@ from corrie.training.shards.tar import DATA, split_extension
 Label = str | int | float
 MOST_CLASSES = 100_000
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_FRACTION = re.compile(r"-?\d+\.\d+", re.ASCII)
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir"}
 
 
+Annotation = tuple[Label | None, Values | None]
 Files = SpillList[tuple[str, File]]
 """A source's files, by relative path."""
 
@@ -87,26 +90,26 @@ class Listing:
     source: Source | None = None
     fields: set[str] = field(default_factory=set)
     attributes: dict[str, str] = field(default_factory=dict)
-    """The types of the samples' own `values`."""
+    """The types of the samples' `values`."""
     _samples: SpillList[Sample] = field(default_factory=SpillList)
     _labels: dict[object, Label] = field(default_factory=dict)
-    _label_of: Callable[[str], Label | None] | None = None
+    _annotations: Callable[[], Iterator[Annotation]] | None = None
 
     def add(self, sample: Sample) -> None:
-        self._note(sample.label)
+        self._note(sample.label, sample.values)
         self.fields.update(sample.fields)
-        if (
-            sample.values
-            and not (types := types_of([sample.values])).items() <= self.attributes.items()
-        ):
-            self.attributes = widened(self.attributes, types)
         self._samples.add(sample, sample.key)
 
-    def relabel(self, label_of: Callable[[str], Label | None], labels: Iterable[Any]) -> None:
+    def label_with(self, label_of: Callable[[str], Label | None], labels: Iterable[Label]) -> None:
         """Label the samples by their keys. `labels` are those that `label_of` gives."""
-        self._label_of, self._labels = label_of, {}
-        for label in labels:
-            self._note(label)
+        self._labels = {(str, label): label for label in labels}
+        self._annotations = lambda: ((label_of(key), None) for key in self.keys())
+
+    def annotate(self, annotations: Iterable[Annotation]) -> None:
+        """Give each sample, in order of key, another label and more attributes."""
+        self._labels, self._annotations = {}, annotations.__iter__
+        for label, values in annotations:
+            self._note(label, values)
 
     @property
     def labels(self) -> list[Label]:
@@ -120,6 +123,7 @@ class Listing:
         return bool(self._samples)
 
     def __iter__(self) -> Iterator[Sample]:
+        annotations = self._annotations() if self._annotations else None
         for key, (sample, *others) in groupby(self._samples, attrgetter("key")):
             if others and not self.grouped:
                 raise InvalidInputError(
@@ -127,14 +131,18 @@ class Listing:
                 )
             for name, place in (item for other in others for item in other.fields.items()):
                 add_field(sample.fields, key, name, place)
-            label = self._label_of(key) if self._label_of else sample.label
-            yield Sample(key, sample.fields, None if is_missing(label) else label, sample.values)
+            label, more = next(annotations) if annotations else (sample.label, None)
+            values = (sample.values or {}) | more if more else sample.values
+            yield Sample(key, sample.fields, None if is_missing(label) else label, values)
 
-    def _note(self, label: Any) -> None:
+    def _note(self, label: Any, values: Values | None) -> None:
+        if values and not (types := types_of([values])).items() <= self.attributes.items():
+            self.attributes = widened(self.attributes, types)
         if is_missing(label):
             return
         require_label(label)
-        is_kept = isinstance(label, str) or len(self._labels) < MOST_CLASSES
+        is_name = isinstance(label, str) and not _FRACTION.fullmatch(label)
+        is_kept = is_name or len(self._labels) < MOST_CLASSES
         self._labels[(type(label), label) if is_kept else type(label)] = label
 
 
