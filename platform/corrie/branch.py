@@ -150,6 +150,9 @@ class Branch(Ref):
         """Make a dataset hold what a `source`, SQL `query` or `corpus` holds, writing what is new.
 
         source: a folder, `s3://` or `corrie://` URL, of files or WebDataset shards; or Arrow rows.
+            TFRecord and Hugging Face Parquet files give a sample for each row.
+        format: "files", "tfrecord" or "parquet", where the files' names and contents mislead.
+        arrays: store the numbers of rows as NumPy arrays, not as JSON. A dataset keeps this.
         mode: "append" keeps the dataset's other samples, which "replace" removes.
         labels: a file, frame or mapping, in place of class folders. Other columns are attributes.
         key, label: columns of that file, or of the rows.

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pyarrow as pa
 
 from corrie.catalog.model import SHORT_ID
+from corrie.connections import selections
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, NotFoundError
 from corrie.executors import Cluster
@@ -20,7 +21,7 @@ from corrie.training.loader.loader import Loader
 from corrie.training.loader.options import LoaderOptions
 from corrie.training.readers.attributes import AttributeBatches
 from corrie.training.readers.samples import SampleBatches
-from corrie.training.shards import attributes, relation
+from corrie.training.shards import arrays, attributes, relation
 from corrie.training.shards.manifest import KIND, NO_LABEL
 from corrie.training.shards.rows import checked, fields_in, has_old_label, payload_bytes
 from corrie.training.shards.version import Version
@@ -97,9 +98,11 @@ class Dataset:
         shard, start = self._manifest.shards[row["shard"]].key, row["offset"]
         record = checked(self._store.get_range(shard, start, start + row["length"]), row, shard)
         values = self._attributes(found, self._manifest.attributes)
+        fields = fields_in(record, row, self._manifest.fields)
         return {
             "key": key,
-            **fields_in(record, row, self._manifest.fields),
+            **fields,
+            **{name: arrays.decode(fields[name]) for name in arrays.fields_of(self._manifest)},
             "label": row["label"],
             **{name: column[0].as_py() for name, column in values.items()},
         }
@@ -167,8 +170,7 @@ class Dataset:
 
         Sizes are near the shares, not exact. In return, a repack moves no sample between splits.
         """
-        spans = self._view.split(shares)
-        return {name: self._with(replace(self._view, span=span)) for name, span in spans.items()}
+        return {name: self._with(view) for name, view in self._view.divided(shares).items()}
 
     def filter(
         self,
@@ -244,6 +246,7 @@ class Dataset:
         Cluster("auto", for_ray_data=True)
         from corrie.training.readers.ray_data import of_samples
 
+        selections.note(selections.Selection(KIND, self.name, self.commit, *self._described))
         values, index = (
             self._attributes(self._index, self._in_batches),
             self._index.drop_columns("attributes"),
@@ -257,6 +260,11 @@ class Dataset:
     @cached_property
     def _index(self) -> pa.Table:
         return self._select(self._whole_index)
+
+    @property
+    def _described(self) -> tuple[str, str]:
+        """The split and the filter, as lineage keeps them."""
+        return self._view.split, self._view.filter(self.classes)
 
     def _select(self, index: pa.Table) -> pa.Table:
         return self._view.select(index, partial(relation.meets, self._connection, self._version))
@@ -286,5 +294,6 @@ class Dataset:
         manifest, index = self._manifest, self._index
         source = SampleBatches(self._entry, commit, self._store, manifest, index, self._source)
         if values := self._attributes(index, self._in_batches):
-            return AttributeBatches(source, manifest, index, values)
+            source = AttributeBatches(source, manifest, index, values)
+        source.split, source.filter = self._described
         return source

@@ -51,6 +51,9 @@ class BatchSource(Protocol):
 
     entry: Entry
     commit: str
+    split: str
+    filter: str
+    """How the samples were chosen: see `Selection`."""
     store: Store
     sizes: Ints
     """Samples in each block."""

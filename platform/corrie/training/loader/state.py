@@ -27,8 +27,8 @@ def saved_place(state: Mapping[str, Any], shape: Mapping[str, Any]) -> tuple[int
 
 
 def selection(source: BatchSource) -> Selection:
-    split, filter = (getattr(source, name, "") for name in ("split", "filter"))
-    return Selection(source.entry.kind, source.entry.name, source.commit, split, filter)
+    entry = source.entry
+    return Selection(entry.kind, entry.name, source.commit, source.split, source.filter)
 
 
 def identity(source: BatchSource) -> dict[str, Any]:

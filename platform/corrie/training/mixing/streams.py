@@ -72,8 +72,15 @@ class MixedBatches:
             raise InvalidInputError(f"A mixture adds the column {SOURCE}, which its data has too.")
         for name, column in first.items():
             values = [batch[name][row] for batch, row in samples]
-            joined[name] = np.array(values) if isinstance(column, np.ndarray) else values
+            joined[name] = np.array(values) if _stack(column, values) else values
         return joined | {SOURCE: sources}
+
+
+def _stack(column: Any, values: list[Any]) -> bool:
+    """Stored arrays may agree in shape here and not in their own batches, or the other way."""
+    if not isinstance(column, np.ndarray) and not isinstance(values[0], np.ndarray):
+        return False
+    return len({getattr(value, "shape", None) for value in values}) == 1
 
 
 class _Stream:

@@ -7,6 +7,7 @@ from itertools import islice
 import pyarrow.compute as pc
 
 from corrie.errors import InvalidInputError, LimitError
+from corrie.host.progress import notice
 from corrie.training.pack.labels import label_text, number_labels
 from corrie.training.pack.samples import MOST_CLASSES, Label, Listing
 from corrie.training.shards.manifest import NO_LABEL, LabelType
@@ -87,6 +88,20 @@ def for_some(
             f"Dataset {name} has {has}, and the label {odd!r} does not fit. Nothing was changed."
         )
     return found
+
+
+def for_declared(classes: Sequence[str], before: Version, *, append: bool) -> Numbering:
+    """For samples whose source lists its classes. Its order holds, after the dataset's own."""
+    name, known = before.entry.name, before.manifest.classes
+    if append and not known:
+        raise InvalidInputError(
+            f"Dataset {name} has no classes, and these samples do. Nothing was changed."
+        )
+    kept = known if append or set(known) & set(classes) else ()
+    ids = {each: number for number, each in enumerate(dict.fromkeys((*kept, *classes)))}
+    if moved := next((each for n, each in enumerate(classes) if ids[each] != n), None):
+        notice(f"The classes of {name} keep their ids, so {moved!r} is {ids[moved]} there.")
+    return Numbering("class", tuple(ids), dict(ids))
 
 
 def _numbering(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
@@ -24,15 +24,17 @@ from corrie.storage import layout
 from corrie.storage.storage import VendedStorage
 from corrie.storage.store import Store
 from corrie.training.loader.options import whole_number
-from corrie.training.pack import archives, numbering, planning, samples
+from corrie.training.pack import archives, numbering, planning, records, samples
 from corrie.training.pack.contents import Place, Spool
 from corrie.training.pack.label_files import Labels, read_labels
 from corrie.training.pack.label_tables import label_by_key, matcher_for
 from corrie.training.pack.labels import label_by_folder
 from corrie.training.pack.planning import Plan
+from corrie.training.pack.records import Format
 from corrie.training.pack.samples import Listing
 from corrie.training.pack.writing import ShardOptions, write_shards
 from corrie.training.shards import attributes, merging
+from corrie.training.shards.arrays import FACT as ARRAYS
 from corrie.training.shards.manifest import KIND, Manifest, StoredFile
 from corrie.training.shards.version import Version
 from corrie.training.telemetry.sizing import format_bytes
@@ -49,6 +51,8 @@ Mode = Literal["replace", "append"]
 class PackOptions(TypedDict, total=False):
     mode: Mode
     labels: Labels | None
+    format: Format | None
+    arrays: bool | None
     group: bool
     key: str | None
     label: str | None
@@ -99,6 +103,8 @@ def pack(
     *,
     mode: Mode = "replace",
     labels: Labels | None = None,
+    format: Format | None = None,
+    arrays: bool | None = None,
     group: bool = False,
     key: str | None = None,
     label: str | None = None,
@@ -113,6 +119,8 @@ def pack(
     whole_number("shard_bytes", shard_bytes, 1)
     if mode not in ("replace", "append"):
         raise InvalidInputError(f"The mode is 'replace' or 'append', not {mode!r}.")
+    if format not in (None, *get_args(Format)):
+        raise InvalidInputError(f"The format is {', '.join(get_args(Format))}, not {format!r}.")
     checkout.require_writable()
     storage, settings = checkout.connection.storage, checkout.connection.settings
     entry = checkout.state().get(KIND, name) or Entry(KIND, name, layout.new_id(), "")
@@ -120,14 +128,24 @@ def pack(
     store = (VendedStorage(storage.vendor) if cluster else storage).writer(KIND, name, entry.id)
     before = Version(store, entry)
     append = mode == "append" and bool(entry.location)
-    outline = _encoded(encoding or Encoding(), before, store, append=append)
+    outline = encoding and _encoded(encoding, before, store, append=append)
     if plain is None:
         plain = any(shard.is_plain for shard in before.manifest.shards)
 
     with _spool() as spool:
         last = before.last_key if append else ""
         first = int(last) + 1 if last.isascii() and last.isdecimal() else 0
-        listing, by_folder = _list(source, checkout, spool, labels, group, key, label, first)
+        as_arrays = ARRAYS in before.manifest.facts if arrays is None else arrays
+        listing = Listing(arrays=set() if as_arrays else None)
+        by_folder = _list(
+            source, checkout, listing, spool, labels, format, group, key, label, first
+        )
+        if arrays and not listing.arrays:
+            raise InvalidInputError(
+                "--arrays needs rows with a column of numbers, or of lists of them."
+            )
+        facts = {ARRAYS: sorted(listing.arrays)} if listing.arrays else {}
+        outline = outline or _encoded(Encoding(facts), before, store, append=append)
         if append:
             _require_alike(listing, before, first)
         if by_folder:
@@ -135,7 +153,9 @@ def pack(
         elif labels is not None:
             matcher = partial(matcher_for, listing)
             label_by_key(listing, read_labels(labels, checkout, matcher, key, label))
-        if append:
+        if listing.classes and labels is None:
+            numbers = numbering.for_declared(listing.classes, before, append=append)
+        elif append:
             numbers = numbering.for_some(listing.labels, before, names=by_folder)
         else:
             numbers = numbering.for_all(listing, before, names=by_folder)
@@ -192,15 +212,17 @@ def _spool() -> Iterator[Spool]:
 def _list(
     source: Packable | Lister,
     checkout: Checkout,
+    listing: Listing,
     spool: Spool,
     labels: Labels | None,
+    format: Format | None,
     group: bool,
     key: str | None,
     label: str | None,
     first: int,
-) -> tuple[Listing, bool]:
-    """The samples, and whether folders are to label them. Rows are numbered from `first`."""
-    listing, by_folder = Listing(), False
+) -> bool:
+    """List the samples, and say whether folders are to label them. Rows count from `first`."""
+    by_folder = False
     if callable(source):
         source(listing, spool)
     elif not isinstance(source, str | os.PathLike):
@@ -210,11 +232,21 @@ def _list(
         rows = source if is_reader else pa.RecordBatchReader.from_stream(source)
         samples.from_rows(rows, listing, spool, key, label, first)
     else:
-        if (key or label) and labels is None:
-            raise InvalidInputError("--key and --label name columns of --labels or of a query.")
         own = os.path.relpath(labels, source) if isinstance(labels, str | os.PathLike) else ""
-        files = samples.list_files(os.fspath(source), checkout, listing, but=own)
-        if archives.are_tars(files):
+        location = os.fspath(source)
+        or_file = format != "files" and (bool(format) or records.may_be_records(location))
+        files = samples.list_files(location, checkout, listing, but=own, or_file=or_file)
+        is_tars = not format and archives.are_tars(files)
+        format = format or ("files" if is_tars else records.format_of(files, listing))
+        if format != "files":
+            if group:
+                raise InvalidInputError("--group joins files, and these samples are rows.")
+            records.from_records(
+                files, format, listing, spool, key, label if labels is None else None
+            )
+        elif (key or label) and labels is None:
+            raise InvalidInputError("--key and --label name columns of --labels or of rows.")
+        elif is_tars:
             labelled = labels is not None
             by_folder = archives.from_tars(files, listing, spool, group=group, labelled=labelled)
         else:
@@ -224,7 +256,7 @@ def _list(
     if not listing:
         what = os.fspath(source) if isinstance(source, str | os.PathLike) else "The query"
         raise InvalidInputError(f"{what} has no samples. Nothing was packed.")
-    return listing, by_folder
+    return by_folder
 
 
 def _encoded(encoding: Encoding, before: Version, store: Store, *, append: bool) -> Manifest:
@@ -239,7 +271,7 @@ def _encoded(encoding: Encoding, before: Version, store: Store, *, append: bool)
     if append:
         raise InvalidInputError(
             f"The samples of {before.entry.name} are encoded otherwise than these: with "
-            f"{before.manifest.facts or 'no tokenizer'}, not {outline.facts or 'none'}. "
+            f"{before.manifest.facts or 'no tokenizer or arrays'}, not {outline.facts or 'none'}. "
             "Nothing was packed."
         )
     for name, file in files.items():
@@ -249,7 +281,7 @@ def _encoded(encoding: Encoding, before: Version, store: Store, *, append: bool)
 
 def _require_alike(listing: Listing, before: Version, first: int) -> None:
     name, fields = before.entry.name, before.manifest.fields
-    if listing.numbered and not (first and len(before.last_key) >= 9):
+    if listing.numbered and not listing.source and not (first and len(before.last_key) >= 9):
         raise InvalidInputError(
             f"The samples of {name} have keys like {before.last_key!r}, and these rows have none. "
             "Name a column with --key. Nothing was packed."

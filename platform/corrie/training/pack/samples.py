@@ -27,6 +27,7 @@ from corrie.errors import InvalidInputError, NotFoundError
 from corrie.host.spill import SpillList
 from corrie.sources import File, ListOptions, Skipped, Source, is_url, open_source
 from corrie.sources.source import printable
+from corrie.training.pack import tensors
 from corrie.training.pack.contents import Place, Spool
 from corrie.training.shards.attributes import Values, types_of, widened
 from corrie.training.shards.tar import DATA, split_extension
@@ -91,6 +92,10 @@ class Listing:
     fields: set[str] = field(default_factory=set)
     attributes: dict[str, str] = field(default_factory=dict)
     """The types of the samples' `values`."""
+    classes: tuple[str, ...] = ()
+    """In the order of their ids, where the source declares them."""
+    arrays: set[str] | None = None
+    """The fields that are stored as arrays, if numbers are to be."""
     _samples: SpillList[Sample] = field(default_factory=SpillList)
     _labels: dict[object, Label] = field(default_factory=dict)
     _annotations: Callable[[], Iterator[Annotation]] | None = None
@@ -158,17 +163,23 @@ def is_missing(label: Any) -> bool:
     return label is None or (isinstance(label, float) and math.isnan(label))
 
 
-def list_files(location: str, checkout: Checkout, listing: Listing, but: str = "") -> Files:
-    """The files under a folder or URL, `but` one; or the one tar shard that it names."""
+def list_files(
+    location: str, checkout: Checkout, listing: Listing, but: str = "", *, or_file: bool = False
+) -> Files:
+    """The files under a folder or URL, `but` one; or the one tar shard `or_file` that it names."""
     root, is_local = Path(location).expanduser(), not is_url(location)
     is_shard = root.name.lower().endswith(TARS) and (not is_local or root.is_file())
+    is_shard |= or_file and is_local and root.is_file()
     if is_local and not root.exists():
         raise NotFoundError(f"{root} does not exist.")
     if is_local and not is_shard and not root.is_dir():
-        raise InvalidInputError(f"{root} is a file. Give a folder, a tar shard or an s3:// prefix.")
+        raise InvalidInputError(
+            f"{root} is a file. Give a folder, a URL, or a tar, TFRecord or Parquet file."
+        )
     listing.root, skipped = str(root.resolve()) if is_local else location, listing.skipped
     options = ListOptions(lambda path: is_litter(path) or path != printable(path), stamp=_stamp)
     listing.source, found = open_source(root if is_local else location, checkout, options), Files()
+    is_shard |= or_file and not is_local and _lists_nothing(listing.source)
     for entry in [File.named("")] if is_shard else listing.source.list():
         path = entry.path or root.name
         if path != (shown := path.encode(errors="replace").decode()):
@@ -180,6 +191,13 @@ def list_files(location: str, checkout: Checkout, listing: Listing, but: str = "
         elif path != but:
             found.add((path, entry), path)
     return found
+
+
+def _lists_nothing(source: Source) -> bool:
+    try:
+        return next(source.list(), None) is None
+    except InvalidInputError:  # A set of raw files says that this is a file.
+        return True
 
 
 def from_files(files: Iterable[tuple[str, Place]], listing: Listing, *, group: bool) -> None:
@@ -198,7 +216,7 @@ def from_rows(
     label: str | None,
     first: int = 0,
 ) -> None:
-    """One sample for each row, with a field for each column: bytes, UTF-8 text or JSON.
+    """One sample for each row, with a field for each column: bytes, UTF-8 text, an array or JSON.
 
     Rows without a key are numbered from `first`.
     """
@@ -213,6 +231,10 @@ def from_rows(
     if not columns or len(set(names)) < len(names):
         raise InvalidInputError("Select a column besides the key and label, and name each once.")
     pieces = (batch.slice(at, 256) for batch in rows for at in range(0, len(batch), 256))
+    if listing.arrays is not None:
+        numeric = [name for name in columns if tensors.is_numeric(rows.schema.field(name).type)]
+        listing.arrays.update(map(field_name, numeric))
+        pieces = (tensors.encoded(piece, numeric) for piece in pieces)
     for number, row in enumerate(row for piece in pieces for row in piece.to_pylist()):
         name = row[key] if key else f"{first + number:09d}"
         if name is None or name == "":

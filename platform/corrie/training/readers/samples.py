@@ -24,6 +24,7 @@ from corrie.training.loader.batch_source import (
     coalesce,
 )
 from corrie.training.loader.order import EpochOrder, Ints, Share, lanes_for
+from corrie.training.shards import arrays
 from corrie.training.shards.manifest import Manifest
 
 # These shape the blocks, and so the order: see ORDER_VERSION.
@@ -36,6 +37,8 @@ _Placed = dict[str, dict[int, Any]]
 
 class SampleBatches:
     """The `BatchSource` of a packed dataset. A block is a stretch of one shard."""
+
+    split = filter = ""
 
     def __init__(
         self,
@@ -56,8 +59,10 @@ class SampleBatches:
             field: [index[f"{part}.{field}"].fill_null(-1).to_numpy() for part in ("start", "size")]
             for field in manifest.fields
         }
+        self._arrays = arrays.fields_of(manifest)
         self.layout: Mapping[str, object] = {
             "fields": tuple(sorted(manifest.fields)),
+            "arrays": self._arrays,
             "classes": manifest.classes,
             "type of label": self._label.dtype.name,
         }
@@ -99,6 +104,7 @@ class SampleBatches:
             first = step * size
             places = range(first, first + min(size, len(waiting["key"])))
             batch: Batch = {name: [*map(held.pop, places)] for name, held in waiting.items()}
+            batch |= {name: arrays.stacked(batch[name]) for name in self._arrays}
             yield [batch | {"label": np.array(batch["label"], self._label.dtype)}]
 
     def _reads(

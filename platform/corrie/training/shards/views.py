@@ -1,18 +1,18 @@
 """Splits and filters of a dataset, kept as conditions so that they apply at any commit."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from corrie.connections.selections import HASHES, divide, split_name
 from corrie.errors import InvalidInputError
 
-_POSITIONS = 2**64
+_MOST_LISTED = 100
 
 
 def position(key: str) -> int:
@@ -28,21 +28,35 @@ def position(key: str) -> int:
 class View:
     """A subset of a dataset: the samples that meet every condition."""
 
-    span: tuple[int, int] = (0, _POSITIONS)
+    span: tuple[int, int] = (0, HASHES)
     globs: tuple[str, ...] = ()
     keys: frozenset[str] | None = None
     labels: frozenset[float] | None = None
     conditions: tuple[str, ...] = ()
     """SQL, over the columns of `samples()`."""
+    split: str = field(default="", compare=False)
+    """What the user called `span`."""
 
-    def split(self, shares: Mapping[str, float]) -> dict[str, tuple[int, int]]:
-        """Divide this view's span."""
-        if not shares or min(shares.values()) <= 0 or abs(sum(shares.values()) - 1) > 1e-6:
-            raise InvalidInputError("Give shares that add up to 1: split(train=0.9, val=0.1).")
-        low, high = self.span
-        inner = np.cumsum(list(shares.values()))[:-1]
-        edges = [low, *(low + int((high - low) * share) for share in inner), high]
-        return {name: (edges[n], edges[n + 1]) for n, name in enumerate(shares)}
+    def divided(self, shares: Mapping[str, float]) -> dict[str, "View"]:
+        return {
+            name: replace(self, span=span, split=split_name(name, shares, self.split))
+            for name, span in divide(self.span, shares).items()
+        }
+
+    def filter(self, classes: Sequence[str]) -> str:
+        """All conditions but the span, in the SQL of `where`. Many keys are only counted."""
+        terms = [f"key GLOB {_quoted(glob)}" for glob in self.globs]
+        if self.keys is not None:
+            terms.append(f"key IN ({_listed(sorted(map(_quoted, self.keys)), 'keys')})")
+        if self.labels is not None:
+            names = dict(enumerate(map(_quoted, classes)))
+            labels = [names.get(n) or str(n).removesuffix(".0") for n in sorted(self.labels)]
+            terms.append(f"label IN ({_listed(labels, 'labels')})")
+        if len(terms) + len(self.conditions) == 1:
+            return "".join((*terms, *self.conditions))
+        # A line's end closes a comment in a condition.
+        ends = {each: "\n" * ("--" in each) for each in self.conditions}
+        return " AND ".join((*terms, *(f"({each}{end})" for each, end in ends.items())))
 
     def select(self, index: pa.Table, meets: Callable[[pa.Table, str], Any]) -> pa.Table:
         """`meets` tells which rows of an index meet a condition."""
@@ -60,6 +74,17 @@ class View:
     def _has(self, key: str) -> bool:
         low, high = self.span
         return low <= position(key) < high and all(fnmatchcase(key, glob) for glob in self.globs)
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _listed(values: list[str], noun: str) -> str:
+    text = ", ".join(values)
+    if len(values) <= _MOST_LISTED:
+        return text or "NULL"
+    return f"{len(values):,} {noun} with the hash {position(text):016x}"
 
 
 def label_numbers(labels: Iterable[str | float], classes: Sequence[str]) -> list[float]:

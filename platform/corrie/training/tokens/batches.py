@@ -41,6 +41,8 @@ class _Rows:
 class TokenBatches:
     """The `BatchSource` of `Sequences`. Its samples are rows."""
 
+    split = filter = ""
+
     def __init__(
         self,
         version: Version,

@@ -24,6 +24,9 @@ class _Dataset(Protocol):
     @property
     def _index(self) -> pa.Table: ...
 
+    @property
+    def _described(self) -> tuple[str, str]: ...
+
     def _at(self, commit: str) -> "_Dataset": ...
 
 
@@ -76,4 +79,6 @@ class Sequences:
             earlier = Sequences(self._dataset._at(commit), self.length, self._labels)
             return earlier._source(earlier.commit)
         version, index = self._dataset._version, self._dataset._index
-        return TokenBatches(version, commit, index, self._stream, self._labels, self._source)
+        source = TokenBatches(version, commit, index, self._stream, self._labels, self._source)
+        source.split, source.filter = self._dataset._described
+        return source

@@ -41,6 +41,14 @@ def dataset() -> None:
     "--key", metavar="COLUMN", help="The column of --labels or --query that names samples."
 )
 @click.option("--label", metavar="COLUMN", help="The column of --labels or --query with the label.")
+@click.option(
+    "--format",
+    type=click.Choice(["files", "tfrecord", "parquet"]),
+    help="Pack whole files, or the rows of such files. By default SOURCE decides.",
+)
+@click.option(
+    "--arrays/--no-arrays", default=None, help="Store the numbers of rows as arrays, not as JSON."
+)
 @click.option("--group", is_flag=True, help="Files that share a stem are one sample's fields.")
 @click.option("--rewrite", is_flag=True, help="Write every sample again, not only the new ones.")
 @click.option(
@@ -62,7 +70,8 @@ def pack(
 
     SOURCE is a folder, a tar file or an s3:// or corrie:// URL, of files or WebDataset shards. Its
     folders are the classes, below any such as train/ and test/. Packing again writes only what
-    is new. With --tokenizer, SOURCE is text files or table files.
+    is new. TFRecord and Hugging Face Parquet files give a sample for each row. With --tokenizer,
+    SOURCE is text files or table files.
     """
     if bool(source) + bool(query) + (options["corpus"] is not None) != 1:
         raise click.UsageError("Give either SOURCE or --query, or --corpus.")
