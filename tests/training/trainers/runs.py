@@ -99,12 +99,17 @@ def under_lightning(loader, early, mixture, ranks):
         yield f"{way} from 8", fit(given(), ranks, resume=f"{saves}/step=8").seen
     for name in ("step=6", "step=11", "epoch=0"):
         yield name, fit(loader(), ranks, resume=f"loader-{ranks}/{name}").seen
-    yield "by steps", fit(loader(), ranks, resume=f"loader-{ranks}/step=6", max_steps=18).seen
+    by_steps = {"max_steps": 18, "max_epochs": -1}
+    for name in ("step=6", "epoch=0"):
+        yield (
+            f"{name} by steps",
+            fit(loader(), ranks, resume=f"loader-{ranks}/{name}", **by_steps).seen,
+        )
     yield "from two ranks", fit(loader(), ranks, resume="loader-2/step=8").seen
 
     stopped = fit(loader(), ranks, max_steps=8)
     stopped.trainer.save_checkpoint(FOLDER / f"stopped-{ranks}.ckpt")
-    again = fit(loader(), ranks, resume=f"stopped-{ranks}", max_steps=18, max_epochs=-1)
+    again = fit(loader(), ranks, resume=f"stopped-{ranks}", **by_steps)
     yield "stopped", stopped.seen + again.seen
 
     checked = {"val": DataLoader(early.pop(), batch_size=None), "val_check_interval": 2}

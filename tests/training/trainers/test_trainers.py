@@ -73,7 +73,8 @@ def test_lightning_sees_every_epoch_whole_and_in_a_new_order(ranks, whole):
 
 def test_lightning_resumes_at_the_next_batch(ranks, whole):
     cases = {f"{way} from 8": 8 for way in ("loader", "dataloader", "workers", "hook", "validated")}
-    cases |= {"step=6": 6, "step=11": 11, "epoch=0": 6, "by steps": 6, "from two ranks": 8}
+    cases |= {"step=6": 6, "step=11": 11, "epoch=0": 6, "from two ranks": 8}
+    cases |= {"step=6 by steps": 6, "epoch=0 by steps": 6}
     for case, done in (cases | {"stopped": 0}).items():
         assert seen(ranks, "lightning", case) == whole[done:], case
 

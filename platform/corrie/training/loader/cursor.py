@@ -21,6 +21,8 @@ class Cursor:
         self._worker_loops = 0
         self._is_chosen = False
         """The user has put it here, and no loop has gone on from here yet."""
+        self._is_resuming = False
+        """This is the first epoch of a trainer that has loaded a state."""
         self.step = 0
         self.loop = object()
         """Stands for the loop whose batches count."""
@@ -73,9 +75,13 @@ class Cursor:
                 self._rewind(self.epoch + 1)
         elif before is None or trainer_epoch < before:
             self._rewind(trainer_epoch)
+        elif self._is_resuming and self.start + 1 == self.step < steps:
+            # Resumed from an epoch's end with max_steps, Lightning ends the next after one batch.
+            self._shared[_START], self._shared[_RESUMED_BY] = self.step, 0
+            self._rewind(self.epoch)
         else:
             self._rewind(self.epoch + trainer_epoch - before)
-        self._is_chosen = False
+        self._is_resuming, self._is_chosen = self._is_chosen and before is not None, False
 
     def begin(self, steps: int) -> None:
         """Begin a loop. Its batches count until another loop or state comes."""
