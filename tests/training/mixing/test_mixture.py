@@ -3,9 +3,11 @@ from collections import Counter
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models
 
 import corrie
 from corrie.training.mixing.schedule import Schedule
@@ -147,8 +149,9 @@ def test_a_checkpoint_resumes_every_source_at_its_commit(lake, tmp_path, samples
     lake.expire(days=0)
     lake.gc(grace=0)
     checkpoints.restore(loader=resumed)
-    assert (drawn(resumed), resumed.commits) == (whole[1:], loader.commits)
-    assert len(set(loader.commits)) == 2
+    assert resumed.state_dict() == loader.state_dict()
+    assert drawn(resumed) == whole[1:]
+    assert len({source["commit"] for source in loader.state_dict()["sources"]}) == 2
 
 
 def test_sources_that_do_not_fit_together_are_refused(lake, tmp_path, samples):
@@ -167,6 +170,19 @@ def test_sources_that_do_not_fit_together_are_refused(lake, tmp_path, samples):
     ]:
         with pytest.raises(corrie.InvalidInputError, match=problem):
             corrie.mix(sources, weights)
+
+
+def test_tokens_of_two_tokenizers_are_refused_as_rows_and_as_documents(lake):
+    main, texts = lake.branch("main"), pa.table({"text": ["a", "b"] * 4})
+    for words in ("ab", "ba"):
+        ids = {word: id for id, word in enumerate(["<|endoftext|>", *words])}
+        tokenizer = Tokenizer(models.WordLevel(ids, unk_token="<|endoftext|>"))
+        tokenizer.add_special_tokens(["<|endoftext|>"])
+        main.pack(words, texts, tokenizer=tokenizer)
+    documents = [main.dataset("ab"), main.dataset("ba")]
+    for sources in (documents, [dataset.sequences(4) for dataset in documents]):
+        with pytest.raises(corrie.InvalidInputError, match="vocabulary"):
+            corrie.mix(sources)
 
 
 def test_a_state_of_another_mixture_is_refused(views, mixture):

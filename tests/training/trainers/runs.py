@@ -66,9 +66,9 @@ def warned(work):
     return " ".join(str(warning.message) for warning in caught)
 
 
-def fit(given, ranks, saves=None, resume=None, val=None, **options):
-    """Returns the model. `saves` names the checkpoints: one after each step, and each epoch."""
-    each = [{"every_n_train_steps": 1, "filename": "{step}"}, {"filename": "{epoch}"}]
+def fit(given, ranks, saves=None, resume=None, val=None, every=8, **options):
+    """Returns the model. `saves` names the checkpoints, made at `every` steps and at each epoch."""
+    each = [{"every_n_train_steps": every, "filename": "{step}"}, {"filename": "{epoch}"}]
     trainer = lightning.Trainer(
         **{"max_epochs": EPOCHS, "strategy": "ddp" if ranks > 1 else "auto"} | options,
         accelerator="cpu",
@@ -90,12 +90,12 @@ def under_lightning(loader, early, mixture, ranks):
     ways = {
         "loader": early.pop,
         "dataloader": lambda: early.pop().dataloader(),
-        "workers": lambda: loader().dataloader(num_workers=2, persistent_workers=True),
+        "workers": lambda: loader().dataloader(num_workers=3 - ranks, persistent_workers=True),
         "hook": lambda: loader,
     }
     for way, given in ways.items():
         saves = f"{way}-{ranks}"
-        yield way, fit(given(), ranks, saves).seen
+        yield way, fit(given(), ranks, saves, every=1 if way == "loader" else 8).seen
         yield f"{way} from 8", fit(given(), ranks, resume=f"{saves}/step=8").seen
     for name in ("step=6", "step=11", "epoch=0"):
         yield name, fit(loader(), ranks, resume=f"loader-{ranks}/{name}").seen
@@ -145,9 +145,12 @@ def under_trainer(loader, early, mixture, ranks):
     for step in (8, 12):
         yield f"from {step}", train(early.pop(), "again", f"plain-{ranks}/checkpoint-{step}")
     yield "from two ranks", train(loader(seed=9), "again", "plain-2/checkpoint-8")
-    fours = {"gradient_accumulation_steps": 4, "save_steps": 1, "dataloader_num_workers": 1}
+    fours = {"gradient_accumulation_steps": 4, "save_steps": 1}
     yield "by fours", train(loader(), "fours", **fours)
-    yield "by fours from 10", train(loader(), "again", f"fours-{ranks}/checkpoint-3", **fours)
+    yield (
+        "by fours from 10",
+        train(loader(), "again", f"fours-{ranks}/checkpoint-3", **fours, dataloader_num_workers=1),
+    )
     yield "mixture", train(mixture(), "mixture")
     yield "mixture from 8", train(mixture(), "again", f"mixture-{ranks}/checkpoint-8")
     yield "changed", refusal(lambda: train(loader(), "again", f"fours-{ranks}/checkpoint-3"))

@@ -80,11 +80,6 @@ class Loader:
         return self._source.commit
 
     @property
-    def commits(self) -> list[str]:
-        """The commit of each source: only a mixture has several."""
-        return [source.commit for source in self._sources]
-
-    @property
     def epoch(self) -> int:
         return self._cursor.epoch
 

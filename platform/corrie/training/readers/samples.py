@@ -65,6 +65,7 @@ class SampleBatches:
             "arrays": self._arrays,
             "classes": manifest.classes,
             "type of label": self._label.dtype.name,
+            "encoding": manifest.facts,
         }
         written = sum(shard.samples for shard in manifest.shards)
         usual = sum(shard.size for shard in manifest.shards) // written
