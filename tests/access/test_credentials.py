@@ -161,3 +161,21 @@ def test_a_shard_committed_under_another_writes_manifest_is_closed_too(server):
     connection.catalog.commit("main", [change], "Move a shard", "0" * 32)
     with pytest.raises(AccessDeniedError, match="committed"):
         connection.storage.vendor.renew(shards.prefix)
+
+
+def test_only_a_datasets_writers_edit_it(server):
+    main = server.lake.branch()
+    main.pack("pay", pa.table({"key": ["a", "b"], "label": ["x", "y"], "text": ["a", "b"]}))
+    server.lake.access.grant("dataset", "pay", "group:staff")
+    commit = main.commit
+    for role in ("reader", "writer"):
+        theirs = server.connect(role, role, ("staff",)).branch()
+        assert theirs.dataset("pay")["a"]["text"] == b"a"
+        for edit, arguments in (
+            (theirs.relabel, [{"a": "y"}]),
+            (theirs.remove_samples, [["a"]]),
+            (theirs.compact_dataset, []),
+        ):
+            with pytest.raises(AccessDeniedError):
+                edit("pay", *arguments)
+    assert main.commit == commit

@@ -92,8 +92,8 @@ class DatasetKind(Kind):
 
 def _named(manifest: Manifest) -> Iterator[StoredObject]:
     index = [manifest.index] if manifest.index else []
-    for stored in (*index, *manifest.ranges, *manifest.shards, *manifest.files.values()):
-        yield StoredObject(stored.key, stored.size)
+    for some in (index, manifest.ranges, manifest.shards, manifest.files.values()):
+        yield from (StoredObject(stored.key, stored.size) for stored in some)
 
 
 def _verb(change: Difference) -> str:

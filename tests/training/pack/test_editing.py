@@ -49,6 +49,7 @@ def test_edits_keep_the_other_samples_and_every_earlier_version(any_lake, capsys
     main.tag("v1")
     appended = main.pack("d", rows({"d": "ant", "e": "cat"}), mode="append")
     assert (appended.samples, appended.written, appended.removed) == (5, 2, 0)
+    assert "replaced 1 of the samples" in capsys.readouterr().err
     relabelled = main.relabel("d", {"a": "dog", "b": "cat", "gone": "cat"})
     assert (relabelled.written, [s.path for s in relabelled.skipped]) == (1, ["gone"])
     assert "lacks 1 of those samples" in capsys.readouterr().err

@@ -191,7 +191,7 @@ def pack(
         return (landed := _rebased(before, after, current, store, append=append))
 
     commit = checkout.update(KIND, name, land, message or f"Pack {name}")
-    _warn(before, after, plan, numbered=listing.numbered)
+    _warn(before, after, plan, numbered=listing.numbered, append=append)
     return PackResult._of(landed, commit, plan)
 
 
@@ -321,13 +321,17 @@ def _rebased(
     return after.entry
 
 
-def _warn(before: Version, after: Version, plan: Plan, *, numbered: bool) -> None:
+def _warn(before: Version, after: Version, plan: Plan, *, numbered: bool, append: bool) -> None:
     name, old, new = before.entry.name, before.manifest, after.manifest
     if 2 * plan.removed > old.samples:
         notice(
             f"Warning: this removed {plan.removed:,} of the {old.samples:,} samples of {name}, "
             "since a pack makes a dataset equal to its source. To keep them, revert this commit "
             'and pack with --mode append (mode="append").'
+        )
+    if append and plan.replaced:
+        notice(
+            f"This replaced {plan.replaced:,} of the samples of {name}, which had the same keys."
         )
     if numbered and plan.replaced:
         notice(

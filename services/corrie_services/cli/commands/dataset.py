@@ -9,7 +9,7 @@ from corrie_services.cli.options import open_branch, open_lake, ref_and_json
 from corrie_services.cli.output import columns, printable, short, show
 
 if TYPE_CHECKING:
-    from corrie import PackResult
+    from corrie.training.pack.packing import PackResult
 
 _MOST_LINES = 20
 
