@@ -20,6 +20,7 @@ import pyarrow as pa
 
 import corrie
 from corrie.ref import checkout_of
+from corrie.sortedmap import ranges
 from corrie.training.pack.packing import pack
 from corrie.training.tokens.packing import add_documents, encoding_of
 from corrie.training.tokens.tokenizer import PinnedTokenizer, pin
@@ -28,7 +29,7 @@ from loader import drain, empty
 
 TOKENIZER = "distilbert/distilgpt2"
 LENGTH, BATCH = 2048, 32
-TEXT_BYTES, TOKENS = 40 * 10**6, 300 * 10**6
+TEXT_BYTES, TOKENS = 30 * 10**6, 200 * 10**6
 MEAN_TOKENS = 700
 """Of a document that is read. Web pages are about this long."""
 LITDATA = [
@@ -40,29 +41,25 @@ LITDATA = [
 ]
 
 
-def tokenising(
-    lake: corrie.Lake, pinned: PinnedTokenizer, scale: float, repeat: int
-) -> list[Figure]:
+def tokenising(lake: corrie.Lake, pinned: PinnedTokenizer, scale: float) -> list[Figure]:
     """From a JSON Lines file to the commit, against texts in memory whose ids nobody takes."""
     lines = (DATA / "retrieval" / "scifact" / "corpus.jsonl").read_text().splitlines()
     abstracts, figures = [json.loads(line)["text"] for line in lines], []
     path, main = Path(os.environ["CORRIE_HOME"]) / "text.jsonl", lake.branch("main")
+    path.write_text(lines[0])
+    main.pack("first", path, tokenizer=pinned.tokenizer)  # So that no run pays for imports.
     for joined in (1, 3):
         count = int(scale * TEXT_BYTES / statistics.mean(map(len, abstracts)) / joined)
         source = cycle(abstracts)
         texts = ["\n\n".join([str(n), *islice(source, joined)]) for n in range(count)]
         path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-        runs = []
-        for _ in range(repeat):
-            began = time.perf_counter()
-            batches = (texts[at : at + 1000] for at in range(0, count, 1000))
-            tokens = sum(sum(map(len, pinned.tokenizer.encode_batch_fast(b))) for b in batches)
-            bare = time.perf_counter() - began
-            ours = seconds(lambda: main.pack("text", path, tokenizer=pinned.tokenizer))
-            assert main.dataset("text").info().tokens == tokens + count
-            main.drop_dataset("text")
-            runs.append((tokens / ours, tokens / bare))
-        ours, bare = map(statistics.median, zip(*runs, strict=True))
+        began = time.perf_counter()
+        batches = (texts[at : at + 1000] for at in range(0, count, 1000))
+        tokens = sum(sum(map(len, pinned.tokenizer.encode_batch_fast(b))) for b in batches)
+        bare = tokens / (time.perf_counter() - began)
+        ours = tokens / seconds(lambda: main.pack("text", path, tokenizer=pinned.tokenizer))
+        assert main.dataset("text").info().tokens == tokens + count
+        main.drop_dataset("text")
         what = f"tokenising documents of {tokens / count:.0f} tokens ÷ the bare tokenizer"
         detail = f"{ours / 1e6:.2f} ÷ {bare / 1e6:.2f} M tokens/s"
         figures.append(Figure(what, ours / bare, at_least=0.8, detail=detail))
@@ -100,6 +97,7 @@ class Documents:
 def corrie_rate(lake: corrie.Lake) -> float:
     """Tokens a second, from opening the dataset to its last batch, with an empty cache."""
     empty(Path(os.environ["CORRIE_CACHE_DIR"]))
+    ranges.drop_cache()
     began = time.perf_counter()
     sequences = lake.ref("main").dataset("tokens").sequences(LENGTH)
     with sequences.loader(BATCH) as loader:
@@ -162,15 +160,16 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help="tokenising or reading")
     parser.add_argument("--peers", metavar="PYTHON", help="of an environment with litData")
     parser.add_argument("--scale", type=float, default=1.0, help="of the amount of data")
-    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--repeat", type=int, default=3, help="epochs, of which the median counts")
     arguments = parser.parse_args()
     parts = arguments.parts or ["tokenising", "reading"]
     if unknown := set(parts) - {"tokenising", "reading"}:
         parser.error(f"there is no part {min(unknown)}")
-    pinned, size = pin(TOKENIZER), (arguments.scale, arguments.repeat)
+    pinned, scale = pin(TOKENIZER), arguments.scale
     with scratch_lake() as lake:
-        figures = tokenising(lake, pinned, *size) if "tokenising" in parts else []
-        figures += reading(lake, pinned, *size, arguments.peers) if "reading" in parts else []
+        figures = tokenising(lake, pinned, scale) if "tokenising" in parts else []
+        if "reading" in parts:
+            figures += reading(lake, pinned, scale, arguments.repeat, arguments.peers)
     report(figures)
 
 

@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import os
 import shutil
+import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -63,23 +64,28 @@ def rate(job, workers, ahead, backend="process"):
     return tokens / took
 
 
+def trial(job, setting):
+    shutil.rmtree(job["folder"], ignore_errors=True)
+    Path(job["folder"]).mkdir()
+    os.sync()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+        return process.submit(rate, job, **setting).result()
+
+
+def rates(job):
+    """Each setting runs once, and the fastest again, for the median."""
+    found = [[trial(job, setting)] for setting in job["settings"]]
+    best = found.index(max(found))
+    found[best] += [trial(job, job["settings"][best]) for _ in range(job["repeat"] - 1)]
+    shown = (", ".join(f"{k}={v}" for k, v in setting.items()) for setting in job["settings"])
+    names = (f"litData {version('litdata')} ({setting})" for setting in shown)
+    return dict(zip(names, map(statistics.median, found), strict=True))
+
+
 def main():
     job, replies = json.loads(sys.argv[1]), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever litData prints must not be taken for the reply.
-    rates = {}
-    if "tokens" in job:
-        write(job)
-    for setting in job.get("settings", ()):
-        shown = ", ".join(f"{option}={value}" for option, value in setting.items())
-        name, runs = f"litData {version('litdata')} ({shown})", []
-        for _ in range(job["repeat"]):
-            shutil.rmtree(job["folder"], ignore_errors=True)
-            Path(job["folder"]).mkdir()
-            os.sync()
-            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as trial:
-                runs.append(trial.submit(rate, job, **setting).result())
-        rates[name] = float(np.median(runs))
-    print(json.dumps(rates), file=replies, flush=True)
+    print(json.dumps(write(job) if "tokens" in job else rates(job)), file=replies, flush=True)
 
 
 if __name__ == "__main__":

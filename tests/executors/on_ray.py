@@ -195,6 +195,19 @@ def test_pack_gives_the_shards_of_a_local_run(sent, lake, server, tmp_path, kind
     assert lake.fsck().ok
 
 
+def test_tokenising_gives_the_tokens_of_a_local_run(sent, lake, monkeypatch):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    monkeypatch.setattr("corrie.training.tokens.documents.CHUNK_BYTES", 500)
+    tokenizer = Tokenizer(models.WordLevel({str(n): n for n in range(100)}, "0"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    main, rows = lake.branch(), pa.table({"text": [f"{n} " * n for n in range(1, 100)]})
+    for name, ray in (("local", None), ("spread", HEAD)):
+        packed = main.pack(name, rows, tokenizer=tokenizer, eos_token="0", ray=ray)
+        assert packed.bytes == 2 * (sum(range(100)) + 99)
+    assert main.dataset("spread").index() == main.dataset("local").index()
+
+
 def test_feature_function_runs_on_both_nodes_in_order_though_a_worker_is_killed(sent, lake):
     import ray
 

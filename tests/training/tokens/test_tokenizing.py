@@ -44,11 +44,12 @@ def test_files_as_people_save_them_give_their_text(lake, cli, folder, tokenizer,
     pq.write_table(pa.table({"text": ["from Parquet"], "lang": ["de"]}), folder.path / "a.parquet")
     folder["photo.png"] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))
     folder["README.md"], folder[".DS_Store"], folder["empty.txt"] = "# Card", "x", ""
+    folder["package.json"] = '{"name": "app", "version": "1.0"}'
     tokenizer.save(str(path := tmp_path / "tokenizer.json"))
 
     done = cli("dataset", "pack", "web", folder.path, "--tokenizer", path, "--json")
     assert [skip["path"] for skip in done.json["skipped"]] == [
-        *(".DS_Store", "README.md", "empty.txt", "photo.png", "rows.jsonl.gz")
+        *(".DS_Store", "README.md", "empty.txt", "package.json", "photo.png", "rows.jsonl.gz")
     ]
     assert "2 of its rows have no text" in done.stderr
     assert "old.txt is not UTF-8" in done.stderr

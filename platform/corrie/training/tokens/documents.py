@@ -61,9 +61,15 @@ class RowDocuments:
     def read(
         self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], what: str
     ) -> Iterator[pa.Table]:
-        key, text = self._columns(schema, what)
-        others, empty = [name for name in schema.names if name not in (key, text)], 0
+        """Refuses a schema without text at once."""
+        return self._documents(batches, *self._columns(schema, what), what)
+
+    def _documents(
+        self, batches: Iterable[pa.RecordBatch], key: str | None, text: str, what: str
+    ) -> Iterator[pa.Table]:
+        empty = 0
         for batch in batches:
+            others = [name for name in batch.schema.names if name not in (key, text)]
             rows = pa.table(batch).filter(
                 pc.binary_length(batch[text].cast(_TEXT)).cast(pa.bool_())
             )
@@ -81,8 +87,7 @@ class RowDocuments:
         if len(set(names)) < len(names):
             raise InvalidInputError(f"{what} has two columns of one name. Name each once.")
         key = self.key or ("key" if "key" in names else None)
-        usual = [n for n in names if n.lower() == "text"] or [n for n in names if n != key]
-        text = self.text or (usual[0] if len(usual) == 1 else "text")
+        text = self.text or next((name for name in names if name.lower() == "text"), "text")
         for option, name in (("--key", key), ("--text", text)):
             if name and name not in names:
                 raise InvalidInputError(

@@ -19,7 +19,7 @@ class TokenFacts:
 
     tokenizer: str = field(compare=False)
     vocabulary: str
-    """A hash of each token with its id."""
+    """A hash of the tokens, in order of id."""
     eos_id: int
     dtype: str
 

@@ -5,7 +5,7 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -33,7 +33,9 @@ _IS_PACKED = re.compile(rf"(?i){_PACKED}$")
 _TABLE = re.compile(
     rf"(?i)\.(jsonl?|ndjson|parquet|pq|arrow|feather|avro|orc|csv|tsv|xlsx)({_PACKED})?$"
 )
-_ABOUT_TABLES = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|(dataset_(infos?|dict)|state)\.json")
+_MAYBE_DATA = re.compile(r"(?i)\.(json|csv|tsv|xlsx)$")
+"""Among other files, such a table may as well be settings, or a test's input."""
+_CARD = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?")
 _READERS = 16
 
 
@@ -58,17 +60,34 @@ class TextFiles:
 
     def read(self, location: str) -> Iterator[pa.Table]:
         options = RecordOptions(encoding=self.encoding, expected=[self.rows.text or "text"])
-        files = list(self._list(location))
-        if any(_TABLE.search(each.key) for each in files):
-            notes = {each.key for each in files if _ABOUT_TABLES.fullmatch(each.key)}
-            self.skipped.extend(Skipped(key, "it describes the table files") for key in notes)
-            files = [each for each in files if each.key not in notes]
-        for table in (each for each in files if _TABLE.search(each.key)):
-            with read(table.location, options, checkout=self.checkout) as reading:
-                yield from self.rows.read(reading.schema, reading.batches(), table.key)
-            for warning in reading.warnings:
-                notice(f"Warning: {warning}")
-        texts, chunk, size = (each for each in files if not _TABLE.search(each.key)), [], 0
+        texts, has_rows = [], False
+        for found in self._list(location):
+            if not _TABLE.search(found.key):
+                texts.append(found)
+                continue
+            for documents in self._table(found, options):
+                has_rows = True
+                yield documents
+        cards = {found.key for found in texts if has_rows and _CARD.fullmatch(found.key)}
+        self.skipped.extend(Skipped(key, "it describes the table files") for key in cards)
+        yield from self._texts(found for found in texts if found.key not in cards)
+
+    def _table(self, found: _Found, options: RecordOptions) -> Iterator[pa.Table]:
+        with ExitStack() as stack:
+            try:
+                reading = stack.enter_context(read(found.location, options, checkout=self.checkout))
+                documents = self.rows.read(reading.schema, reading.batches(), found.key)
+            except InvalidInputError as error:
+                if not _MAYBE_DATA.search(found.file.path):
+                    raise
+                self.skipped.append(Skipped(found.key, str(error).rstrip(".")))
+                return
+            yield from documents
+        for warning in reading.warnings:
+            notice(f"Warning: {warning}")
+
+    def _texts(self, texts: Iterable[_Found]) -> Iterator[pa.Table]:
+        chunk, size = [], 0
         for found, content in Threads(_READERS).map(_if_small, texts, ordered=True):
             for key, text in self._text(found, content):
                 chunk.append((key, text))

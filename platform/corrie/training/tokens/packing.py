@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -90,7 +90,9 @@ def add_documents(documents: pa.Table, tokens: pa.Array, listing: Listing, spool
         documents.drop_columns("text").to_pylist(), tokens.to_pylist(), strict=True
     ):
         values = {name: value_of(row[column]) for column, name in names.items()}
-        listing.add(Sample(row["key"], {FIELD: spool.add(content)}, row.get("label"), values))
+        listing.add(
+            Sample(row["key"], {FIELD: spool.add(content)}, row.get("label"), values or None)
+        )
 
 
 def _refuse(options: dict[str, Any], with_: str) -> None:
@@ -126,6 +128,9 @@ def _documents(
         raise InvalidInputError("Tokenise files, a URL, or an Arrow table or stream.")
     is_reader = isinstance(source, pa.RecordBatchReader)  # Wrapping one garbles its errors.
     reader = source if is_reader else pa.RecordBatchReader.from_stream(source)
+    names = [name for name in reader.schema.names if name != (rows.key or "key")]
+    if len(names) == 1:
+        rows = replace(rows, text=rows.text or names[0])
     return rows.read(reader.schema, reader, "The input")
 
 

@@ -84,9 +84,11 @@ def pin(given: Any, eos_token: str | None = None) -> PinnedTokenizer:
             f"{type(loaded).__name__} is not built on the tokenizers library, so it cannot be "
             "pinned. Give a name on the Hugging Face hub, a folder, or a tokenizer.json."
         )
-    # A published tokenizer may cut every text at some length, or fill it up, without a word.
-    definition = json.loads(backend.to_str()) | {"truncation": None, "padding": None}
-    added = {token["content"] for token in definition["added_tokens"]}
+    if backend.truncation or backend.padding:  # It would cut or fill every text, without a word.
+        backend = Tokenizer.from_str(backend.to_str())
+        backend.no_truncation()
+        backend.no_padding()
+    added = {token.content for token in backend.get_added_tokens_decoder().values()}
     usual = next((token for token in _USUAL_ENDS if token in added), None)
     end = eos_token or getattr(loaded, "eos_token", None) or usual
     if end is None or (eos_id := backend.token_to_id(end)) is None:
@@ -94,10 +96,10 @@ def pin(given: Any, eos_token: str | None = None) -> PinnedTokenizer:
         raise InvalidInputError(
             f"{name} {lacks}. Name one of its tokens to end each document: --eos-token."
         )
-    vocabulary = backend.get_vocab()
-    digest = xxh3_64_hexdigest(json.dumps(vocabulary, sort_keys=True).encode())
-    dtype = "uint16" if max(vocabulary.values()) < 2**16 else "uint32"
-    return PinnedTokenizer(TokenFacts(name, digest, eos_id, dtype), json.dumps(definition))
+    count = max(backend.get_vocab().values()) + 1
+    digest = xxh3_64_hexdigest(json.dumps([*map(backend.id_to_token, range(count))]).encode())
+    facts = TokenFacts(name, digest, eos_id, "uint16" if count <= 2**16 else "uint32")
+    return PinnedTokenizer(facts, backend.to_str())
 
 
 def _load(location: str) -> tuple[str, Any]:
