@@ -61,7 +61,7 @@ def slopes(what: str, costs: dict[int, np.ndarray]) -> list[Figure]:
 
 def documents(main: corrie.Branch) -> list[Figure]:
     first, again = {}, {}
-    for count in (4_000, 16_000):
+    for count in (16_000, 64_000):
         with tempfile.TemporaryDirectory(prefix="docs") as folder:
             for number in range(count):
                 path = Path(folder, f"team-{number % 100}", f"rule-{number}.txt")

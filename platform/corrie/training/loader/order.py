@@ -105,7 +105,7 @@ class EpochOrder:
     def samples(self) -> int:
         return int(self.sizes.sum())
 
-    @property
+    @cached_property
     def steps(self) -> int:
         """Batches in the epoch: the same for every rank."""
         whole, left = divmod(self.samples, self.global_batch)
@@ -213,9 +213,10 @@ class EpochOrder:
             drawn = self._random(_ROWS, self.epoch, size).permutation(size)
             self._permutations[size] = drawn.astype(np.int32)
         turn, mask = self._random(_KEYS, self.epoch, *run).randint(size, size=2).tolist()
-        rows = np.roll(self._permutations[size], turn)
+        drawn = self._permutations[size]
+        rows = np.concatenate([drawn[size - turn :], drawn[: size - turn]])
         rows ^= mask
-        return np.add(rows.compress(rows < stop - first), first, dtype=np.int64)
+        return np.add(rows[rows < stop - first], first, dtype=np.int64)
 
     def _random(self, *purpose: int) -> np.random.RandomState:
         # NumPy promises that RandomState never changes its draws; Generator makes no such promise.
