@@ -69,7 +69,7 @@ class _Tail:
         return buffer[: self._file.readinto(buffer) if self._file else 0]
 
     def close(self) -> None:
-        self.writing.add_done_callback(lambda _: self._file and self._file.close())
+        self.writing.add_done_callback(lambda _: self._file.close() if self._file else None)
 
     def _unread(self) -> int:
         return os.fstat(self._file.fileno()).st_size - self._file.tell() if self._file else 0
