@@ -4,6 +4,7 @@ A row holds them as a JSON object of texts, or of lists of texts, and the manife
 So a new attribute, or a wider type, changes no other row.
 """
 
+import base64
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -36,6 +37,8 @@ def value_of(cell: Any) -> str | list[str | None] | None:
 def _text(cell: Any) -> str | None:
     if isinstance(cell, dict | list | tuple):
         return json.dumps(cell, default=str, ensure_ascii=False)
+    if isinstance(cell, bytes):
+        return base64.b64encode(cell).decode()
     if cell is None or cell != cell:  # pandas has NaN for a missing value
         return None
     return str(cell).strip() or None
