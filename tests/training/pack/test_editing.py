@@ -185,6 +185,13 @@ def test_a_label_files_other_columns_are_attributes(any_lake, photos, tmp_path, 
     assert [batch["caption"][at] for at in order] == ["it's a", "é", None]
     assert batch["label"][order].tolist() == [3, 1, 1]
 
+    with pytest.raises(corrie.InvalidInputError, match="'quality' is double"):
+        main.relabel("d", pa.table({"key": ["a.jpg"], "quality": ["n/a"]}))
+    assert capsys.readouterr().err == ""
+    (tmp_path / "l.csv").write_text("file,label,quality\na,1,0.5\nb,1,n/a\nc,1,2\n")
+    main.pack("slip", photos, labels=tmp_path / "l.csv")
+    assert "kept as text, since one value is 'n/a'" in capsys.readouterr().err
+
     assert len(dataset.filter("label = 1")) == 0
     assert "where('label = 1')" in capsys.readouterr().err
 

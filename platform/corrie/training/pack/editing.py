@@ -86,7 +86,7 @@ def relabel(
             text = numbers.of(new[k])[1] if k in new else row["label"]
             encoded = attributes.encode(attributes.decode(row["attributes"]) | values[k])
             plan.change(row, row | {"label": text, "attributes": encoded})
-        types = attributes.widened(outline.attributes, attributes.types_of(values.values()))
+        types = attributes.extended(outline.attributes, attributes.types_of(values.values()))
         return replace(outline, attributes=types)
 
     result = edit(checkout, name, change, message or f"Relabel {name}")

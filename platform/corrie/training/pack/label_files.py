@@ -14,9 +14,11 @@ from corrie import formats
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError
 from corrie.formats.options import RecordOptions
+from corrie.host.progress import notice
 from corrie.host.spill import SpillList
 from corrie.training.pack.matching import Matcher
 from corrie.training.pack.samples import is_missing, require_label
+from corrie.training.shards.attributes import odd_one
 
 _KEY_COLUMNS = ("key", "path", "file", "filename", "filepath", "image", "imageid", "name", "id")
 _LABEL_COLUMNS = ("label", "class", "target", "category", "labels")
@@ -127,6 +129,12 @@ def _label_rows(
     # Row numbers are left out, unless their name may mean more.
     kept = (c for c in others if _plain(c) in ("id", "x", "index") or not _numbers_rows(c, rows))
     names = attribute_names(kept)
+    for column in names:
+        if odd := odd_one(row[column] for _, row in rows):
+            notice(
+                f"Warning: {column} in {path} is kept as text, since one value is {odd!r}. Write "
+                "numbers like -1234.5, and leave missing ones empty."
+            )
     for where, cells in every:
         values = {name: cells[column] for column, name in names.items()}
         yield LabelRow(where, _text(cells[key]), _label(cells[label]) if label else None, values)

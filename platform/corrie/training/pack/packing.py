@@ -159,7 +159,9 @@ def pack(
             numbers = numbering.for_some(listing.labels, before, names=by_folder)
         else:
             numbers = numbering.for_all(listing, before, names=by_folder)
-        types = attributes.widened(before.manifest.attributes if append else {}, listing.attributes)
+        types = attributes.extended(
+            before.manifest.attributes if append else {}, listing.attributes
+        )
         plan = planning.plan(
             listing,
             numbers,

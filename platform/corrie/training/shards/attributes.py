@@ -62,6 +62,25 @@ def _type(value: str | list[str | None]) -> str:
     return next((type for type, form in _FORMS.items() if form.fullmatch(value)), "string")
 
 
+def odd_one(cells: Iterable[Any]) -> str | None:
+    """A value that makes text of a column that is mostly numbers, such as `n/a`."""
+    texts = [text for cell in cells if isinstance(cell, str) and (text := cell.strip())]
+    others = [text for text in texts if not _FORMS["double"].fullmatch(text)]
+    is_slip = 2 * len(others) < len(texts) and not all(map(str.isdecimal, others))
+    return others[0] if is_slip else None
+
+
+def extended(types: Mapping[str, str], more: Mapping[str, str]) -> dict[str, str]:
+    """As `widened`, for an edit: a slip in a few samples must not make text of all the others."""
+    both = widened(types, more)
+    for name, type in types.items():
+        if both[name].startswith("string") and not type.startswith(("string", "null")):
+            raise InvalidInputError(
+                f"The attribute {name!r} is {type}, and a new value is not. Nothing was changed."
+            )
+    return both
+
+
 def widened(types: Mapping[str, str], more: Mapping[str, str]) -> dict[str, str]:
     """Types that hold the values of both."""
     both = {name: _wider(name, types.get(name, type), type) for name, type in more.items()}
