@@ -13,18 +13,17 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
-from corrie.catalog.kind import EntryConflictError
 from corrie.catalog.model import Entry, check_name
 from corrie.connections.checkout import Checkout
-from corrie.errors import ConflictError, InvalidInputError
+from corrie.errors import InvalidInputError
 from corrie.executors import Cluster
-from corrie.host.progress import notice, progress
+from corrie.host.progress import progress
 from corrie.sources import Skipped
 from corrie.storage import layout
 from corrie.storage.storage import VendedStorage
 from corrie.storage.store import Store
 from corrie.training.loader.options import whole_number
-from corrie.training.pack import archives, numbering, planning, records, samples
+from corrie.training.pack import archives, landing, numbering, planning, records, samples
 from corrie.training.pack.contents import Place, Spool
 from corrie.training.pack.label_files import Labels, read_labels
 from corrie.training.pack.label_tables import label_by_key, matcher_for
@@ -33,14 +32,12 @@ from corrie.training.pack.planning import Plan
 from corrie.training.pack.records import Format
 from corrie.training.pack.samples import Listing
 from corrie.training.pack.writing import ShardOptions, write_shards
-from corrie.training.shards import attributes, merging
+from corrie.training.shards import attributes
 from corrie.training.shards.arrays import FACT as ARRAYS
 from corrie.training.shards.manifest import KIND, Manifest, StoredFile
 from corrie.training.shards.version import Version
-from corrie.training.telemetry.sizing import format_bytes
 
 SHARD_BYTES = 64 * 2**20
-_NOTABLE_HEADERS = 2**20
 
 Packable: TypeAlias = str | os.PathLike[str] | pa.Table | pa.RecordBatchReader
 Lister = Callable[[Listing, Spool], None]
@@ -190,10 +187,10 @@ def pack(
 
     def land(current: Entry | None) -> Entry:
         nonlocal landed
-        return (landed := _rebased(before, after, current, store, append=append))
+        return (landed := landing.rebased(before, after, current, store, append=append))
 
     commit = checkout.update(KIND, name, land, message or f"Pack {name}")
-    _warn(before, after, plan, numbered=listing.numbered, append=append)
+    landing.warn(before, after, plan, numbered=listing.numbered, append=append)
     return PackResult._of(landed, commit, plan)
 
 
@@ -297,57 +294,3 @@ def _require_alike(listing: Listing, before: Version, first: int) -> None:
 
 def _sorts(manifest: Manifest) -> tuple[object, ...]:
     return manifest.label_type, manifest.classes, manifest.attributes, manifest.encoding
-
-
-def _rebased(
-    before: Version, after: Version, current: Entry | None, store: Store, *, append: bool
-) -> Entry:
-    """The entry to commit, now that the branch has `current`."""
-    name = before.entry.name
-    if (current.id if current else None) != (before.entry.id if before.entry.location else None):
-        raise ConflictError(f"Someone else created or dropped {name} meanwhile. Pack it again.")
-    if current is None or current.location == before.entry.location:
-        return after.entry
-    theirs = Version(store, current)
-    if append:
-        try:
-            changes, outline = merging.plan(before, after, theirs)
-        except EntryConflictError as error:
-            raise ConflictError(
-                f"Someone else changed {name} meanwhile, and {error}. Pack it again."
-            ) from error
-        return theirs.edited(changes, outline, store).entry if changes else current
-    classes = theirs.manifest.classes
-    if classes not in (before.manifest.classes, after.manifest.classes[: len(classes)]):
-        raise ConflictError(f"Someone else gave {name} new classes meanwhile. Pack it again.")
-    return after.entry
-
-
-def _warn(before: Version, after: Version, plan: Plan, *, numbered: bool, append: bool) -> None:
-    name, old, new = before.entry.name, before.manifest, after.manifest
-    if 2 * plan.removed > old.samples:
-        notice(
-            f"Warning: this removed {plan.removed:,} of the {old.samples:,} samples of {name}, "
-            "since a pack makes a dataset equal to its source. To keep them, revert this commit "
-            'and pack with --mode append (mode="append").'
-        )
-    if append and plan.replaced:
-        notice(
-            f"This replaced {plan.replaced:,} of the samples of {name}, which had the same keys."
-        )
-    if numbered and plan.replaced:
-        notice(
-            f"Warning: the keys of {name} are row numbers, and some now stand for other content, "
-            "so samples may have moved between splits. Name a key column."
-        )
-    if new.classes[: len(old.classes)] != old.classes:
-        notice(
-            f"Warning: the labels of {name} no longer stand for its classes, such as "
-            f"{old.classes[0]!r}, so models that were trained on it do not fit them."
-        )
-    stored = sum(shard.size * shard.live // shard.samples for shard in new.shards)
-    if plan.written and stored - new.bytes > max(new.bytes, _NOTABLE_HEADERS):
-        notice(
-            f"Tar's headers make the {format_bytes(new.bytes)} of {name} take "
-            f"{format_bytes(stored)}. If only Corrie reads it, pack with --plain (plain=True)."
-        )
