@@ -44,6 +44,12 @@ def test_a_checkpointed_run_is_known_with_its_split_and_filter_after_its_data_ex
     assert lake.lineage.trace("trips").used_by == (record,) == (seen_by_bob(),)
     lake.access.grant("table", "trips", "user:ada", "read")
     assert (seen_by_bob().inputs, seen_by_bob().selections) == ((), ())
+    closed = main.import_table("trips", pa.table({"id": [1]})).commit
+    bob = server.connect("bob", "writer")
+    with bob.checkpoints("borrowed") as others:  # Naming closed data does not make it his input.
+        others.save(1, state=loader.state_dict() | {"commit": closed})
+    with pytest.raises(corrie.NotFoundError):
+        lake.lineage.of("borrowed")
     with checkpoints:  # A state whose commit is gone is still saved.
         checkpoints.save(4, state=loader.state_dict())
 

@@ -183,9 +183,9 @@ def test_parquet_that_cannot_give_its_samples_is_refused_with_the_cause(lake, tm
     main.pack("two", path, label="coarse")
     assert main.dataset("two").classes == ("b", "a")
 
-    def refused(message, **options):
+    def refused(message, source=path, **options):
         with pytest.raises(corrie.InvalidInputError, match=f"train.parquet.* {message}"):
-            main.pack("pets", path, **{"label": "kind"} | options)
+            main.pack("pets", source, **{"label": "kind"} | options)
 
     refused("has no column 'nope'", label="nope")
     pq.write_table(table.set_column(1, "kind", [[0, 4]]), path)
@@ -198,6 +198,9 @@ def test_parquet_that_cannot_give_its_samples_is_refused_with_the_cause(lake, tm
     linked.with_format("arrow").map(embed, batched=True).to_parquet(path)
     main.pack("two", path)
     assert main.dataset("two")["train/000000"]["image"] == png(1)
+    write_parquet(tmp_path / "named.parquet", [0])
+    photo.unlink()
+    refused("differs from those before", source=tmp_path)  # Its labels are bare numbers.
     path.write_bytes(path.read_bytes()[:-9])
     refused("cannot be read as Parquet")
     assert main.datasets() == ["two"]

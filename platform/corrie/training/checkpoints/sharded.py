@@ -117,7 +117,7 @@ class ShardReader(_InRun, dcp.StorageReader):
             for name, offsets, place in self._index["places"]
         }
 
-    def read_metadata(self) -> dcp.Metadata:  # type: ignore[override]
+    def read_metadata(self) -> dcp.Metadata:
         items = {name: _metadata(item) for name, item in self._index["items"].items()}
         paths = {name: tuple(path) for name, path in self._index["paths"].items()}
         return dcp.Metadata(items, planner_data=paths or None)

@@ -53,7 +53,7 @@ class PartWriter:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *failure: object) -> None:
         """Wait for every part, and raise if one failed."""
         if self._pending:
             self._send()

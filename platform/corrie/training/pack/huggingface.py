@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from corrie.errors import InvalidInputError
@@ -39,7 +40,7 @@ def class_names(schema: pa.Schema) -> dict[str, list[str]]:
 def rows(name: str, path: Path) -> pa.RecordBatchReader:
     """A file's rows. An `Image`, `Audio` or `Video` is the bytes of its file."""
     with _reading(name):
-        empty = _plain(name, pa.RecordBatch.from_pylist([], pq.read_schema(path)))
+        empty = _plain(name, no_rows(pq.read_schema(path)))
 
     def batches() -> Iterator[pa.RecordBatch]:
         options: dict[str, Any] = {"page_checksum_verification": True, "buffer_size": 2**20}
@@ -47,6 +48,11 @@ def rows(name: str, path: Path) -> pa.RecordBatchReader:
             yield from (_plain(name, batch) for batch in file.iter_batches(_BATCH_ROWS))
 
     return pa.RecordBatchReader.from_batches(empty.schema, batches())
+
+
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    """Arrow's own ways to an empty batch fail on some tensors."""
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 @contextmanager
@@ -71,8 +77,8 @@ def _plain(name: str, batch: pa.RecordBatch) -> pa.RecordBatch:
     for field, column in zip(batch.schema, batch.columns, strict=True):
         if isinstance(column.type, pa.ExtensionType):  # `Array2D`, once `datasets` is imported
             column = column.storage
-        if pa.types.is_struct(column.type) and column.type.names == ["bytes", "path"]:
-            content, paths = column.flatten()
+        if pa.types.is_struct(column.type) and {*column.type.names} == {"bytes", "path"}:
+            content, paths = (pc.struct_field(column, part) for part in ("bytes", "path"))
             if len(missing := paths.filter(content.is_null()).drop_null()):
                 raise InvalidInputError(
                     f"{name}: {field.name} has only the path {missing[0].as_py()}, and not its "

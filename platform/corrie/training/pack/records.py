@@ -33,6 +33,7 @@ _HUB_NAME = re.compile(rf"{_SHARD}(-\w+)?\.parquet$")
 _NOTES = {"", ".json", ".md", ".txt", ".yaml", ".yml", ".py", ".pbtxt"}
 _INDEXES = (".idx", ".index", ".tfindex")
 _LABELS = ("label", "image/class/label")
+_LIKE_LABELS = ("labels", "class", "target", "category")
 
 
 def may_be_records(name: str) -> bool:
@@ -43,7 +44,7 @@ def format_of(files: Files, listing: Listing) -> Format:
     """Files of rows, if they are all that there is but for a few notes about them."""
     if not any(map(_MAYBE.search, files.sorted_keys())):
         return "files"
-    counts, first = Counter[str](), {}
+    counts, first = Counter[str](), dict[str, str]()
     for path in files.sorted_keys():
         kind = _kind(path)
         counts[kind] += 1
@@ -87,14 +88,15 @@ def from_records(
     for path, reader in _readers(chosen, format, listing):
         rows.add(path, reader)
     if len(splits) > 1:
+        shown = min(splits, key=lambda split: split_of(split) != "train")
         notice(
             f"The splits {', '.join(splits)} are packed together. "
-            f'To read one: dataset.filter("{splits[-1]}/*").'
+            f'To read one: dataset.filter("{shown}/*").'
         )
     if not listing.labels:
         listing.classes = ()
-    if listing and not listing.labels and not label and rows.candidates:
-        notice(f"The samples have no labels. --label could name {' or '.join(rows.candidates)}.")
+    if listing and not listing.labels and rows.hint:
+        notice(f"The samples have no labels. {rows.hint}")
 
 
 def _readers(
@@ -122,18 +124,20 @@ class _Rows:
     key: str | None
     label: str | None
     by_split: bool
-    candidates: list[str] = field(default_factory=list)
-    """Class columns, of which none was taken for the label."""
-    _numeric: dict[str, bool] = field(default_factory=dict)
+    hint: str = ""
+    """Why no column was taken for the label, where one might have been."""
+    _traits: dict[str, bool] = field(default_factory=dict)
 
     def add(self, path: str, rows: pa.RecordBatchReader) -> None:
         schema, classes = rows.schema, huggingface.class_names(rows.schema)
         if not schema.names:  # Only empty TFRecord files have no columns.
             return
-        self._require_alike(path, schema)
+        self._require_columns(path, schema)
         key = self.key or ("key" if "key" in schema.names else None)
         label = self.label or self._label_of(schema, classes)
         names = self._class_names(path, classes[label]) if label in classes else None
+        if label and not pa.types.is_null(schema.field(label).type):
+            self._require_alike(path, "The label has class names", names is not None)
 
         def prepared(batch: pa.RecordBatch, first: int) -> pa.RecordBatch:
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -150,12 +154,12 @@ class _Rows:
                 yield prepared(batch, first)
                 first += len(batch)
 
-        empty = prepared(pa.RecordBatch.from_pylist([], schema), 0)
+        empty = prepared(huggingface.no_rows(schema), 0)
         reader = pa.RecordBatchReader.from_batches(empty.schema, batches())
         from_rows(reader, self.listing, self.spool, key, label)
         self.listing.numbered = key is None
 
-    def _require_alike(self, path: str, schema: pa.Schema) -> None:
+    def _require_columns(self, path: str, schema: pa.Schema) -> None:
         for wanted in (self.key, self.label):
             if wanted and wanted not in schema.names:
                 raise InvalidInputError(
@@ -164,21 +168,27 @@ class _Rows:
         if len(set(schema.names)) < len(schema):
             raise InvalidInputError(f"{path} has two columns of one name. Nothing was packed.")
         for column in schema if self.listing.arrays is not None else ():
-            if pa.types.is_null(column.type):
-                continue
-            numeric = tensors.is_numeric(column.type)
-            if self._numeric.setdefault(column.name, numeric) != numeric:
-                raise InvalidInputError(
-                    f"{column.name} holds numbers in only some files, unlike {path}. "
-                    "Nothing was packed."
-                )
+            if not pa.types.is_null(column.type):
+                numeric = tensors.is_numeric(column.type)
+                self._require_alike(path, f"{column.name} holds numbers", numeric)
+
+    def _require_alike(self, path: str, trait: str, holds: bool) -> None:
+        if self._traits.setdefault(trait, holds) != holds:
+            raise InvalidInputError(
+                f"{trait} in only some files: {path} differs from those before. Nothing was packed."
+            )
 
     def _label_of(self, schema: pa.Schema, classes: dict[str, list[str]]) -> str | None:
-        for name in _LABELS:
-            if name in schema.names and not pa.types.is_nested(schema.field(name).type):
-                return name
-        self.candidates = [*classes] if len(classes) > 1 else []
-        return next(iter(classes)) if len(classes) == 1 else None
+        single = [column.name for column in schema if not pa.types.is_nested(column.type)]
+        if found := [name for name in _LABELS if name in single]:
+            return found[0]
+        if len(classes) == 1:
+            return next(iter(classes))
+        if likely := [name for name in single if name in classes or name in _LIKE_LABELS]:
+            self.hint = f"--label could name {' or '.join(likely)}."
+        elif lists := [name for name in _LABELS if name in schema.names]:
+            self.hint = f"{lists[0]} does not always hold one value, so it is a field."
+        return None
 
     def _class_names(self, path: str, given: list[str]) -> pa.Array:
         names = [label_text(name) for name in given]

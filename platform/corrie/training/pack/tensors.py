@@ -40,7 +40,7 @@ def _array(name: str, values: pa.Array) -> NDArray[Any] | None:
     """The one value in `values`."""
     if values.null_count:
         return None
-    shape = []
+    shape: list[int] = []
     while isinstance(values.type, _LISTS):
         lengths = values.value_lengths().unique().to_pylist() or [0]
         values = values.flatten()

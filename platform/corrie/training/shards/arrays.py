@@ -33,7 +33,7 @@ def stacked(contents: Sequence[Any]) -> Any:
     """One array with a row for each where they have one shape and type, or else a list."""
     if any(content is None for content in contents):
         return [*map(decode, contents)]
-    views = [*map(memoryview, contents)]
+    views = [memoryview(content) for content in contents]
     size = _PREAMBLE + int.from_bytes(views[0][_PREAMBLE - 2 : _PREAMBLE], "little")
     header = bytes(views[0][:size])
     if any(bytes(view[:size]) != header for view in views):

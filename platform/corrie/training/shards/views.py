@@ -49,7 +49,7 @@ class View:
         if self.keys is not None:
             terms.append(f"key IN ({_listed(sorted(map(_quoted, self.keys)), 'keys')})")
         if self.labels is not None:
-            names = dict(enumerate(map(_quoted, classes)))
+            names: dict[float, str] = dict(enumerate(map(_quoted, classes)))
             labels = [names.get(n) or str(n).removesuffix(".0") for n in sorted(self.labels)]
             terms.append(f"label IN ({_listed(labels, 'labels')})")
         if len(terms) + len(self.conditions) == 1:
