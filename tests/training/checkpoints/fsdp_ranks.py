@@ -1,4 +1,4 @@
-"""Two ranks train an FSDP2 model and save it, under torchrun. The last save is cut short."""
+"""One of two ranks that train an FSDP2 model and save it. The last save is cut short."""
 
 import os
 import signal
@@ -20,9 +20,9 @@ def build():
     return torch.nn.Sequential(*layers)
 
 
-def main(expected):
-    dist.init_process_group("gloo")
-    uploads.PART_BYTES, rank, lake = 1000, dist.get_rank(), corrie.connect()
+def main(rank, expected):
+    dist.init_process_group("gloo", f"file://{expected}.meeting", rank=rank, world_size=2)
+    uploads.PART_BYTES, lake = 1000, corrie.connect()
     torch.manual_seed(0)
     model = fully_shard(build())
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
@@ -62,4 +62,4 @@ def main(expected):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(int(sys.argv[1]), sys.argv[2])

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from datetime import timedelta
@@ -28,15 +29,14 @@ def test_fsdp_state_saved_on_two_ranks_loads_on_one_and_a_killed_save_is_never_s
     samples(tmp_path / "pets", 24)
     server.lake.branch("main").pack("pets", tmp_path / "pets")
     script, expected = Path(__file__).with_name("fsdp_ranks.py"), tmp_path / "expected.pt"
-    torchrun = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
-    done = subprocess.run(
-        [sys.executable, *torchrun.split(), script, expected],
-        env=os.environ | server.env("ada", "writer") | {"GLOO_SOCKET_IFNAME": "lo"},
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert "SIGKILL" in done.stderr, done.stderr
+    env = os.environ | server.env("ada", "writer") | {"GLOO_SOCKET_IFNAME": "lo"}
+    ranks = [subprocess.Popen([sys.executable, script, rank, expected], env=env) for rank in "01"]
+    try:
+        survivor, killed = (rank.wait(240) for rank in ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert survivor != 0 and killed == -signal.SIGKILL
     ada = server.connect("ada", "writer")
     checkpoints = ada.checkpoints("fsdp", keep=2)
     folders = {key.split("/")[2] for key in stored(server.lake)}
