@@ -23,6 +23,7 @@ from xxhash import xxh3_64_intdigest
 
 import corrie
 import loader_training
+from corrie.sortedmap import drop_cache
 from corrie.storage.store import Store
 from harness import Figure, report, scratch_lake, seconds
 from loader_setup import Photos, delayed
@@ -67,6 +68,7 @@ def corrie_rate(
     """Samples a second, from opening the dataset to its last batch. `reads` hashes every byte."""
     if cold:
         empty(Path(os.environ["CORRIE_CACHE_DIR"]))
+    drop_cache()
     began = time.perf_counter()
     with lake.ref("main").dataset(photos.name).loader(BATCH, **options) as loader:
         samples = sum(
