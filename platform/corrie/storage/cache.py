@@ -20,7 +20,7 @@ from pathlib import Path
 from xxhash import xxh3_64_hexdigest
 
 from corrie.errors import InvalidInputError
-from corrie.storage.pages import map_file, write_file
+from corrie.storage.pages import map_file
 
 _LAYOUT = "ranges-v1"
 _RANGE = re.compile(r"(\d+)-(\d+)-\w+")
@@ -76,7 +76,7 @@ class Tier:
             return None
         return content[start - first : end - first]
 
-    def put(self, key: str, start: int, content: memoryview, *, direct: bool = False) -> bool:
+    def put(self, key: str, start: int, content: memoryview) -> bool:
         """Keep a range if there is room, and say whether there was."""
         folder = self._folder_of(key)
         path = folder / f"{start}-{start + len(content)}-{xxh3_64_hexdigest(content)}"
@@ -90,7 +90,8 @@ class Tier:
                 folder.mkdir(exist_ok=True)
                 with partial.open("xb") as file:
                     file.truncate(len(content))  # So that another process's scan counts it.
-            write_file(partial, content, direct=direct)
+            with partial.open("r+b") as file:
+                file.write(content)
             os.utime(partial, (time.time(),) * 2)
             partial.rename(path)
         except OSError:

@@ -1,10 +1,8 @@
-"""Memory-mapped reads and direct writes, which save the page faults of a fresh buffer."""
+"""Memory-mapped reads, which save the page faults of a fresh buffer."""
 
 import ctypes
 import mmap
-import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -26,24 +24,6 @@ def map_file(path: Path, start: int, end: int) -> memoryview:
         for advice in (MADV_HUGEPAGE, _MADV_POPULATE_READ) if first < len(buffer) else ():
             _libc.madvise(*span, advice)
     return np.frombuffer(buffer, np.uint8).data
-
-
-def write_file(path: Path, content: memoryview, *, direct: bool) -> None:
-    """Fill an existing file.
-
-    Direct I/O takes next to no processor time, but leaves the next reader to wait for the disk.
-    """
-    written = 0
-    if direct:
-        with suppress(OSError):
-            file = os.open(path, os.O_WRONLY | getattr(os, "O_DIRECT", 0))
-            try:
-                written = os.write(file, content[: len(content) - len(content) % mmap.PAGESIZE])
-            finally:
-                os.close(file)
-    with path.open("r+b") as rest:
-        rest.seek(written)
-        rest.write(content[written:])
 
 
 _libc = ctypes.CDLL(None)

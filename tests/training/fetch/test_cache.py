@@ -148,7 +148,7 @@ def test_a_preloaded_dataset_needs_no_store(pets, new_proxy):
 def test_filling_waits_while_it_would_slow_the_reader_and_keeps_the_newest(tmp_path, monkeypatch):
     monkeypatch.setattr("corrie.training.fetch.cache._BACKLOG_BYTES", 250)
     tier, free = Tier("disk", tmp_path / "tier", 10**6), threading.Event()
-    cache_writer = CacheWriter(gives_way=lambda: not free.is_set(), is_pressed=lambda: True)
+    cache_writer = CacheWriter(gives_way=lambda: not free.is_set())
     for start in range(0, 1000, 100):
         cache_writer.offer([tier], "shard", start, memoryview(bytes(100)))
     assert cached(tmp_path) == []

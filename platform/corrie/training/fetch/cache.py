@@ -68,11 +68,11 @@ def byte_count(size: float | str) -> int:
 class CacheWriter:
     """Fills the cache on a background thread, and drops what it cannot keep up with.
 
-    It pauses while `gives_way()`, and writes with direct I/O while `is_pressed()`.
+    It pauses while `gives_way()`.
     """
 
-    def __init__(self, gives_way: Callable[[], bool], is_pressed: Callable[[], bool]) -> None:
-        self._gives_way, self._is_pressed = gives_way, is_pressed
+    def __init__(self, gives_way: Callable[[], bool]) -> None:
+        self._gives_way = gives_way
         self._backlog: deque[tuple[Sequence[Tier], str, int, memoryview]] = deque()
         self._bytes = 0
         self._lock = threading.Lock()
@@ -109,7 +109,7 @@ class CacheWriter:
                 tiers, key, start, content = self._backlog.popleft()
                 self._bytes -= len(content)
             for tier in tiers:
-                tier.put(key, start, content, direct=self._is_pressed())
+                tier.put(key, start, content)
 
 
 def await_filling(seconds: float | None) -> None:

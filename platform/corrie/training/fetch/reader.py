@@ -27,10 +27,7 @@ class CachedReader:
         meter: Meter,
     ) -> None:
         self._ranges = ranges
-        load = CpuLoad()
-        self.cache_writer = CacheWriter(
-            partial(_would_slow, meter, load), partial(_is_pressed, meter, load)
-        )
+        self.cache_writer = CacheWriter(partial(_would_slow, meter, CpuLoad()))
         self._tiers = tiers
         self._preloaded = preloaded
         self._meter = meter
@@ -77,7 +74,3 @@ class CachedReader:
 def _would_slow(meter: Meter, load: CpuLoad) -> bool:
     """Whether writing the cache now takes cores that reads need, with no hits to pay for that."""
     return meter.has_just_stalled and not meter.has_hit_cache and load.is_full()
-
-
-def _is_pressed(meter: Meter, load: CpuLoad) -> bool:
-    return meter.has_just_stalled or load.is_full()

@@ -213,8 +213,8 @@ class EpochOrder:
             drawn = self._random(_ROWS, self.epoch, size).permutation(size)
             self._permutations[size] = drawn.astype(np.int32)
         turn, mask = self._random(_KEYS, self.epoch, *run).randint(size, size=2).tolist()
-        drawn = self._permutations[size]
-        rows = np.concatenate([drawn[size - turn :], drawn[: size - turn]])
+        shared = self._permutations[size]
+        rows = np.concatenate([shared[size - turn :], shared[: size - turn]])
         rows ^= mask
         return np.add(rows[rows < stop - first], first, dtype=np.int64)
 

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from itertools import count, repeat
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -152,8 +152,7 @@ class SampleBatches:
 
     def _read_part(self, reader: CachedReader, rows: Ints, places: Ints) -> _Placed:
         span = self._byte_range(rows)
-        # Bytes is a view like memoryview, but it pickles, and PyTorch does not take it for a list.
-        content = Bytes(reader.read(span.key, span.start, span.end, span.check).toreadonly())
+        content = reader.read(span.key, span.start, span.end, span.check).toreadonly()
         records, where = self._offset[rows] - span.start, places.tolist()
         keys = self._keys[rows[0] : rows[-1] + 1]
         keys = keys if len(keys) == len(rows) else keys.take(rows - rows[0])
@@ -165,11 +164,11 @@ class SampleBatches:
             has = sizes[rows] >= 0
             views = _slices(content, (records + starts[rows])[has], sizes[rows][has])
             placed[field] = dict.fromkeys(where)
-            placed[field].update(zip(places[has].tolist(), views, strict=True))
+            # Bytes is a view too, but it pickles, and PyTorch does not take it for a list.
+            placed[field].update(zip(places[has].tolist(), map(Bytes, views), strict=True))
         return placed
 
 
-def _slices(content: Any, starts: Ints, sizes: Ints) -> Iterator[Any]:
+def _slices(content: memoryview, starts: Ints, sizes: Ints) -> Iterator[memoryview]:
     """With no step of the interpreter for each."""
-    spans = map(slice, starts.tolist(), (starts + sizes).tolist(), repeat(1))
-    return map(content.__getitem__, spans)
+    return map(content.__getitem__, map(slice, starts.tolist(), (starts + sizes).tolist()))
