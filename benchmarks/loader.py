@@ -35,20 +35,22 @@ SIZES = {"50kb": Photos(50), "112kb": USUAL, "1mb": Photos(1000)}
 OF_THE_LIMIT = {50: 0.65, 112: 0.8, 1000: 0.85}
 SETTINGS = {
     "litdata": [
-        {"workers": workers, "ahead": ahead, "backend": backend}
-        for workers, ahead, backend in (
-            (0, 4, "process"),
-            (0, 16, "process"),
-            (2, 4, "process"),
-            (4, 2, "process"),
-            (2, 4, "thread"),
+        {"workers": workers, "ahead": ahead, "backend": backend, "window": window}
+        for workers, ahead, backend, window in (
+            (0, 4, "process", 0),
+            (0, 16, "process", 0),
+            (0, 16, "process", "all"),
+            (2, 4, "process", 0),
+            (2, 4, "thread", 0),
         )
     ],
     "webdataset": [{"workers": w} for w in (0, 2, 4)],
     "s3torchconnector": [{"workers": w} for w in (0, 2, 4)],
 }
 DECODING = {  # Bound by the processor: a worker for each core.
-    "litdata": [{"workers": CORES, "ahead": 4, "backend": b} for b in ("process", "thread")],
+    "litdata": [
+        {"workers": CORES, "ahead": 4, "backend": b, "window": 0} for b in ("process", "thread")
+    ],
     "webdataset": [{"workers": CORES}],
     "s3torchconnector": [{"workers": CORES}],
     "spdl": [{"workers": CORES}, {"workers": 2 * CORES}],
@@ -153,6 +155,7 @@ class Peers:
             "AWS_REGION": keys.region,
             "AWS_ENDPOINT_URL": keys.endpoint,
             "PYTHONWARNINGS": "ignore",
+            "LD_LIBRARY_PATH": str(Path(python).parents[1] / "lib"),  # FFmpeg, for SPDL
         }
         command = [python, Path(__file__).with_name("loader_peers.py")]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

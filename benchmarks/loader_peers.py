@@ -69,6 +69,8 @@ def litdata_batches(job):
         shuffle=True,
         max_cache_size="50GB",
         max_pre_download=job["ahead"],
+        # The default decodes a window of rows for each shuffled one, and then drops the window.
+        batch_decode=job["window"],
         storage_options={"endpoint_url": job["endpoint"], "region_name": job["region"]},
         transform=with_torchvision if job["decode"] else None,
     )
