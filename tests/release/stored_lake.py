@@ -79,6 +79,31 @@ def land(main):
     )
 
 
+def train(lake):
+    """An edited dataset, tokens, and a checkpoint in shards. Gives the state of a mixture."""
+    import torch
+    import torch.distributed.checkpoint as dcp
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    main = lake.branch()
+    rows = {"key": ["a", "b", "c"], "label": ["cat", "dog", "cat"], "size": [[1, 2]] * 3}
+    main.pack("pets", pa.table(rows), arrays=True)
+    main.relabel("pets", pa.table({"key": ["b"], "label": ["eel"], "age": [3]}))
+    main.remove_samples("pets", ["c"])
+    tokenizer = Tokenizer(models.WordLevel({"END": 0, "word": 1, "?": 2}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    for name in ("even", "odd"):
+        main.pack(name, f"words/{name}", tokenizer=tokenizer, eos_token="END")
+    dcp.save({"w": torch.arange(3)}, storage_writer=lake.checkpoints("sharded").writer(1))
+    next(iter(loader := mixture(main)))
+    return loader.state_dict()
+
+
+def mixture(ref):
+    sources = [ref.dataset(name).sequences(4) for name in ("even", "odd")]
+    return corrie.mix(sources, weights=[2, 1]).loader(3, seed=1, batches=5)
+
+
 def fill(lake):
     """Returns what a user would keep outside the lake."""
     main = lake.branch()
@@ -117,7 +142,7 @@ def fill(lake):
     checkpoints.wait()
     store_model(lake)
     token = lake.access.create_token("eve", "writer", ("finance",), days=3650).token
-    return {"token": token, "loader": loader.state_dict()}
+    return {"token": token, "loader": loader.state_dict(), "mixture": train(lake)}
 
 
 def results(lake):
@@ -169,6 +194,11 @@ def results(lake):
         found["raw"] = [[f.path, f.metadata, raw.open(f.path).read().decode()] for f in raw.list()]
         found["view"] = main.sql("from hr.total").to_pylist()
         found["lineage"] = [[k.source, k.target] for k in lake.lineage.trace("raw").downstream]
+    if "pets" in main.datasets():  # From the second format of datasets on.
+        found["pets"] = main.sql("select key, label, age from samples('pets')").to_pylist()
+        found["arrays"] = next(iter(main.dataset("pets").loader(2)))["size"].tolist()
+        found["mixture"] = [batch["input_ids"].tolist() for batch in mixture(main)]
+        found["sharded"] = lake.checkpoints("sharded").load()["w"].tolist()
     return json.loads(json.dumps(found, default=str))
 
 

@@ -55,6 +55,11 @@ def test_stored_lake_gives_its_results_and_takes_more_work(backup):
         rest = [keys for keys, *_ in expected["results"]["v1"]["samples"][1:]]
         assert [batch["key"] for batch in loader] == rest
 
+        if "mixture" in expected:
+            loader = stored_lake.mixture(lake.ref())
+            loader.load_state_dict(expected["mixture"])
+            assert [b["input_ids"].tolist() for b in loader] == expected["results"]["mixture"][1:]
+
         with serving(lake) as server, corrie.connect(server.url, token=expected["token"]) as eve:
             assert eve.ref().tables() == ["sales"]
             hits = eve.ref("v1").corpus("handbook").search("anything", mode="vector", rerank=False)
@@ -71,6 +76,11 @@ def test_stored_lake_gives_its_results_and_takes_more_work(backup):
             assert main.sql("from hr.total").to_pylist() == [{"n": 3}]
         stored_lake.write_sources()
         assert main.pack("words", "words").written == 0
+        main.relabel("words", {"odd/1.txt": "even"})
+        assert len(main.dataset("words").where("label = 'even'")) == 13
+        loader = main.dataset("words").loader(4)
+        loader.load_state_dict(expected["loader"])
+        assert [batch["key"] for batch in loader] == rest
         synced = stored_lake.sync(main)
         assert (synced.unchanged, synced.removed, synced.embedded) == (3, 1, 0)
 
