@@ -5,7 +5,6 @@ ones, of SciFact's titles. The queries are SciFact's claims. All else is Corrie'
 """
 
 import json
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -33,8 +32,6 @@ SHARES = {"100%": 1, "10%": 10, "1%": 100, "0.1%": 1000}
 EFFORTS = (0.5, 0.75, 0.9, 1.0)
 COLUMNS = ["path", "text", "context", "start", "page", "section"]
 RECIPE = Recipe(models.PRESETS["fast"].embedder)
-
-os.environ["LANCEDB_LOG"] = "error"  # its own hybrid search warns at every call
 
 
 def scifact(name: str) -> list[dict[str, str]]:
