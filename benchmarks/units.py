@@ -1,4 +1,4 @@
-"""What one more document, data file or sample costs the process that handles them all.
+"""What one more document or data file costs the process that handles them all.
 
 python benchmarks/units.py
 
@@ -83,19 +83,9 @@ def files(main: corrie.Branch) -> list[Figure]:
     return slopes("a data file, first query of one partition", plans)
 
 
-def samples(main: corrie.Branch) -> list[Figure]:
-    packs = {}
-    for count in (10_000, 100_000):
-        query = f"select 'images/' || n || '.jpg' as key, 'x' as data from range({count}) t(n)"
-        packs[count] = cost(
-            "corrie.training.pack.packing", f'main.pack("d{count}", query="{query}")'
-        )
-    return slopes("a sample, pack", packs)
-
-
 def measure() -> list[Figure]:
     with scratch_lake() as lake:
-        return [figure for part in (documents, files, samples) for figure in part(lake.branch())]
+        return [figure for part in (documents, files) for figure in part(lake.branch())]
 
 
 if __name__ == "__main__":
