@@ -78,15 +78,16 @@ def trino_folder():
         return lacking(str(error))
 
 
-def spark_folder():
-    folder = Settings.load().program_dir / "-".join(SPARK).replace("==", "-")
+def packages_folder(packages):
+    """Python packages that the project's own environment should not hold."""
+    folder = Settings.load().program_dir / "-".join(packages).replace("==", "-")
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not (folder / ".complete").exists():
             command = [uv(), "pip", "install", "--no-deps", "--python", sys.executable]
-            done = subprocess.run([*command, "--target", ".", *SPARK], cwd=folder)
+            done = subprocess.run([*command, "--target", ".", *packages], cwd=folder)
             if done.returncode:
-                lacking(f"cannot install {SPARK}")
+                lacking(f"cannot install {packages}")
             (folder / ".complete").touch()
     return folder
 
@@ -125,7 +126,7 @@ def write_properties(file, properties):
 @contextmanager
 def spark(folder, settings):
     """A function that evaluates Python in a session named `spark`. The log is `folder/log`."""
-    home, trino = spark_folder(), trino_folder()
+    home, trino = packages_folder(SPARK), trino_folder()
     plugin = trino / "opt/trino-server/plugin/iceberg"
     jars = [*home.glob("*/jars/iceberg-spark-runtime-3.5_2.12-*"), *plugin.glob("*-2.21.29.jar")]
     class_path = os.pathsep.join(map(str, [folder, *jars, *plugin.glob("reactive-streams-*")]))
@@ -218,4 +219,4 @@ def trino(folder, catalog):
 
 
 if __name__ == "__main__":
-    print(trino_folder(), spark_folder(), dbt_folder(), sep="\n")
+    print(trino_folder(), packages_folder(SPARK), dbt_folder(), sep="\n")

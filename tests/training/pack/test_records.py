@@ -3,17 +3,19 @@
 import gzip
 import io
 import json
+import sys
 import wave
+from functools import cache
 
 import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import tfrecord
 from PIL import Image
 
 import corrie
+from support.engines import packages_folder
 
 CLASSES = ["zebra", "ant", "unused", "10"]
 
@@ -30,9 +32,18 @@ def wav(frames):
     return file.getvalue()
 
 
+@cache
+def tfrecord():
+    """It has no wheel, and every tool of the project must install from one."""
+    sys.path.append(str(packages_folder(["tfrecord==1.14.6"])))
+    import tfrecord
+
+    return tfrecord
+
+
 def write_examples(path, numbers, **extra):
     path.parent.mkdir(parents=True, exist_ok=True)
-    writer = tfrecord.TFRecordWriter(str(path))
+    writer = tfrecord().TFRecordWriter(str(path))
     for n in numbers:
         example = {
             "image": (png(n), "byte"),
@@ -109,10 +120,10 @@ def test_a_damaged_or_foreign_tfrecord_file_is_refused_by_name(lake, tmp_path):
     whole = write_examples(path, range(3)).read_bytes()
     flipped = whole[:-20] + bytes([whole[-20] ^ 1]) + whole[-19:]
     other = write_examples(tmp_path / "b", [0], vector=(1, "int")).read_bytes()
-    writer = tfrecord.TFRecordWriter(str(tmp_path / "b"))
+    writer = tfrecord().TFRecordWriter(str(tmp_path / "b"))
     writer.write({"label": (1, "int")}, {"frames": ([[1], [2]], "int")})
     writer.close()
-    crc, size = tfrecord.TFRecordWriter.masked_crc, (4).to_bytes(8, "little")
+    crc, size = tfrecord().TFRecordWriter.masked_crc, (4).to_bytes(8, "little")
     for content, message in [
         (flipped, "record 3 fails its checksum"),
         (gzip.compress(flipped), "record 3 fails its checksum"),
