@@ -224,6 +224,7 @@ def _compute_sql(
         # In `rate = rates.rate`, the feature's own name is another table's column.
         named = rowwise.inputs_of(expression, draft.schema, alias)
         inputs = {name: id_ for name, id_ in named.items() if name in others}
+        others.append(column)  # The next may use it.
         feature = Definition(0, kind, expressions[column], alias, inputs, join)
         _define(draft, field.with_name(column), feature, redefine)
     _rewrite(draft, backfill.rows_with_values(engine, table))
