@@ -118,7 +118,7 @@ def test_the_memory_tier_is_shared_by_loaders_and_freed_after_the_last(pets, tmp
     cache = Cache(memory="20MB", disk=0, directory=tmp_path)
     with pets.loader(32, cache=cache) as first:
         list(first)
-    folder = first._fetcher.tiers[0].folder
+    folder = first._fetchers[0].tiers[0].folder
     assert epoch(pets, 1, cache=cache)["store"] == 0
     assert folder.is_dir()
     del first
