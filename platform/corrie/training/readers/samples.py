@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from obstore import Bytes
-from xxhash import xxh3_64, xxh3_64_intdigest
+from xxhash import xxh3_64
 
 from corrie.catalog.model import Entry
 from corrie.storage.store import Store
+from corrie.training.fetch.checksums import first_damaged, slices
 from corrie.training.fetch.prefetch import Read
 from corrie.training.fetch.reader import CachedReader
 from corrie.training.loader.batch_source import (
@@ -61,7 +62,7 @@ class SampleBatches:
         }
         self._arrays = arrays.fields_of(manifest)
         self.layout: Mapping[str, object] = {
-            "fields": tuple(sorted(manifest.fields)),
+            "fields": manifest.fields,
             "arrays": self._arrays,
             "classes": manifest.classes,
             "type of label": self._label.dtype.name,
@@ -136,10 +137,8 @@ class SampleBatches:
         return ByteRange(key, int(start), int(end), partial(self._first_damaged, rows))
 
     def _first_damaged(self, rows: Ints, content: memoryview) -> str | None:
-        samples = _slices(content, self._offset[rows] - self._offset[rows[0]], self._length[rows])
-        found = np.fromiter(map(xxh3_64_intdigest, samples), np.uint64, len(rows))
-        damaged = rows[found != self._checksum[rows]]
-        return self._keys[damaged[0]].as_py() if len(damaged) else None
+        at = first_damaged(content, self._offset[rows], self._length[rows], self._checksum[rows])
+        return None if at is None else self._keys[rows[at]].as_py()
 
     def _read(
         self, reader: CachedReader, seams: list[int], rows: Ints, places: Ints
@@ -162,13 +161,8 @@ class SampleBatches:
         }
         for field, (starts, sizes) in self._spans.items():
             has = sizes[rows] >= 0
-            views = _slices(content, (records + starts[rows])[has], sizes[rows][has])
+            views = slices(content, (records + starts[rows])[has], sizes[rows][has])
             placed[field] = dict.fromkeys(where)
             # Bytes is a view too, but it pickles, and PyTorch does not take it for a list.
             placed[field].update(zip(places[has].tolist(), map(Bytes, views), strict=True))
         return placed
-
-
-def _slices(content: memoryview, starts: Ints, sizes: Ints) -> Iterator[memoryview]:
-    """With no step of the interpreter for each."""
-    return map(content.__getitem__, map(slice, starts.tolist(), (starts + sizes).tolist()))

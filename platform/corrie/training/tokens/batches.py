@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_64, xxh3_64_intdigest
+from xxhash import xxh3_64
 
+from corrie.training.fetch.checksums import first_damaged
 from corrie.training.fetch.prefetch import Read
 from corrie.training.fetch.reader import CachedReader
 from corrie.training.loader.batch_source import (
@@ -153,14 +154,10 @@ class TokenBatches:
         return ByteRange(key, start, end, partial(self._first_damaged, run))
 
     def _first_damaged(self, run: range, content: memoryview) -> str | None:
-        stream, some = self._stream, slice(run.start, run.stop)
-        starts, ends = (
-            (at[some] - stream.start[run[0]]).tolist() for at in (stream.start, stream.end)
-        )
-        documents = map(content.__getitem__, map(slice, starts, ends))
-        found = np.fromiter(map(xxh3_64_intdigest, documents), np.uint64, len(run))
-        damaged = np.flatnonzero(found != self._checksum[some])
-        return self._keys[run[damaged[0]]].as_py() if len(damaged) else None
+        some = slice(run.start, run.stop)
+        starts, ends = self._stream.start[some], self._stream.end[some]
+        at = first_damaged(content, starts, ends - starts, self._checksum[some])
+        return None if at is None else self._keys[run[at]].as_py()
 
 
 def _gather(held: list[_Rows], places: range) -> tuple[Ints, Tokens]:
