@@ -6,9 +6,8 @@ Each checkpoint lies in a folder of its own: files cut into parts (`state.pt.000
 
 import json
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -19,6 +18,7 @@ from xxhash import xxh3_64_hexdigest
 from corrie.connections.connection import Connection
 from corrie.connections.selections import Selection
 from corrie.errors import CorrieError, CorruptDataError, NotFoundError, check_format
+from corrie.executors import Threads
 from corrie.host.progress import notice
 from corrie.storage.store import ObjectInfo, Store
 from corrie.training.checkpoints.uploads import put
@@ -68,14 +68,8 @@ class RunFolder:
 
     def read(self, saved: Saved, parts: Iterable[Sequence[str]]) -> Iterator[bytes]:
         """The content of each part, given by name and checksum. A few are fetched ahead."""
-        with ThreadPoolExecutor(_AHEAD) as pool:
-            coming: deque[Future[bytes]] = deque()
-            for part in parts:
-                coming.append(pool.submit(self._part, saved, *part))
-                if len(coming) > _AHEAD:
-                    yield coming.popleft().result()
-            while coming:
-                yield coming.popleft().result()
+        read = Threads(_AHEAD).map(lambda part: self._part(saved, *part), parts, ordered=True)
+        return (content for _, content in read)
 
     def begin(self) -> Store:
         """A fresh folder for one checkpoint."""
