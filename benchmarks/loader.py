@@ -139,6 +139,18 @@ def warm_rates(lake: corrie.Lake, photos: Photos) -> list[float]:
     return [corrie_rate(lake, photos, cold=False, reads=True, seed=seed) for seed in range(1, 4)]
 
 
+def peer_variables(lake: corrie.Lake, python: str) -> dict[str, str]:
+    keys = lake._connection.storage.root.credentials
+    return os.environ | {
+        "AWS_ACCESS_KEY_ID": keys.access_key,
+        "AWS_SECRET_ACCESS_KEY": keys.secret_key,
+        "AWS_REGION": keys.region,
+        "AWS_ENDPOINT_URL": keys.endpoint,
+        "PYTHONWARNINGS": "ignore",
+        "LD_LIBRARY_PATH": str(Path(python).parents[1] / "lib"),  # FFmpeg, for SPDL
+    }
+
+
 class Peers:
     """Each peer at the best of its `SETTINGS`, on the same MinIO and the same samples."""
 
@@ -148,15 +160,7 @@ class Peers:
     @classmethod
     @contextmanager
     def running(cls, lake: corrie.Lake, python: str) -> Iterator["Peers"]:
-        keys = lake._connection.storage.root.credentials
-        env = os.environ | {
-            "AWS_ACCESS_KEY_ID": keys.access_key,
-            "AWS_SECRET_ACCESS_KEY": keys.secret_key,
-            "AWS_REGION": keys.region,
-            "AWS_ENDPOINT_URL": keys.endpoint,
-            "PYTHONWARNINGS": "ignore",
-            "LD_LIBRARY_PATH": str(Path(python).parents[1] / "lib"),  # FFmpeg, for SPDL
-        }
+        env = peer_variables(lake, python)
         command = [python, Path(__file__).with_name("loader_peers.py")]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, env=env, text=True, **pipes) as process:

@@ -25,7 +25,7 @@ from corrie.training.pack.packing import pack
 from corrie.training.tokens.packing import add_documents, encoding_of
 from corrie.training.tokens.tokenizer import PinnedTokenizer, pin
 from harness import DATA, Figure, report, scratch_lake, seconds
-from loader import drain, empty
+from loader import drain, empty, peer_variables
 
 TOKENIZER = "distilbert/distilgpt2"
 LENGTH, BATCH = 2048, 32
@@ -110,13 +110,7 @@ def corrie_rate(lake: corrie.Lake) -> float:
 def litdata_rates(lake: corrie.Lake, python: str, documents: Documents, repeat: int) -> dict:
     root, home = lake._connection.storage.root, Path(os.environ["CORRIE_HOME"])
     keys, folder = root.credentials, empty(home / "peer-cache")
-    env = os.environ | {
-        "AWS_ACCESS_KEY_ID": keys.access_key,
-        "AWS_SECRET_ACCESS_KEY": keys.secret_key,
-        "AWS_REGION": keys.region,
-        "AWS_ENDPOINT_URL": keys.endpoint,
-        "PYTHONWARNINGS": "ignore",
-    }
+    env = peer_variables(lake, python)
 
     def ask(**job: object) -> dict:
         command = [python, Path(__file__).with_name("tokens_peer.py")]

@@ -155,12 +155,12 @@ class Tier:
             weakref.finalize(self, _remove_if_last, self.folder, lock, os.getpid())
 
     def _folder_of(self, key: str) -> Path:
-        return self.folder / xxh3_64_hexdigest(key.encode())
+        return self.folder / _folder_name(key)
 
     def _ranges(self, key: str) -> list[tuple[str, int, int]]:
         """Each file's name, start and end."""
         try:  # Without pathlib, which would take most of the time.
-            names = os.listdir(f"{self.folder}/{xxh3_64_hexdigest(key.encode())}")  # noqa: PTH208
+            names = os.listdir(f"{self.folder}/{_folder_name(key)}")  # noqa: PTH208
         except OSError:
             return []
         return [(m[0], int(m[1]), int(m[2])) for m in map(_RANGE.fullmatch, names) if m]
@@ -221,6 +221,10 @@ class Tier:
             with suppress(OSError):
                 path.parent.rmdir()
         return used
+
+
+def _folder_name(key: str) -> str:
+    return xxh3_64_hexdigest(key.encode())
 
 
 def _remove_if_last(folder: Path, lock: int, owner: int) -> None:

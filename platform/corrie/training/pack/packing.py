@@ -227,9 +227,7 @@ def _list(
     elif not isinstance(source, str | os.PathLike):
         if not hasattr(source, "__arrow_c_stream__"):
             raise InvalidInputError("Pack a folder, an s3:// prefix, or an Arrow table or stream.")
-        is_reader = isinstance(source, pa.RecordBatchReader)  # Wrapping one garbles its errors.
-        rows = source if is_reader else pa.RecordBatchReader.from_stream(source)
-        samples.from_rows(rows, listing, spool, key, label, first)
+        samples.from_rows(samples.as_reader(source), listing, spool, key, label, first)
     else:
         own = os.path.relpath(labels, source) if isinstance(labels, str | os.PathLike) else ""
         location = os.fspath(source)

@@ -208,6 +208,12 @@ def from_files(files: Iterable[tuple[str, Place]], listing: Listing, *, group: b
         listing.add(Sample(key, {field_name(name or "bin"): place}))
 
 
+def as_reader(rows: Any) -> pa.RecordBatchReader:
+    """A reader stays as it is, since wrapping one garbles its errors."""
+    is_reader = isinstance(rows, pa.RecordBatchReader)
+    return rows if is_reader else pa.RecordBatchReader.from_stream(rows)
+
+
 def from_rows(
     rows: pa.RecordBatchReader,
     listing: Listing,

@@ -86,9 +86,7 @@ def _numbers(names: Any, known: pa.Array) -> Any:
 
 
 def label_type(index: pa.Table, manifest: Manifest) -> LabelType:
-    """Format 1 does not record it."""
-    if not manifest.index:
-        return manifest.label_type
+    """Of an index of format 1, whose manifest does not record it."""
     if manifest.classes:
         return "class"
     if pa.types.is_floating(index["label"].type):

@@ -17,7 +17,7 @@ from corrie.training.pack import packing
 from corrie.training.pack.contents import Spool
 from corrie.training.pack.label_files import attribute_names
 from corrie.training.pack.packing import Encoding, Packable, PackOptions, PackResult
-from corrie.training.pack.samples import Listing, Sample
+from corrie.training.pack.samples import Listing, Sample, as_reader
 from corrie.training.shards.attributes import value_of
 from corrie.training.shards.manifest import KIND
 from corrie.training.shards.version import Version
@@ -126,8 +126,7 @@ def _documents(
         return TextFiles(checkout, rows, encoding, rows.skipped).read(os.fspath(source))
     if not hasattr(source, "__arrow_c_stream__"):
         raise InvalidInputError("Tokenise files, a URL, or an Arrow table or stream.")
-    is_reader = isinstance(source, pa.RecordBatchReader)  # Wrapping one garbles its errors.
-    reader = source if is_reader else pa.RecordBatchReader.from_stream(source)
+    reader = as_reader(source)
     names = [name for name in reader.schema.names if name != (rows.key or "key")]
     if len(names) == 1:
         rows = replace(rows, text=rows.text or names[0])
