@@ -89,6 +89,7 @@ def test_any_state_resumes_the_same_global_batches_on_any_number_of_ranks(mixtur
         resumed = global_batches(mixture, 12, world_size, states[done - 1], batches=30)
         assert resumed == list(whole[done:])
     assert len(json.dumps(states[-1])) - len(json.dumps(states[0])) < 10  # It does not grow.
+    assert len(json.dumps(states[-1])) < 500 * len(states[-1]["sources"])
 
 
 def test_epochs_and_a_longer_run_go_on_where_the_sources_stood(mixture):
