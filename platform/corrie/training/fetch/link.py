@@ -12,7 +12,7 @@ from corrie.storage.credentials import signed_host
 
 _LOW_WATER = 2**21
 _LONGEST_HEAD = 2**16
-# http.client reads headers with the e-mail parser, which takes as long as receiving a megabyte.
+# http.client reads headers with the e-mail parser, which is slow for so many requests.
 _STATUS = re.compile(rb"HTTP/1\.[01] (\d{3})[^\r]*")
 _LENGTH = re.compile(rb"\r\ncontent-length:[ \t]*(\d+)", re.I)
 _LAST = re.compile(rb"^HTTP/1\.0|\r\nconnection:[ \t]*close", re.I)
