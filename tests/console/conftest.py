@@ -4,6 +4,7 @@ import shutil
 
 import pyarrow as pa
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 import corrie_pipelines
@@ -11,6 +12,7 @@ from support import lacking
 from support.service import serving
 
 PATIENCE_MS = 120_000
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
 HANDBOOK = {
     "people/leave.md": "# Leave 🌴\n\n## Parental leave\n\nAsk 👪 your team lead first. Parental "
     "leave is 18 weeks at full pay. It can be taken in three blocks.\n",
@@ -18,8 +20,9 @@ HANDBOOK = {
 }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
+    """One for all these tests, and no longer: while it lives, no test can call `asyncio.run`."""
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     program = next(found, None) or lacking("Chromium is not on PATH")
     offline = [
@@ -83,3 +86,43 @@ def visit(service, new_page):
         return page
 
     return visit
+
+
+@pytest.fixture
+def accessible():
+    """`accessible(page)` checks what the page shows now, on a desktop and on a phone.
+
+    It must pass axe in the light and in the dark, and must not scroll sideways.
+    """
+
+    def check(page):
+        expect(page.locator(".waiting")).to_have_count(0)
+        # The driver's own scripts are exempt from the page's policy, which stays as it is.
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(Axe().axe_script)
+        size, faults = page.viewport_size, []
+        for viewport in (DESKTOP, PHONE):
+            page.set_viewport_size(viewport)
+            found = page.evaluate(_AUDIT)
+            faults += [f"{viewport['width']} px, {fault}" for fault in found]
+        page.set_viewport_size(size)
+        assert not faults, "\n".join(faults)
+
+    return check
+
+
+# Every colour is a `light-dark()`, so the scheme changes nothing but contrast.
+_AUDIT = """async () => {
+  const [root, faults] = [document.documentElement, []];
+  for (const [scheme, runOnly] of [["light"], ["dark", ["color-contrast", "link-in-text-block"]]]) {
+    root.style.colorScheme = scheme;
+    await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+    const { violations } = await axe.run({ runOnly, preload: false, resultTypes: ["violations"] });
+    for (const { id, nodes } of violations) {
+      for (const n of nodes) faults.push(`${scheme}: ${id}, ${n.target}: ${n.failureSummary}`);
+    }
+  }
+  root.style.colorScheme = "";
+  if (root.scrollWidth > root.clientWidth) faults.push(`the page is ${root.scrollWidth} px wide`);
+  return faults;
+}"""

@@ -11,9 +11,10 @@ export function keepToken(token) {
   sessionStorage.setItem(TOKEN, token);
 }
 
+/** A `reason` says why the server ended the session. Without one, the user did. */
 export function signOut(reason = "") {
   endSession();
-  sessionStorage.clear();
+  sessionStorage.removeItem(TOKEN);
   dispatchEvent(new CustomEvent("signedout", { detail: reason }));
 }
 

@@ -2,28 +2,29 @@
 
 import { get, hasToken, signOut } from "./api.js";
 import { fill, h } from "./dom.js";
-import { askPage } from "./pages/ask.js";
-import { branchesPage } from "./pages/branches.js";
-import { documentsPage } from "./pages/documents.js";
-import { jobsPage } from "./pages/jobs.js";
 import { finishProviderSignIn, signInPage } from "./pages/sign-in.js";
-import { sqlPage } from "./pages/sql.js";
 import { icon } from "./parts/icons.js";
-import { failure, load } from "./parts/states.js";
-import { go, here, link } from "./place.js";
+import { empty, failure, load } from "./parts/states.js";
+import { arrive, depart, go, here, link } from "./place.js";
 
-const PAGES = new Map([
-  ["ask", { title: "Ask", render: askPage }],
-  ["documents", { title: "Documents", render: documentsPage }],
-  ["sql", { title: "SQL", render: sqlPage }],
-  ["branches", { title: "Branches", render: branchesPage }],
-  ["jobs", { title: "Jobs", render: jobsPage }],
-]);
+// The page NAME is the async function `NAMEPage(context)` of pages/NAME.js, with the icon NAME.
+// Its stylesheet, which applies only while it shows, is styles/NAME.css, unless `styles` lists
+// others, as in ["ask", "reader"]. With `adminOnly: true`, nobody else is offered the page.
+// `context` holds the address's parameters, `caller`, `refs`, `isAdmin`, `mayWrite`, `mayCommit`
+// (to this ref), and a `signal` that aborts when the page is left or redrawn.
+const PAGES = [
+  { name: "ask", title: "Ask", styles: ["ask", "reader"] },
+  { name: "documents", title: "Documents", styles: ["documents", "reader"] },
+  { name: "sql", title: "SQL" },
+  { name: "branches", title: "Branches" },
+  { name: "jobs", title: "Jobs", styles: [] },
+];
 const app = document.getElementById("app");
-let visits = 0;
+let visit = new AbortController();
 
 async function show(reason) {
-  const visit = ++visits;
+  visit.abort();
+  const { signal } = (visit = new AbortController());
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   if (!hasToken()) {
     document.title = "Sign in · Corrie";
@@ -35,28 +36,51 @@ async function show(reason) {
   try {
     [caller, { refs }] = await Promise.all([get("v1/whoami"), get("v1/refs")]);
   } catch (error) {
-    if (visit === visits) fill(app, h("main.alone", failure(error, () => show())));
+    if (!signal.aborted) fill(app, h("main.alone", failure(error, () => show())));
     return;
   }
-  if (visit !== visits) return;
+  if (signal.aborted) return;
+  arrive(caller.subject);
   const place = here();
-  const page = PAGES.get(place.page) ?? PAGES.get("ask");
+  const page = PAGES.find(({ name }) => name === place.page) ?? PAGES[0];
   const mayWrite = caller.role !== "reader";
   const branch = refs.find((ref) => ref.name === place.ref && ref.kind === "branch");
   const mayCommit = mayWrite && Boolean(branch) && !branch.protected;
-  const context = { ...place, refs, mayWrite, mayCommit, isAdmin: caller.role === "admin" };
+  const context = { ...place, caller, refs, signal, mayWrite, mayCommit, isAdmin: caller.role === "admin" };
   const main = h("main", { tabindex: -1 });
   const choosingRef = document.activeElement.id === "ref";
   document.title = `${page.title} · Corrie`;
-  fill(app, h("div.frame", sidebar(caller, context, page), main));
+  fill(app, h("div.frame", sidebar(context, page), main));
   (choosingRef ? document.getElementById("ref") : main).focus();
-  await load(main, () => page.render(context));
+  await load(main, () => render(page, context));
   if (document.activeElement === main) main.querySelector("[data-first]")?.focus();
 }
 
-function sidebar(caller, { ref, refs }, current) {
-  const links = [...PAGES].map(([name, page]) =>
-    h("a", { href: link({ page: name }), "aria-current": page === current && "page" }, icon(name), page.title),
+async function render({ name, title, adminOnly, styles = [name] }, context) {
+  if (adminOnly && !context.isAdmin) {
+    return [h("header.page", h("h1", title)), empty(name, "This page is for admins", "Ask one for what you need.")];
+  }
+  const [module] = await Promise.all([import(`./pages/${name}.js`), useStyles(styles)]).catch((cause) => {
+    // A browser remembers that an import failed, so only a reload helps.
+    throw new Error("This page could not be fetched. Check the connection, and reload.", { cause });
+  });
+  return context.signal.aborted ? null : module[`${name}Page`](context);
+}
+
+const sheets = new Map();
+
+function useStyles(names) {
+  for (const [name, { element }] of sheets) element.media = names.includes(name) ? "all" : "not all";
+  for (const name of names.filter((name) => !sheets.has(name))) {
+    const element = document.head.appendChild(h("link", { rel: "stylesheet", href: `console/styles/${name}.css` }));
+    sheets.set(name, { element, loaded: new Promise((onload, onerror) => Object.assign(element, { onload, onerror })) });
+  }
+  return Promise.all(names.map((name) => sheets.get(name).loaded));
+}
+
+function sidebar({ caller, isAdmin, ref, refs }, current) {
+  const links = PAGES.filter(({ adminOnly }) => isAdmin || !adminOnly).map(({ name, title }) =>
+    h("a", { href: link({ page: name }), "aria-current": name === current.name && "page" }, icon(name), title),
   );
   return h("header.sidebar",
     h("div.brand", h("img", { src: "console/logo.svg", alt: "" }), "Corrie"),
@@ -64,15 +88,9 @@ function sidebar(caller, { ref, refs }, current) {
     h("nav", { "aria-label": "Pages" }, links),
     h("div.caller",
       h("div", h("strong", caller.subject), h("small", [caller.role, ...caller.groups].join(" · "))),
-      h("button", { onclick: leave, "aria-label": "Sign out", title: "Sign out" }, icon("leave")),
+      h("button", { onclick: () => signOut(), "aria-label": "Sign out", title: "Sign out" }, icon("leave")),
     ),
   );
-}
-
-/** The address can name a corpus that is not for the next user to know of. */
-function leave() {
-  history.replaceState(null, "", location.pathname);
-  signOut();
 }
 
 function refChooser(current, refs) {
@@ -92,5 +110,8 @@ function refChooser(current, refs) {
 }
 
 addEventListener("hashchange", () => show());
-addEventListener("signedout", (event) => show(event.detail));
+addEventListener("signedout", ({ detail: reason }) => {
+  depart({ deliberate: !reason });
+  show(reason);
+});
 finishProviderSignIn().then(() => show(), (error) => show(error.message));

@@ -7,15 +7,15 @@ import { chart } from "../parts/chart.js";
 import { grid } from "../parts/grid.js";
 import { icon } from "../parts/icons.js";
 import { action, empty, load, toast } from "../parts/states.js";
+import { draft } from "../place.js";
 
-const DRAFT = "corrie.query";
 const ROWS_SHOWN = 1000;
 const quote = (table) => table.split(".").map((part) => `"${part}"`).join(".");
 
 export async function sqlPage({ ref }) {
   const { tables, views } = await get(url`v1/refs/${ref}/entries`);
   const editor = h("textarea", { "aria-label": "Query", rows: 6, spellcheck: "false", required: true, "data-first": true },
-    sessionStorage.getItem(DRAFT) ?? (tables.length ? `select *\nfrom ${quote(tables[0])}\nlimit 100` : ""),
+    draft("sql").get() ?? (tables.length ? `select *\nfrom ${quote(tables[0])}\nlimit 100` : ""),
   );
   const output = h("section.output", { "aria-label": "Output" },
     empty("sql", "Run a query to see its rows", "DuckDB’s SQL, read-only, on the tables of this ref."),
@@ -23,7 +23,7 @@ export async function sqlPage({ ref }) {
   const run = (query) => load(output, () => result(query, ref, output), "Running…");
   const form = h("form.card.editor",
     {
-      oninput: () => sessionStorage.setItem(DRAFT, editor.value),
+      oninput: () => draft("sql").set(editor.value),
       onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
       onsubmit: (event) => {
         event.preventDefault();
