@@ -64,6 +64,14 @@ groups:
         annotations:
           summary: "A job failed. GET /v1/jobs gives the cause."
 
+      - alert: CorrieSourceStale
+        expr: >
+          max by (id) (corrie_source_age_seconds)
+          > 3 * max by (id) (corrie_source_interval_seconds) + 3600
+        labels: { severity: warning }
+        annotations:
+          summary: "Source {{ $labels.id }} has not synced for {{ $value | humanizeDuration }}. corrie source list gives the cause."
+
   - name: training
     rules:
       - alert: CorrieLoaderStarved

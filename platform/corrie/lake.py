@@ -22,6 +22,7 @@ from corrie.settings import Settings
 if TYPE_CHECKING:
     from corrie.lineage.records import StoredModel
     from corrie.lineage.service import Lineage
+    from corrie.schedules import Sources
     from corrie.training.checkpoints.checkpoints import Checkpoints
 
 
@@ -75,6 +76,13 @@ class Lake:
         from corrie.lineage.service import Lineage
 
         return self._connection.service(Lineage)
+
+    @property
+    def sources(self) -> Sources:
+        """The syncs that the service repeats."""
+        from corrie.schedules import Sources
+
+        return self._connection.service(Sources)
 
     def branch(self, name: str = MAIN) -> Branch:
         """An existing branch, to read and write."""

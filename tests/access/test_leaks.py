@@ -43,7 +43,7 @@ COMMANDS_WITHOUT_DATA = """
     branch protect, branch unprotect, docs allow, docs approve, docs auto-approve, docs rebuild,
     docs reject, expire, fsck, gc, grant add, grant reset, grant revoke, model delete, tag delete,
     token create, token revoke, table add-columns, table alter, table import, table partition,
-    dataset relabel, dataset remove,
+    dataset relabel, dataset remove, source add, source list, source refresh, source remove,
     dataset pack, files put, docs sync, eval, audit, grant list, token list, backup, restore
 """
 # They manage this machine, or run long on what the library's other calls return.

@@ -51,6 +51,8 @@ LEAST = {
     "admin": """
         GET /v1/audit, POST CORPUS/approve, POST CORPUS/reject,
         filesets.erase,
+        GET /v1/sources, POST /v1/sources, POST /v1/sources/{id}/refresh, DELETE /v1/sources/{id},
+        sources.add, sources.list, sources.refresh, sources.remove,
         POST CORPUS/readers, catalog.protect, directory.audit,
         directory.create_token, directory.revoke_token, directory.tokens, directory.grant,
         directory.grants, directory.reset_grants, directory.revoke, upkeep.expire, upkeep.fsck,

@@ -85,6 +85,7 @@ def test_every_panel_has_data_and_every_rule_names_metrics_that_exist(lake, serv
     lake.branch().pack("samples", pa.table({"text": ["a", "b"]}))
     loader, client = lake.ref().dataset("samples").loader(batch_size=1), server.client()
     exporter = corrie.serve_metrics(0)
+    source = lake.sources.add("wiki", str(tmp_path / "gone"), every="1h")
     store = os.environ["CORRIE_S3_ENDPOINT"]
     targets = [url.removeprefix("http://") for url in (server.url, store)]
     targets.append(f"127.0.0.1:{exporter.server_port}")
@@ -123,6 +124,12 @@ def test_every_panel_has_data_and_every_rule_names_metrics_that_exist(lake, serv
         # A job that fails, here for want of a handler, raises its alert.
         lake._connection.jobs.submit("unknown", {})
         wait_for(lambda: values('ALERTS{alertname="CorrieJobsFailing", alertstate="firing"}'), 60)
+
+        stale = f'ALERTS{{alertname="CorrieSourceStale", id="{source.id}"}}'
+        assert not values(stale)
+        with lake._connection.database.write() as sql:
+            sql.exec_driver_sql("update schedules set created_at = created_at - 5 * 3600")
+        wait_for(lambda: values(stale), 60)
 
 
 def test_profiles_are_pinned_on_loopback_and_keep_the_lakes_keys_to_themselves():

@@ -141,6 +141,7 @@ def fill(lake):
     checkpoints.save(7, weights={"w": np.arange(3.0)}, loader=loader)
     checkpoints.wait()
     store_model(lake)
+    lake.sources.add("inbox", "/no/such/inbox", every="1d", allow=["group:hr"])
     token = lake.access.create_token("eve", "writer", ("finance",), days=3650).token
     return {"token": token, "loader": loader.state_dict(), "mixture": train(lake)}
 
@@ -199,6 +200,8 @@ def results(lake):
         found["arrays"] = next(iter(main.dataset("pets").loader(2)))["size"].tolist()
         found["mixture"] = [batch["input_ids"].tolist() for batch in mixture(main)]
         found["sharded"] = lake.checkpoints("sharded").load()["w"].tolist()
+    if scheduled := lake.sources.list():  # From format 4 on.
+        found["sources"] = [[s.id, s.corpus, s.source, s.every, s.options] for s in scheduled]
     return json.loads(json.dumps(found, default=str))
 
 

@@ -35,6 +35,7 @@ _LEAST_ROLE: dict[str, Role] = {
     "protect branches": "admin",
     "read the audit log": "admin",
     "maintain the lake": "admin",
+    "schedule syncs": "admin",
     "have the server read a database": "admin",
 }
 

@@ -14,6 +14,7 @@ from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.catalog.database import Database, moment
 from corrie.catalog.schema.jobs import jobs
+from corrie.catalog.schema.schedules import schedules
 from corrie.errors import CorrieError, NotFoundError, UnavailableError
 from corrie.storage import layout
 from corrie.storage.store import ObjectInfo, Store
@@ -86,24 +87,32 @@ class JobQueue(Jobs):
         It waits for the earlier jobs of its `concurrency_key`, such as a corpus's. The files
         of the payload's `batch`, if it has one, are kept until the job has ended.
         """
-        id = secrets.token_hex(12)
         with self._database.write() as sql:
-            sql.execute(
-                jobs.insert().values(
-                    id=id,
-                    kind=kind,
-                    lane=concurrency_key,
-                    subject=self._principal.subject,
-                    principal=asdict(self._principal),
-                    payload=payload,
-                    state="queued",
-                    attempts=0,
-                    lease_until=0,
-                    created_at=time.time(),
-                )
-            )
+            id = insert(sql, kind, asdict(self._principal), payload, concurrency_key)
             # Read here, or an outage could make an accepted job look refused.
             return _job(sql.execute(jobs.select().where(jobs.c.id == id)).one())
+
+
+def insert(
+    sql: sa.Connection, kind: str, who: dict[str, Any], payload: dict[str, Any], lane: str | None
+) -> str:
+    """Queue a job as part of a transaction, and return its id. `who` is a `Principal`'s fields."""
+    id = secrets.token_hex(12)
+    sql.execute(
+        jobs.insert().values(
+            id=id,
+            kind=kind,
+            lane=lane,
+            subject=who["subject"],
+            principal=who,
+            payload=payload,
+            state="queued",
+            attempts=0,
+            lease_until=0,
+            created_at=time.time(),
+        )
+    )
+    return id
 
 
 def wait(queue: Jobs, id: str, seconds: float | None = None) -> Job:
@@ -150,16 +159,24 @@ def claim(database: Database) -> Claim | None:
 
 def renew(database: Database, taken: Claim) -> bool:
     """Extend the lease. False if another server has taken the job."""
-    return _update(database, taken, lease_until=time.time() + LEASE_SECONDS)
+    with database.write() as sql:
+        return _update(sql, taken, lease_until=time.time() + LEASE_SECONDS)
 
 
 def finish(database: Database, taken: Claim, outcome: dict[str, Any] | CorrieError) -> bool:
-    """Save the outcome. False if another server has taken the job."""
-    ended = {"finished_at": time.time(), "payload": {}}
+    """Save the outcome, also on the job's schedule. False if another server has taken the job."""
+    now = time.time()
     if isinstance(outcome, CorrieError):
         error = {"type": type(outcome).__name__, "message": str(outcome)}
-        return _update(database, taken, state="failed", error=error, **ended)
-    return _update(database, taken, state="done", result=outcome, **ended)
+        ended = {"state": "failed", "error": error}
+        report: dict[str, Any] = {"failed_at": now, "error": str(outcome)}
+    else:
+        ended = {"state": "done", "result": outcome}
+        report = {"succeeded_at": now, "result": outcome.get("counts")}
+    with database.write() as sql:
+        if is_ours := _update(sql, taken, finished_at=now, payload={}, **ended):
+            sql.execute(schedules.update().where(schedules.c.job == taken.id).values(report))
+        return is_ours
 
 
 def expire(sql: sa.Connection, before: float, *, dry_run: bool = False) -> int:
@@ -189,9 +206,8 @@ def _held(taken: Claim) -> sa.ColumnElement[bool]:
     return sa.and_(jobs.c.id == taken.id, jobs.c.attempts == taken.attempt)
 
 
-def _update(database: Database, taken: Claim, **values: Any) -> bool:
-    with database.write() as sql:
-        return sql.execute(jobs.update().where(_held(taken)).values(values)).rowcount == 1
+def _update(sql: sa.Connection, taken: Claim, **values: Any) -> bool:
+    return sql.execute(jobs.update().where(_held(taken)).values(values)).rowcount == 1
 
 
 def _job(row: Any) -> Job:

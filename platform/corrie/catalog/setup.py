@@ -48,7 +48,18 @@ def _to_format_3(sql: sa.Connection) -> None:
         sql.exec_driver_sql(statement)
 
 
-MIGRATIONS: list[Callable[[sa.Connection], None]] = [_to_format_2, _to_format_3]
+def _to_format_4(sql: sa.Connection) -> None:
+    for statement in (
+        "CREATE TABLE schedules (id TEXT NOT NULL PRIMARY KEY, ref TEXT NOT NULL, "
+        "corpus TEXT NOT NULL, name TEXT NOT NULL, source TEXT NOT NULL, options JSON NOT NULL, "
+        "principal JSON NOT NULL, every DOUBLE PRECISION NOT NULL, "
+        "created_at DOUBLE PRECISION NOT NULL, next_at DOUBLE PRECISION NOT NULL, job TEXT, "
+        "succeeded_at DOUBLE PRECISION, result JSON, failed_at DOUBLE PRECISION, error TEXT)",
+    ):
+        sql.exec_driver_sql(statement)
+
+
+MIGRATIONS: list[Callable[[sa.Connection], None]] = [_to_format_2, _to_format_3, _to_format_4]
 """Step n takes a catalog from format n + 1 to n + 2. A released step never changes."""
 
 

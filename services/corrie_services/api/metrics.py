@@ -1,12 +1,16 @@
-"""Prometheus metrics: requests, their latencies and the job queue."""
+"""Prometheus metrics: requests, their latencies, the job queue and the scheduled syncs."""
 
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from corrie.catalog.schema.jobs import jobs
+from corrie.catalog.schema.schedules import schedules
 from corrie.connections.connection import Connection
 
 _REQUESTS = Counter("corrie_requests", "Requests answered.", ["route", "status"])
@@ -18,29 +22,54 @@ _SECONDS = Histogram(
 )
 
 
-JobTotals = dict[str, tuple[int, float]]
-"""For each state: how many jobs have it, and when the oldest was made."""
+@dataclass(frozen=True)
+class CatalogFigures:
+    jobs: dict[str, tuple[int, float]]
+    """For each state: how many jobs have it, and when the oldest was made."""
+    schedules: Sequence[Any]
 
 
-def job_totals(lake: Connection) -> JobTotals:
+def catalog_figures(lake: Connection) -> CatalogFigures:
     totals = sa.select(jobs.c.state, sa.func.count(), sa.func.min(jobs.c.created_at))
     with lake.database.read() as sql:
-        return {state: (n, at) for state, n, at in sql.execute(totals.group_by(jobs.c.state))}
+        by_state = {state: (n, at) for state, n, at in sql.execute(totals.group_by(jobs.c.state))}
+        return CatalogFigures(by_state, sql.execute(schedules.select()).all())
 
 
-def exposition(found: JobTotals | None) -> bytes:
+def exposition(figures: CatalogFigures | None) -> bytes:
     """This process's metrics, and the catalog's if it answered, which all replicas report alike."""
     shared = CollectorRegistry()
     up = Gauge("corrie_catalog_up", "1 if the catalog answers.", registry=shared)
-    if found is None:
+    if figures is None:
         return generate_latest() + generate_latest(shared)
     up.set(1)
+    found = figures.jobs
     count = Gauge("corrie_jobs", "Jobs in each state.", ["state"], registry=shared)
     for state in ("queued", "running", "done", "failed"):
         count.labels(state).set(found[state][0] if state in found else 0)
     wait = Gauge("corrie_job_wait_seconds", "Age of the oldest queued job.", registry=shared)
     wait.set(time.time() - found["queued"][1] if "queued" in found else 0)
+    _add_sources(figures.schedules, shared)
     return generate_latest() + generate_latest(shared)
+
+
+def _add_sources(rows: Sequence[Any], registry: CollectorRegistry) -> None:
+    """By their random ids alone: /metrics is open, and an address or an error says too much."""
+
+    def gauge(name: str, meaning: str, values: list[float]) -> None:
+        metric = Gauge(f"corrie_source_{name}", meaning, ["id"], registry=registry)
+        for row, value in zip(rows, values, strict=True):
+            metric.labels(row.id).set(value)
+
+    ages = [time.time() - (row.succeeded_at or row.created_at) for row in rows]
+    gauge("age_seconds", "Since the last success, or since the source was added.", ages)
+    gauge("interval_seconds", "How often the source is synced.", [row.every for row in rows])
+    successes = [row.succeeded_at or 0 for row in rows]
+    gauge("last_success_timestamp_seconds", "When a sync last succeeded, or 0.", successes)
+    errors = [row.failed_at or 0 for row in rows]
+    gauge("last_error_timestamp_seconds", "When a sync last failed, or 0.", errors)
+    failed = [(row.result or {}).get("failed", 0) for row in rows]
+    gauge("failed_files", "Files that the last successful sync could not read.", failed)
 
 
 class Metrics:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_when_event_set, wait_exponential
 
-from corrie.catalog import jobs
+from corrie.catalog import jobs, scheduler
 from corrie.catalog.database import fenced
 from corrie.connections.connection import DirectConnection
 from corrie.errors import CorrieError, UnavailableError
@@ -22,6 +22,7 @@ Outcome = dict[str, Any] | CorrieError
 JOBS_AT_ONCE = 4
 _MOST_ATTEMPTS = 5
 _POLL_SECONDS = 0.2
+_SCHEDULE_SECONDS = 0.5
 _LONGEST_PAUSE = 5
 _log = logging.getLogger("corrie")
 
@@ -43,7 +44,7 @@ def _dispatch(
 ) -> None:
     """Renews leases before it claims, so that an outage does not cost this server its own jobs."""
     runs: list[_Run] = []
-    pause = renew_at = claim_at = 0.0
+    pause = renew_at = claim_at = schedule_at = 0.0
     while not stop.wait(pause):
         pause, runs = _POLL_SECONDS, [run for run in runs if run.is_alive()]
         try:
@@ -51,6 +52,9 @@ def _dispatch(
                 for run in runs:
                     jobs.renew(lake.database, run.claim)
                 renew_at = now + jobs.LEASE_SECONDS / 4
+            if now >= schedule_at:  # long syncs must leave room for an upload
+                scheduler.queue_due(lake.database, JOBS_AT_ONCE - 1)
+                schedule_at = now + _SCHEDULE_SECONDS
             may_claim = now >= claim_at and len(runs) < JOBS_AT_ONCE
             if may_claim and (claim := jobs.claim(lake.database)):
                 runs.append(_Run(lake, handlers, claim, stop))

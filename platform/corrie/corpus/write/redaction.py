@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Set
 
 import sqlalchemy as sa
 
+from corrie.catalog import scheduler
 from corrie.catalog.schema.access import audit
 from corrie.catalog.schema.jobs import jobs
+from corrie.catalog.schema.schedules import schedules
 from corrie.connections.connection import Connection
 from corrie.storage import layout
 
@@ -44,10 +46,13 @@ def delete_uploads(connection: Connection, hashes: Set[str]) -> None:
 
 
 def delete_jobs(connection: Connection, name: str, paths: Set[str]) -> None:
-    """Delete the corpus's ended jobs whose result or error names one of these paths."""
+    """Delete the corpus's ended jobs whose result or error names one of these paths.
+
+    A schedule keeps a copy of its last error, which is blanked.
+    """
     spelled = [json.dumps(path)[1:-1] for path in paths]
     ended = sa.select(jobs.c.id, jobs.c.result, jobs.c.error).where(
-        jobs.c.lane == name, jobs.c.finished_at.is_not(None)
+        jobs.c.lane.in_([name, scheduler.lane(name)]), jobs.c.finished_at.is_not(None)
     )
     with connection.database.read() as sql:
         reports = {job.id: json.dumps([job.result, job.error]) for job in sql.execute(ended)}
@@ -55,6 +60,10 @@ def delete_jobs(connection: Connection, name: str, paths: Set[str]) -> None:
     with connection.database.write() as sql:
         for id in doomed:
             sql.execute(jobs.delete().where(jobs.c.id == id))
+        for row in sql.execute(schedules.select().filter_by(corpus=name)).all():
+            if row.error and any(path in row.error for path in paths):
+                blank = schedules.update().values(error="It named a document that was erased.")
+                sql.execute(blank.filter_by(id=row.id))
 
 
 def _words(text: str) -> list[str]:

@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from corrie.errors import CorrieError, UnavailableError
-from corrie_services.api.metrics import exposition, job_totals
+from corrie_services.api.metrics import catalog_figures, exposition
 from corrie_services.api.probes import PROBES
 
 router = APIRouter(tags=["health"])
@@ -33,7 +33,7 @@ async def ready(request: Request) -> dict[str, str]:
 async def metrics(request: Request) -> PlainTextResponse:
     """Metrics in Prometheus' text format."""
     try:
-        totals = await request.app.state.prober.ask(job_totals)
+        figures = await request.app.state.prober.ask(catalog_figures)
     except CorrieError:
-        totals = None
-    return PlainTextResponse(exposition(totals), media_type=CONTENT_TYPE_LATEST)
+        figures = None
+    return PlainTextResponse(exposition(figures), media_type=CONTENT_TYPE_LATEST)
