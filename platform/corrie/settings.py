@@ -41,6 +41,7 @@ class Settings:
     cache_bytes: int = 10 * 2**30
     model_dir: Path = field(default_factory=lambda: _cache("models"))
     program_dir: Path = field(default_factory=lambda: _cache("programs"))
+    source_credentials: str = field(default="", repr=False)
 
     requests_per_second: int = 500
     sql_seconds: int = 60

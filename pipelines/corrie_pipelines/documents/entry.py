@@ -37,6 +37,7 @@ def sync(
     posix: bool = False,
     dry_run: bool = False,
     allow_empty: bool = False,
+    allow_removal: bool = False,
     source_name: str | None = None,
     moved_from: str | None = None,
     metadata: Metadata | None = None,
@@ -50,9 +51,9 @@ def sync(
     ray: str | None = None,
     notify: Callable[[str], None] = notice,
 ) -> SyncResult:
-    """Make a corpus hold what a folder or an `s3://` or `corrie://` URL holds, in one commit.
+    """Make a corpus hold what a folder, a bucket, a repository, a site or a drive holds.
 
-    A file that cannot be read fails alone, and is listed in the result's `failed`.
+    It is one commit. A file that cannot be read fails alone, and is in the result's `failed`.
 
     query: `source` is SQL, whose rows are the documents. It gives `path` and `text`.
     allow: readers of the files that no `.acl` file or object tag covers.
@@ -60,6 +61,7 @@ def sync(
     posix: take readers from each file's owner, group and mode.
     dry_run: report the changes, and make none.
     allow_empty: let a source that has no files left remove all its documents.
+    allow_removal: let a repository, a site or a drive remove most of its documents.
     source_name: what tells this source from others; by default its absolute path or URL.
     moved_from: the path or name that this source had before. It takes over those documents.
     metadata: fields for search filters, set on every document of the source.
@@ -80,6 +82,7 @@ def sync(
         approve=approve,
         dry_run=dry_run,
         allow_empty=allow_empty,
+        allow_removal=allow_removal,
         metadata=metadata,
         ocr_language=ocr_language,
         wishes=RecipeOverrides(model, language, chunk_tokens, overlap_tokens, reranker),

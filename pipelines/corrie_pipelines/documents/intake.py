@@ -11,6 +11,7 @@ from corrie.corpus.write.writer import CorpusWriter
 from corrie.errors import ConflictError, CorrieError, InvalidInputError, LimitError
 from corrie.host.spill import SpillDict
 from corrie.sources import File, Source
+from corrie.sources.source import UNKNOWN_SIZE
 from corrie_pipelines.documents.containers import stamps
 from corrie_pipelines.documents.containers.expansion import expand, is_container
 from corrie_pipelines.documents.extraction.blocks import Limits, check_limit
@@ -23,12 +24,14 @@ _SAMPLE = 24
 def read(source: Source, file: File, limits: Limits) -> Original:
     """A file's bytes. One that is too large is refused unread."""
     check_limit("bytes", file.size, limits.file_bytes)
+    is_sized = file.size != UNKNOWN_SIZE
     try:
         with source.open(file) as stream:
-            data = stream.read(file.size + 1)
+            data = stream.read((file.size if is_sized else limits.file_bytes) + 1)
     except OSError as error:
         raise InvalidInputError(f"It cannot be read: {error.strerror}.") from error
-    if len(data) != file.size:
+    check_limit("bytes", len(data), limits.file_bytes)
+    if is_sized and len(data) != file.size:
         raise InvalidInputError("It changed while it was being read. Sync again.")
     return Original(file.path, content_hash(data), data)
 

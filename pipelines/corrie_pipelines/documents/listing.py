@@ -1,7 +1,7 @@
 """Lists a source for a sync: which files are documents, and who may read each."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from corrie.connections.checkout import Checkout
@@ -19,12 +19,14 @@ class Listing:
     """A source's documents. What is at or under a failed path is unknown, and is not removed.
 
     In a remote dry run, `containers` are the files that were uploaded, to list their members.
+    Unless it is `complete`, nothing at all is removed.
     """
 
     files: SpillDict[File] = field(default_factory=SpillDict)
     failed: list[Failure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     containers: list[str] = field(default_factory=list)
+    complete: bool = True
 
 
 def open_for_sync(
@@ -37,15 +39,20 @@ def open_for_sync(
         keep_going=True,
         readers=True,
         posix=posix,
+        any_scheme=True,
     )
     return open_source(location, checkout, options)
 
 
-def list_documents(source: Source) -> Listing:
-    """Every document with its readers, or an error."""
+def list_documents(source: Source, stamps: Iterable[tuple[str, str]] = ()) -> Listing:
+    """Every document with its readers, or an error. `stamps` are the last sync's, by path."""
     listing, acls = Listing(), {}
+    if source.guarded:  # the others learn a stamp from their listing, at no cost
+        source.stamps = SpillDict(stamps)
     for entry in _entries(source):
         path = entry.path.rstrip("/")
+        if isinstance(entry, Failure) and source.guarded:
+            listing.complete = False
         folder, _, name = path.rpartition("/")
         if name == acl.ACL_FILE and not is_hidden(folder):
             acls[folder] = _read_acl(source, entry, listing)
@@ -64,6 +71,7 @@ def list_documents(source: Source) -> Listing:
         if (rule := source.rule(file, acls)) != file.rule:
             listing.files[file.path] = replace(file, rule=rule)
     listing.warnings += source.warnings
+    listing.complete &= source.complete
     return listing
 
 
@@ -83,6 +91,8 @@ def _read_acl(source: Source, entry: File | Skipped | Failure, listing: Listing)
     try:
         if isinstance(entry, Skipped):
             raise InvalidInputError("It is not a file inside the source.")
+        if isinstance(entry, File) and entry.fault:
+            raise InvalidInputError(entry.fault)
         with source.open(entry if isinstance(entry, File) else File.named(path)) as stream:
             content = stream.read(acl.LARGEST_ACL + 1)
         return acl.parse_acl(content, path)

@@ -23,6 +23,7 @@ from corrie.host.spill import SpillDict
 from corrie.models import PRESETS
 from corrie.sources import Failure, File, Source, acl
 from corrie_pipelines.documents import recipes
+from corrie_pipelines.documents.containers import stamps
 from corrie_pipelines.documents.extraction.blocks import Limits
 from corrie_pipelines.documents.intake import Intake
 from corrie_pipelines.documents.listing import Listing, list_documents
@@ -36,7 +37,8 @@ from corrie_pipelines.documents.staging import Stager
 class Options:
     """A sync's options. With `partial`, absent files are not removed.
 
-    `turn` is the fencing token of a client that listed the source earlier.
+    `turn` is the fencing token of a client that listed the source earlier. A `guarded` sync, such
+    as a scheduled one, stops before it removes most of a source's documents, whatever the source.
     """
 
     allow: tuple[str, ...] = ()
@@ -49,6 +51,8 @@ class Options:
     wishes: recipes.RecipeOverrides = field(default_factory=recipes.RecipeOverrides)
     turn: int | None = None
     moved_from: str | None = None
+    guarded: bool = False
+    allow_removal: bool = False
 
     def require_rights(self, checkout: Checkout) -> None:
         """Fail before any file is read."""
@@ -111,7 +115,7 @@ class Sync:
                 )
             if self._turn is None and not options.partial:
                 self._turn = writer.fencing_token()
-            listing = listing or list_documents(self._source)
+            listing = listing or list_documents(self._source, stamps.of_files(writer.known))
             if options.partial:
                 writer.know_only(
                     listing.files, {file.hash or "" for file in listing.files.values()}
@@ -123,20 +127,37 @@ class Sync:
             self._warnings += self._intake.warnings
             self._refuse_wider()
             changes = self._plan(listing)
+            self._guard_removals(changes)
             self._warn_of_lost_revocations(changes)
             return self._apply(listing, changes)
 
     def _guard(self, listing: Listing) -> None:
-        if listing.files:
+        if listing.files or (listing.failed and not listing.complete):
             return
         name, count = self._source.name, len(self._writer.known)
-        if count and not self._options.allow_empty:
+        if count and not (self._options.allow_empty or self._options.allow_removal):
             raise ConflictError(
                 f"{name} is empty, but {count:,} documents came from it. Nothing was removed. "
                 "If they are really gone, sync with --allow-empty."
             )
         if self._writer.recipe is None and not listing.failed:
             raise InvalidInputError(f"{name} holds no files, so no corpus was made.")
+
+    def _guard_removals(self, changes: list[Change]) -> None:
+        """An expired login or a moved page looks like a source that has lost its files."""
+        options, name, held = self._options, self._source.name, len(self._writer.known)
+        gone = sum(change.action == "remove" for change in changes)
+        is_meant = options.allow_removal or (options.allow_empty and not self._intake.files)
+        if 2 * gone <= held or is_meant or options.partial:
+            return
+        found = f"{name} no longer has {gone:,} of its {held:,} documents."
+        if not (options.guarded or self._source.guarded):
+            self._warnings.append(found)
+            return
+        way_on = "If they are really gone, sync with --allow-removal."
+        if not options.dry_run:
+            raise ConflictError(f"{found} Nothing was changed. {way_on}")
+        self._warnings.append(f"{found} A sync would stop. {way_on}")
 
     def _absorb(self, files: Mapping[str, File]) -> None:
         if not files:
@@ -187,6 +208,14 @@ class Sync:
             }
         spared = {*intake.faults, *(failure.path for failure in listing.failed)}
         hashes = SpillDict((path, each.hash) for path, each in known.items())
+        if not listing.complete:
+            unseen = [
+                p for p, each in known.items() if (*each.containers, p)[0] not in intake.files
+            ]
+            spared.update(unseen)
+            if unseen:
+                name = self._source.name
+                self._warnings.append(f"Kept {some(unseen)}: {name} answered only in part.")
         return plan(hashes, intake.hashes, spared)
 
     def _rule(self, file: File | None, known: LastSynced | None) -> acl.Rule | None:
@@ -287,6 +316,7 @@ class Sync:
             if options.dry_run:
                 continue
             fresh = files[path] if hash else None
+            original = fresh or writer.known[path]
             writer.put(
                 path,
                 hash or writer.known[path].hash,
@@ -301,6 +331,8 @@ class Sync:
                 # An upload at a member's path leaves it one, so that an erasure still finds it.
                 containers=containers if containers or not options.partial else None,
                 trusted=self._source.trusted,
+                url=original.url,
+                dated=original.dated,
             )
         if exposed:
             self._warnings.append(

@@ -38,14 +38,16 @@ def sync(checkout: Checkout, corpus: str, source: Source, options: pipeline.Opti
         known.update(page)
         after = max(page)
     held = SpillDict((hash, None) for hash, _ in known.values())
-    options = replace(options, turn=uploads.turn(corpus, source.name))
-    listing = list_documents(source)
+    options = replace(options, turn=uploads.turn(corpus, source.name), guarded=source.guarded)
+    listing = list_documents(source, ((path, stamp) for path, (_, stamp) in known.items()))
 
     def upload(data: bytes) -> str:
         route = f"/v1/corpora/{quote(corpus, safe='')}/uploads/{batch}"
         return str(checkout.connection.server.request("PUT", route, content=data).json()["hash"])
 
     def send(file: File) -> File:
+        if file.fault:
+            return file
         hash, stamp = known.get(file.path, ("", ""))
         if file.stamp and file.stamp == stamp:
             return replace(file, hash=hash)
@@ -78,11 +80,12 @@ def sync(checkout: Checkout, corpus: str, source: Source, options: pipeline.Opti
         with suppress(CorrieError):
             uploads.discard(batch)
         raise
-    listed.append(
-        upload_part(ListingPart([], listing.failed, listing.warnings, listing.containers))
+    rest = ListingPart([], listing.failed, listing.warnings, listing.containers, listing.complete)
+    listed.append(upload_part(rest))
+    order = SyncRequest(
+        checkout.ref, corpus, source.name, batch, listed, options, trusted=source.trusted
     )
-    job = uploads.sync(SyncRequest(checkout.ref, corpus, source.name, batch, listed, options))
-    return _result(checkout, job, SyncResult)
+    return _result(checkout, uploads.sync(order), SyncResult)
 
 
 def sync_landed(

@@ -28,6 +28,8 @@ _UNCHANGED = "Nothing was changed."
 class QuerySource(Source):
     """Runs the query once, with the caller's rights, and keeps the contents in a scratch file."""
 
+    guarded = False
+
     def __init__(self, checkout: Checkout, query: str) -> None:
         # Readers of a document see this name, so it must not give the query away.
         self.name = f"query:{hashlib.sha256(query.strip().encode()).hexdigest()[:12]}"

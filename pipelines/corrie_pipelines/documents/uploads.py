@@ -47,6 +47,7 @@ class ListingPart:
     failed: list[Failure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     containers: list[str] = field(default_factory=list)
+    complete: bool = True
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class SyncRequest:
     format: int = _FORMAT
     url: str | None = None
     """Raw files of the lake to sync, in place of a listing."""
+    trusted: bool = True
 
 
 @dataclass(frozen=True)
@@ -162,8 +164,10 @@ class FileUploads(Uploads):
 class _Uploaded(Source):
     """The files that a client has listed and uploaded, as the source of the server's sync."""
 
+    guarded = False  # the client says so in the options
+
     def __init__(self, connection: Connection, order: SyncRequest) -> None:
-        self.name, self._listing = order.source, order.listing
+        self.name, self.trusted, self._listing = order.source, order.trusted, order.listing
         self._store = connection.storage.root.under(_prefix(connection, order.batch))
 
     def listing(self) -> Listing:
@@ -173,6 +177,7 @@ class _Uploaded(Source):
             whole.failed += part.failed
             whole.warnings += part.warnings
             whole.containers += part.containers
+            whole.complete &= part.complete
         return whole
 
     def _part(self, given: ListingPart | str) -> ListingPart:

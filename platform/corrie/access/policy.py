@@ -37,6 +37,7 @@ _LEAST_ROLE: dict[str, Role] = {
     "maintain the lake": "admin",
     "schedule syncs": "admin",
     "have the server read a database": "admin",
+    "have the server fetch an address": "admin",
 }
 
 

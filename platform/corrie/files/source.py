@@ -23,7 +23,7 @@ _NOBODY = Principal("")
 class LandedFiles(Source):
     """It resolves its ref at first use, once. A file's stamp is its SHA-256."""
 
-    trusted = False
+    trusted = guarded = False
 
     def __init__(self, url: str, checkout: Checkout, options: ListOptions) -> None:
         self._url, self._checkout, self._glob = LakeUrl.parse(url), checkout, options.glob

@@ -26,6 +26,8 @@ _ROOT = pa.schema(
     ]
 )
 
+_ADDED = {b"corrie.added": b""}
+
 Row = dict[str, Any]
 
 _cache = cachetools.LRUCache[tuple[str, str], pa.Table](64 * 2**20, lambda table: table.nbytes)
@@ -70,6 +72,11 @@ class RangeWriter:
         return self._written.setdefault(digest, stored)
 
 
+def added_column(name: str, type: pa.DataType) -> pa.Field:
+    """A column at the end of a schema that earlier ranges lack. It is NULL in their rows."""
+    return pa.field(name, type, metadata=_ADDED)
+
+
 def read(store: Store, range: Range, schema: pa.Schema) -> pa.Table:
     """A range's rows, from memory if they are there."""
     with _lock:
@@ -84,6 +91,8 @@ def fetch(store: Store, range: Range, schema: pa.Schema) -> pa.Table:
     rows = _decode(store, range.key, schema)
     if canonical.digest(rows) != range.digest:
         raise _damaged(range.key)
+    for column in list(schema)[rows.num_columns :]:
+        rows = rows.append_column(column, pa.nulls(len(rows), column.type))
     return rows
 
 
@@ -124,6 +133,8 @@ def _decode(store: Store, key: str, schema: pa.Schema) -> pa.Table:
         file = pq.ParquetFile(pa.BufferReader(store.get(key)))
         found = int((file.metadata.metadata or {})[b"corrie.sortedmap"])
         check_format(f"The list {key}", found, FORMAT_VERSION)
+        if file.schema_arrow.names == (first := [f.name for f in schema if f.metadata != _ADDED]):
+            schema = pa.schema(map(schema.field, first))
         if not _is_bounded(file.metadata) or file.schema_arrow != schema:
             raise _damaged(key)
         rows = pa.table(file.read(use_threads=False).columns, schema)

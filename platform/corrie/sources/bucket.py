@@ -30,6 +30,8 @@ def open_bucket(url: str, checkout: Checkout, options: ListOptions) -> Source:
 class Bucket(Source):
     """The objects under a prefix, by key. It uses obstore, which is fast and resumes downloads."""
 
+    guarded = False
+
     def __init__(self, store: Store, options: ListOptions) -> None:
         self._store, self._options = store, options
         self._prefix = f"{store.prefix.strip('/')}/".lstrip("/")

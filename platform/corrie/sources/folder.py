@@ -19,6 +19,8 @@ NOT_A_FILE = "it is a broken link, or not a regular file"
 class Folder(Source):
     """A local folder, listed depth first and by name."""
 
+    guarded = False
+
     def __init__(self, path: str | os.PathLike[str], options: ListOptions) -> None:
         if not os.fspath(path):
             raise InvalidInputError("The source is empty. Name a folder or an s3:// prefix.")

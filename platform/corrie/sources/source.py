@@ -1,5 +1,6 @@
 """The `Source` interface, and the entries of its listing."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,18 +10,23 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from threading import Event
+from types import MappingProxyType
 from typing import IO, Literal
 
 from corrie.errors import UnavailableError
 from corrie.settings import Settings
 from corrie.sources.acl import Rule, inherited
 
+UNKNOWN_SIZE = -1
+
 
 @dataclass(frozen=True, slots=True)
 class File:
     """A listed file. `stamp` changes whenever the content may have; it is empty if unknown.
 
-    In a remote sync the client has tried to read the file, and gives its `hash` or its `fault`.
+    `url` is the original's page, for citations; only http and https are kept. With `dated`,
+    `modified` is when it was last edited, and not when it was copied. A file with a `fault` fails
+    unread. In a remote sync the client has tried to read the file, and gives that or its `hash`.
     """
 
     path: str
@@ -30,6 +36,8 @@ class File:
     rule: Rule | None = None
     hash: str | None = None
     fault: str | None = None
+    url: str | None = None
+    dated: bool = False
 
     @classmethod
     def named(cls, path: str) -> "File":
@@ -71,6 +79,8 @@ class ListOptions:
     """Give each file the `rule` that the source itself holds, such as an object's tag."""
     posix: bool = False
     """Take that rule from POSIX modes."""
+    any_scheme: bool = False
+    """Also take repositories, sites and drives, which can be listed only as a whole."""
 
 
 class Source:
@@ -84,6 +94,13 @@ class Source:
     warnings: Sequence[str] = ()
     trusted = True
     """False where the lake's writers can edit the `.acl` files, so that those let nobody new in."""
+    guarded = True
+    """A sync removes nothing if the listing has a `Failure`, and stops if it would remove most."""
+    complete = True
+    """Set by `list` to False if it has left files out, as at a limit. Nothing is then removed."""
+    stamps: Mapping[str, str] = MappingProxyType({})
+    """Set before `list`: by path, the stamps of the files that the last sync took. A file that is
+    listed with that stamp is not opened."""
 
     def list(self, cursor: str = "") -> Iterator[File | Skipped | Failure]:
         """Stream the entries in a stable order, from after the path `cursor`.
@@ -117,6 +134,13 @@ class Source:
     def watch(self, changed: Callable[[], None], stop: Event) -> None:
         """Call `changed` after each change, until `stop` is set."""
         raise UnavailableError(f"{self.name} sends no events.")
+
+
+def state_folder(name: str, settings: Settings) -> Path:
+    """A private folder that a source keeps between syncs. It is a cache, and may be empty."""
+    folder = settings.cache_dir / "sources" / hashlib.sha256(name.encode()).hexdigest()[:32]
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
 def printable(path: str) -> str:

@@ -3,7 +3,7 @@
 A corpus holds only the members, so each member's stamp describes its container.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -26,6 +26,12 @@ class Complete:
 def of_member(count: int, hash: str, stamp: str) -> str:
     """The stamp for each of the `count` members of a container with that hash and stamp."""
     return f"{count}:{hash}:{stamp}"
+
+
+def of_files(known: Mapping[str, LastSynced]) -> Iterator[tuple[str, str]]:
+    """The path and the stamp of each listed file that the corpus has whole."""
+    yield from ((path, each.stamp) for path, each in known.items() if not each.containers)
+    yield from ((path, each.stamp) for path, each in complete(by_container(known)).items())
 
 
 def by_container(known: Mapping[str, LastSynced]) -> Mapping[str, Members]:

@@ -18,7 +18,8 @@ class Citation:
 
     `text` is exactly `[start:end]` of the text of the document's content `hash`. It lies within
     `passage`, the chunk that the search found, which begins at `passage_start`. `modified` is the
-    document's own date if it is `dated`, and else the time of its file.
+    document's own date if it is `dated`, and else the time of its file. `url` is where the
+    original lives, if its source gives that.
     """
 
     number: int
@@ -36,6 +37,7 @@ class Citation:
     corpus: str = ""
     modified: datetime | None = None
     dated: bool = False
+    url: str | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def cite(number: int, hit: Hit, start: int, end: int) -> Citation:
         corpus=hit.corpus,
         modified=hit.modified,
         dated=hit.dated,
+        url=hit.url,
     )
 
 
@@ -92,7 +95,8 @@ def footnotes(answer: Answer) -> str:
     several = len(answer.corpora) > 1
     sources: dict[str, str] = defaultdict(str)
     for citation in answer.citations:
-        sources[place(citation, several)] += f"[{citation.number}]"
+        link = f" <{citation.url}>" if citation.url else ""
+        sources[place(citation, several) + link] += f"[{citation.number}]"
     lines = [f"{numbers} {source}" for source, numbers in sources.items()]
     for near in answer.closest:
         text = markers.quoted(" ".join(near.text.split()))

@@ -66,7 +66,8 @@ class Document:
 
     `status` is `approved`, or `pending` while its newest content waits for approval. `serving` is
     the hash of the content that search returns meanwhile, if any. `allow` are the newest
-    content's readers once it is approved, and `serving_allow` those of the other.
+    content's readers once it is approved, and `serving_allow` those of the other. `url` is
+    where the original lives, if its source gives that.
     """
 
     id: str
@@ -85,6 +86,7 @@ class Document:
     approved_by: str | None = None
     approved_at: datetime | None = None
     serving_allow: tuple[str, ...] = ()
+    url: str | None = None
 
 
 @dataclass(frozen=True)

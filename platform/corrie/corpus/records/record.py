@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from corrie.corpus.records.documents import Metadata
 from corrie.errors import InvalidInputError
+from corrie.sortedmap.ranges import added_column
 
 LONGEST_GLOB = 4096
 
@@ -41,6 +42,8 @@ SCHEMA = pa.schema(
         ("metadata", pa.string()),
         ("revisions", pa.list_(_REVISION)),
         ("containers", pa.list_(pa.string())),
+        added_column("url", pa.string()),
+        added_column("dated", pa.bool_()),
     ]
 )
 
@@ -83,7 +86,8 @@ class Record:
 
     While that awaits approval, search uses the approved revision before it. `stamp` is the source's
     cheap sign of change, such as an ETag. `containers` are the paths of the archives or the mbox
-    that it came in, outermost first.
+    that it came in, outermost first. `url` is where the original lives. If it is `dated`, the
+    time of its file is when it was last edited, and not when it was copied.
     """
 
     id: str
@@ -93,6 +97,8 @@ class Record:
     metadata: Metadata = field(default_factory=dict)
     stamp: str = ""
     containers: tuple[str, ...] = ()
+    url: str | None = None
+    dated: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -106,7 +112,7 @@ class Record:
     @property
     def facts(self) -> tuple[object, ...]:
         """What a diff or a merge compares. The rest is bookkeeping."""
-        return self.path, self.newest.content, self.source, self.metadata
+        return self.path, self.newest.content, self.source, self.metadata, self.url
 
     def metadata_of(self, revision: Revision) -> Metadata:
         """The revision's own metadata, overridden by that from the source."""
@@ -160,19 +166,20 @@ def from_row(row: dict[str, Any]) -> Record:
 def to_json(record: Record) -> str:
     """What a search needs of a document. Its Lance rows carry this, so no search reads the map."""
     revisions = [[getattr(each, name) for name in each.__slots__] for each in record.revisions]
-    facts = [record.id, record.path, record.metadata, revisions]
+    facts = [record.id, record.path, record.metadata, revisions, record.url, record.dated]
     return json.dumps(facts, default=datetime.isoformat, separators=(",", ":"))
 
 
 def from_json(text: str) -> Record:
-    id, path, metadata, revisions = json.loads(text)
+    id, path, metadata, revisions, *rest = json.loads(text)
 
     def revision(values: list[Any]) -> Revision:
         given = dict(zip(Revision.__slots__, values, strict=False))
         given |= {n: datetime.fromisoformat(given[n]) for n in ("modified", "date") if given[n]}
         return Revision(**given)
 
-    return Record(id, path, "", tuple(map(revision, revisions)), metadata)
+    url, dated = rest or (None, False)
+    return Record(id, path, "", tuple(map(revision, revisions)), metadata, url=url, dated=dated)
 
 
 def _fields(value: Record | Revision) -> dict[str, Any]:
@@ -181,5 +188,5 @@ def _fields(value: Record | Revision) -> dict[str, Any]:
 
 
 def _arguments(kind: type[Record | Revision], row: dict[str, Any]) -> dict[str, Any]:
-    given = {name: row[name] for name in kind.__slots__ if name in row}
+    given = {name: row[name] for name in kind.__slots__ if row.get(name) is not None}
     return given | {"metadata": json.loads(row.get("metadata", "{}"))}

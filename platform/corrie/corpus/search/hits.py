@@ -25,7 +25,7 @@ class Hit:
     `score` runs from 0 to 1 and orders the hits of one search. `rerank_score` is the reranker's
     raw output, which can be compared between searches. With `explain`, `ranks` has the hit's place
     at each stage that found it. `modified` is the document's own date if it is `dated`, and else
-    the time of its file.
+    the time of its file. `url` is where the original lives, if its source gives that.
     """
 
     path: str
@@ -45,6 +45,7 @@ class Hit:
     corpus: str = ""
     modified: datetime | None = None
     dated: bool = False
+    url: str | None = None
 
 
 @dataclass(frozen=True)

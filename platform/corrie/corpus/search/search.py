@@ -230,5 +230,6 @@ def _hit(
         ranks=ranks if explain else None,
         corpus=found.view.name,
         modified=revision.modified,
-        dated=revision.date is not None,
+        dated=revision.date is not None or record.dated,
+        url=record.url,
     )

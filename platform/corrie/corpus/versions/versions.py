@@ -28,8 +28,8 @@ from corrie.storage import layout
 from corrie.storage.store import Store
 
 KIND = "corpus"
-# 1 had no threshold in its recipe. 1 and 2 kept the manifest in one file.
-FORMAT_VERSION = 3
+# 1 had no threshold in its recipe. 1 and 2 kept the manifest in one file. 3 had no links.
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ class Visible:
             approved_by=approval.by if approval else None,
             approved_at=approval.at if approval else None,
             serving_allow=self.rights.allow_once_approved(record, serving) if serving else (),
+            url=record.url,
         )
 
     def access(self) -> DocumentAccess:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ from corrie.errors import ConflictError, InvalidInputError
 
 LONGEST_PATH = 1024
 MOST_METADATA = 16_384
+_LINK = re.compile(r"https?://[^/?#@\\\s<>]+([/?#][^\s<>]*)?", re.IGNORECASE)
+_LONGEST_LINK = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,8 @@ class PutRequest:
     containers: tuple[str, ...] | None = None
     restores: bool = False
     trusted: bool = True
+    url: str | None = None
+    dated: bool = False
 
 
 @dataclass
@@ -193,7 +198,12 @@ class Planner:
         metadata = put.metadata if put.metadata is not None else old.metadata if old else {}
         source = self.source or (old.source if old else "")
         containers = put.containers if put.containers is not None else old.containers if old else ()
-        record = Record(id, put.path, source, revisions, metadata, put.stamp, containers)
+        if old and put.dated and not old.dated:  # its time so far was that of a copy
+            revisions = (*revisions[:-1], replace(revisions[-1], modified=put.revision.modified))
+        url, dated = (old.url, old.dated) if old and put.restores else (put.url, put.dated)
+        record = Record(
+            id, put.path, source, revisions, metadata, put.stamp, containers, url, dated
+        )
         plan.records[id] = record
         plan.is_change |= not old or (old.facts, old.containers) != (record.facts, containers)
         if not self.rights.approval(record, record.newest):
@@ -309,6 +319,12 @@ def check_metadata(path: str, metadata: Metadata) -> None:
             )
     if len(json.dumps(metadata)) > MOST_METADATA:
         raise InvalidInputError(f"The metadata of {path} is past {MOST_METADATA:,} bytes of JSON.")
+
+
+def link(url: str | None) -> str | None:
+    """The URL, if a page may link to it: http or https, with no user or password."""
+    is_safe = url and len(url) <= _LONGEST_LINK and url.isprintable() and _LINK.fullmatch(url)
+    return url if is_safe else None
 
 
 def dated(revision: Revision, modified: datetime | None, now: datetime) -> Revision:

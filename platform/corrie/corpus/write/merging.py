@@ -67,7 +67,7 @@ def verbs(old: Record | None, new: Record | None) -> Iterator[tuple[str, str]]:
 
 def is_edit(old: Record | None, new: Record | None) -> bool:
     """Whether a document differs by more than a rebuild."""
-    was, now = (r and (r.path, r.newest.hash, r.source, r.metadata) for r in (old, new))
+    was, now = (r and (r.path, r.newest.hash, r.source, r.metadata, r.url) for r in (old, new))
     return was != now
 
 

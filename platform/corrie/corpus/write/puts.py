@@ -33,6 +33,8 @@ class LastSynced(NamedTuple):
     metadata: Metadata
     is_restricted: bool
     is_pending: bool
+    url: str | None
+    dated: bool
 
     @classmethod
     def of(cls, record: Record, rights: Rights) -> "LastSynced":
@@ -48,6 +50,8 @@ class LastSynced(NamedTuple):
             metadata=record.metadata,
             is_restricted=EVERYONE not in readers.allow,
             is_pending=rights.is_pending(record),
+            url=record.url,
+            dated=record.dated,
         )
 
     def is_same(self, put: Put, source: str | None) -> bool:
@@ -56,6 +60,7 @@ class LastSynced(NamedTuple):
         return (
             (put["hash"], put["stamp"], source) == (self.hash, self.stamp, self.source)
             and (put["readers"] is None or (same_readers and not self.by_hand))
+            and (put["url"], put["dated"]) == (self.url, self.dated)
             and put["metadata"] in (None, self.metadata)
             and put["containers"] in (None, self.containers)
             and not (self.is_pending or put["exact"] or put["moved_from"])

@@ -181,12 +181,14 @@ class CorpusWriter:
         exact: bool = False,
         containers: tuple[str, ...] | None = None,
         trusted: bool = True,
+        url: str | None = None,
+        dated: bool = False,
     ) -> None:
         """Make a staged or held content the newest at `path`.
 
         With `readers` None they stay as they are, and a new document is for admins only.
         `moved_from` is the path that had this content: the document keeps its id. For `exact`
-        and `trusted`, see `PutRequest`.
+        and `trusted`, see `PutRequest`; for `url` and `dated`, `Record`.
         """
         self.check(path)
         if approve:
@@ -205,6 +207,8 @@ class CorpusWriter:
             "exact": exact,
             "containers": containers,
             "trusted": trusted,
+            "url": edits.link(url),
+            "dated": dated,
         }
         self._removals.pop(path, None)
         last = self._known.get(path) if self._known else None

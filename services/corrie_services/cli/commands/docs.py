@@ -70,6 +70,7 @@ def docs() -> None:
 @click.option("--posix", is_flag=True, help="Take readers from each file's owner, group and mode.")
 @click.option("--watch", is_flag=True, help="Sync again at each change, until interrupted.")
 @click.option("--allow-empty", is_flag=True, help="Let an empty source remove its documents.")
+@click.option("--allow-removal", is_flag=True, help="Go on if most of its documents are gone.")
 @click.option("--source-name", help="What tells this source from others; by default its path.")
 @click.option("--moved-from", metavar="PATH", help="This source's old path or name, given once.")
 @click.option("--metadata", metavar="JSON", help="Fields for filters, set on every document.")
@@ -85,7 +86,11 @@ def sync(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Make CORPUS hold what SOURCE, a folder or an s3:// or corrie:// URL, holds now."""
+    """Make CORPUS hold what SOURCE holds now.
+
+    SOURCE is a folder, s3://BUCKET/PREFIX, corrie://NAME/PATH, git+URL[@REV][#FOLDER],
+    https://SITE/PATH, webdav+https://HOST/PATH or rclone://REMOTE/PATH.
+    """
     import corrie_pipelines
     from corrie_pipelines.documents.pipeline import parse_metadata
 

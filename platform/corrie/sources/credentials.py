@@ -1,0 +1,85 @@
+"""Finds the login for a source's server. A login belongs to one origin, and is sent to no other."""
+
+import base64
+import netrc
+import os
+from dataclasses import dataclass, field
+from urllib.parse import unquote, urlsplit
+
+from corrie.errors import InvalidInputError
+from corrie.formats.wording import without_secrets
+from corrie.settings import Settings
+
+VARIABLE = "CORRIE_SOURCE_CREDENTIALS"
+_PORTS = {"http": 80, "https": 443}
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+Origin = tuple[str, str, int | None]
+
+
+@dataclass(frozen=True)
+class Login:
+    """A user and a password. Without a user, the password is a bearer token."""
+
+    user: str = field(repr=False)
+    password: str = field(repr=False)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        pair = base64.b64encode(f"{self.user}:{self.password}".encode()).decode()
+        return {"Authorization": f"Basic {pair}" if self.user else f"Bearer {self.password}"}
+
+
+def origin(url: str) -> Origin:
+    """A URL's scheme, host and port. Raises `ValueError` if it is malformed."""
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or _PORTS.get(parts.scheme)
+
+
+def login_for(url: str, settings: Settings) -> Login | None:
+    """The login for an http(s) URL: from the settings, or else from `.netrc`."""
+    scheme, host, _ = wanted = origin(url)
+    for number, entry in enumerate(settings.source_credentials.split(), 1):
+        try:
+            parts, given = urlsplit(entry), origin(entry)
+            login = Login(unquote(parts.username or ""), unquote(parts.password or ""))
+        except ValueError:
+            login = None
+        is_token = login and login.password.isascii() and login.password.isprintable()
+        if not (login and login.password and given[0] in _PORTS and (login.user or is_token)):
+            raise InvalidInputError(
+                f"Entry {number} of {VARIABLE} is not of the form https://USER:PASSWORD@HOST. "
+                "Percent-encode any of / ? # @ and spaces in the password."
+            )
+        if given == wanted:
+            return login
+    # .netrc names no scheme, so its passwords never cross a network in the clear.
+    return _from_netrc(host) if scheme == "https" or host in _LOOPBACK else None
+
+
+def refuse_in_url(url: str) -> None:
+    """A source's URL is stored and shown, so it holds no secret. A user can be a token, too."""
+    try:
+        scheme, _, _ = origin(url)
+        parts = urlsplit(url)
+        is_clean = parts.password is None and (parts.username is None or scheme.endswith("ssh"))
+    except ValueError:
+        is_clean = False
+    if not is_clean:
+        raise InvalidInputError(
+            f"The address {without_secrets(url)} is malformed, or has a user or password in it. "
+            f"Give those in {VARIABLE}, as https://USER:PASSWORD@HOST."
+        )
+
+
+def _from_netrc(host: str) -> Login | None:
+    try:
+        # Its `default` entry would go to every host.
+        entry = netrc.netrc(os.environ.get("NETRC")).hosts.get(host) if host != "default" else None
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, netrc.NetrcParseError):  # whose message quotes the file
+        raise InvalidInputError(
+            "The .netrc file cannot be used. Check its syntax, and that only you may read it."
+        ) from None
+    return Login(entry[0], entry[2]) if entry and entry[2] else None
