@@ -37,7 +37,7 @@ BY_ROLE = {role: {spelled_out(r.strip()) for r in text.split(",")} for role, tex
 ROUTES_WITHOUT_DATA = """
     GET /v1/jobs/{id}, DELETE NAMESPACE, catalog.commit, jobs.get, lineage.forget, recorder.add,
     models.delete, models.finish, models.write, vendor.discard, vendor.renew, uploads.discard,
-    recorder.checkpointed
+    recorder.checkpointed, POST /v1/answers/{id}/feedback
 """
 COMMANDS_WITHOUT_DATA = """
     branch protect, branch unprotect, docs allow, docs approve, docs auto-approve, docs rebuild,

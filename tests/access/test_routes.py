@@ -18,7 +18,7 @@ LEAST = {
         GET /v1/whoami, GET /v1/jobs, GET /v1/jobs/{id}, GET /v1/lineage/{name}, POST /v1/sql,
         GET /v1/refs, GET /v1/refs/{ref}/entries, GET /v1/refs/{ref}/log, GET /v1/refs/{ref}/diff,
         GET /v1/models, GET /v1/models/{model}, POST /v1/chat/completions, GET /v1/corpora,
-        POST /v1/search, POST /v1/ask,
+        POST /v1/search, POST /v1/ask, POST /v1/answers/{id}/feedback,
         POST CORPUS/search, POST CORPUS/ask, GET CORPUS/documents, GET CORPUS/documents/{path},
         GET CORPUS/text/{path}, GET CORPUS/readers/{path},
         GET /v1/files/{name}, GET /v1/files/{name}/content/{path}, GET /v1/files/{name}/urls/{path},
@@ -53,6 +53,9 @@ LEAST = {
         filesets.erase,
         GET /v1/sources, POST /v1/sources, POST /v1/sources/{id}/refresh, DELETE /v1/sources/{id},
         sources.add, sources.list, sources.refresh, sources.remove,
+        GET /v1/questions, GET /v1/questions.csv, GET /v1/access, GET /v1/access/corpora/{corpus},
+        GET /v1/tokens, POST /v1/tokens, DELETE /v1/tokens/{id}, GET /v1/grants, POST /v1/grants,
+        DELETE /v1/grants/{scope}/{name}/{principal}, POST /v1/grants/{scope}/{name}/reset,
         POST CORPUS/readers, catalog.protect, directory.audit,
         directory.create_token, directory.revoke_token, directory.tokens, directory.grant,
         directory.grants, directory.reset_grants, directory.revoke, upkeep.expire, upkeep.fsck,
@@ -109,7 +112,7 @@ def test_each_route_lets_in_exactly_its_roles(server):
     def lets_in(route, caller):
         url, client = server.url + url_of(route, VALUES), clients.get(caller, httpx)
         body = own_body(route, caller) or routes.body(route, VALUES)
-        reply = client.request(route.split()[0], url, json=body)
+        reply = client.request(route.split()[0], url, json=body, params={"subject": "ada"})
         assert reply.status_code < 500, route
         return reply.status_code not in (401, 403)
 

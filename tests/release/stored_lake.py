@@ -19,6 +19,7 @@ import pyarrow as pa
 
 import corrie
 import corrie_pipelines
+from corrie.corpus.answers import feedback
 from corrie.lineage import models
 from corrie.lineage.recorder import recorder
 from corrie.lineage.records import UsedDocument
@@ -142,6 +143,8 @@ def fill(lake):
     checkpoints.wait()
     store_model(lake)
     lake.sources.add("inbox", "/no/such/inbox", every="1d", allow=["group:hr"])
+    answer = main.corpus("handbook").ask("How long is parental leave?")
+    feedback.rate(lake._connection, answer.id, False, "Too short.")
     token = lake.access.create_token("eve", "writer", ("finance",), days=3650).token
     return {"token": token, "loader": loader.state_dict(), "mixture": train(lake)}
 
@@ -202,6 +205,8 @@ def results(lake):
         found["sharded"] = lake.checkpoints("sharded").load()["w"].tolist()
     if scheduled := lake.sources.list():  # From format 4 on.
         found["sources"] = [[s.id, s.corpus, s.source, s.every, s.options] for s in scheduled]
+    if missed := feedback.missed(lake._connection, "unhelpful", 10):  # From format 4 on.
+        found["ratings"] = [[each.question, each.comment, each.shown] for each in missed]
     return json.loads(json.dumps(found, default=str))
 
 

@@ -34,6 +34,7 @@ _LEAST_ROLE: dict[str, Role] = {
     "manage tokens": "admin",
     "protect branches": "admin",
     "read the audit log": "admin",
+    "review the access of others": "admin",
     "maintain the lake": "admin",
     "schedule syncs": "admin",
     "have the server read a database": "admin",

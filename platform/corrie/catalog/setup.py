@@ -55,6 +55,9 @@ def _to_format_4(sql: sa.Connection) -> None:
         "principal JSON NOT NULL, every DOUBLE PRECISION NOT NULL, "
         "created_at DOUBLE PRECISION NOT NULL, next_at DOUBLE PRECISION NOT NULL, job TEXT, "
         "succeeded_at DOUBLE PRECISION, result JSON, failed_at DOUBLE PRECISION, error TEXT)",
+        "CREATE TABLE answers (id TEXT NOT NULL PRIMARY KEY, event BIGINT NOT NULL, "
+        "declined BOOLEAN NOT NULL, helpful BOOLEAN, comment TEXT)",
+        "CREATE INDEX ix_answers_event ON answers (event)",
     ):
         sql.exec_driver_sql(statement)
 

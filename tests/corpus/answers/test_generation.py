@@ -20,6 +20,7 @@ import corrie_pipelines
 from corrie.access.principal import Principal
 from corrie.connections.checkout import Checkout
 from corrie.corpus import answers
+from corrie.corpus.answers import feedback
 from corrie.corpus.answers.llm import prompt
 from corrie_services.local.minio import free_port
 from support.service import serving
@@ -149,12 +150,14 @@ def test_the_model_is_sent_nothing_that_the_caller_may_not_read(endpoint):
     assert "€190" in str(endpoint.requests) and "Skerry" not in str(endpoint.requests)
 
 
-def test_the_model_decides_even_where_the_reranker_sees_nothing(endpoint):
+def test_the_model_decides_even_where_the_reranker_sees_nothing(lake, endpoint):
     endpoint.pieces = ["NO_", "ANSWER"]
     answer = endpoint.ask("Who painted Guernica?")
     assert "Documents:\n{" in endpoint.requests[0]["messages"][-1]["content"]
     assert (answer.answered, answer.generator, answer.warnings) == (False, "scripted", ())
     assert len(answer.closest) == 3
+    missed = feedback.missed(lake._connection, "declined", 1)[0]
+    assert answer.id and missed.question == "Who painted Guernica?"
     endpoint.pieces = ["I cannot tell. ", "NO_ANSWER"]
     assert not endpoint.ask(LEAVE).answered
     forced = endpoint.ask(LEAVE, threshold=0)

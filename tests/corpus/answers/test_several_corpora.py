@@ -29,12 +29,12 @@ def test_each_question_is_answered_from_the_corpus_that_holds_it(lake):
 
 
 def test_a_corpus_in_which_the_caller_may_read_nothing_leaves_no_trace(server):
-    outsider = server.client("bob")
+    outsider, no_id = server.client("bob"), {"id": None}  # Each answer has its own, at random.
     for route, field in (("search", "query"), ("ask", "question")):
         alone = outsider.post(f"/v1/corpora/handbook/{route}", json={field: SALARY}).json()
         for corpora in (None, ["pay", "handbook"]):
             body = {field: SALARY, "corpora": corpora}
-            assert outsider.post(f"/v1/{route}", json=body).json() == alone
+            assert outsider.post(f"/v1/{route}", json=body).json() | no_id == alone | no_id
 
 
 def test_every_client_names_several_corpora_with_commas(server, cli):

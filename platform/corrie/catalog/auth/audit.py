@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from corrie.access.principal import Principal
 from corrie.catalog.database import moment
-from corrie.catalog.schema.access import audit
+from corrie.catalog.schema.access import answers, audit
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,10 @@ class AuditEvent:
     detail: dict[str, Any]
 
 
-def add(sql: sa.Connection, principal: Principal, action: str, detail: dict[str, Any]) -> None:
+def add(sql: sa.Connection, principal: Principal, action: str, detail: dict[str, Any]) -> int:
     """Record an event in the transaction that causes it. Name documents by id, never by text."""
-    sql.execute(
-        audit.insert().values(
-            time=time.time(), subject=principal.subject, action=action, detail=detail
-        )
-    )
+    event = {"time": time.time(), "subject": principal.subject, "action": action, "detail": detail}
+    return sql.execute(audit.insert().values(event).returning(audit.c.id)).scalar_one()
 
 
 def expire(
@@ -41,7 +38,11 @@ def expire(
     if count and not dry_run:
         # Added first, since SQLite would give the ids of an emptied table out again.
         add(sql, principal, "audit.expire", {"before": moment(before).isoformat(), "events": count})
-        sql.execute(audit.delete().where(old, audit.c.id <= last))
+        doomed = sa.and_(old, audit.c.id <= last)
+        sql.execute(
+            answers.delete().where(answers.c.event.in_(sa.select(audit.c.id).where(doomed)))
+        )
+        sql.execute(audit.delete().where(doomed))
     return count
 
 

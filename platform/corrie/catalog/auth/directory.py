@@ -164,10 +164,14 @@ class Directory:
             return audit.search(sql, subject, action, since, before, limit)
 
 
+def is_valid(token: TokenInfo) -> bool:
+    return not token.revoked and token.expires_at.timestamp() >= time.time()
+
+
 def authenticate(database: Database, token: str) -> Principal:
     with database.read() as sql:
         row = sql.execute(tokens.select().where(tokens.c.digest == _digest(token))).first()
-    if row is None or row.revoked or row.expires_at < time.time():
+    if row is None or not is_valid(_token_info(row._mapping)):
         raise AuthenticationError(
             "The token is unknown, expired or revoked. An admin makes one with "
             "`corrie token create`."

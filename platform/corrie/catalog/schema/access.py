@@ -1,4 +1,4 @@
-"""Tables of tokens, grants, vended credentials and the audit log."""
+"""Tables of tokens, grants, vended credentials, the audit log and the ratings of answers."""
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Table, Text, false
 
@@ -67,4 +67,15 @@ audit = Table(
     Column("subject", Text, nullable=False),
     Column("action", Text, nullable=False),
     Column("detail", JSON, nullable=False),
+)
+
+# What came of each question. The question itself is in its audit `event`, and goes with that.
+answers = Table(
+    "answers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("event", BigInteger, nullable=False, index=True),
+    Column("declined", Boolean, nullable=False),
+    Column("helpful", Boolean),
+    Column("comment", Text),
 )

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -47,7 +47,7 @@ class Answer:
     A reply that is not `sure` may not answer the question, and its text says so. A refusal has the
     `closest` passages. `generator` names the language model that wrote the reply. Without one it is
     quoted from the documents, and `confidence` estimates the chance that it holds the answer.
-    `corpora` are those that had a passage to offer.
+    `corpora` are those that had a passage to offer. `id` names it in a rating.
     """
 
     answer: str
@@ -60,6 +60,7 @@ class Answer:
     sure: bool = False
     closest: tuple[Citation, ...] = ()
     corpora: tuple[str, ...] = ()
+    id: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         return self.answer + footnotes(self)

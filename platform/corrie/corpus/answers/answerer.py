@@ -9,7 +9,8 @@ from typing import Any
 import pydantic
 
 from corrie.connections.checkout import Checkout
-from corrie.corpus.answers import followups, quoting, remote
+from corrie.connections.connection import Connection
+from corrie.corpus.answers import feedback, followups, quoting, remote
 from corrie.corpus.answers.answer import Answer, Citation
 from corrie.corpus.answers.evidence import RERANK_FLOOR, Evidence
 from corrie.corpus.answers.followups import Interpretation
@@ -64,20 +65,30 @@ def stream(checkout: Checkout, corpora: CorpusNames, question: Question) -> Iter
     def find(text: str) -> Evidence | None:
         return gather(checkout, names, text, question.filter)
 
-    def record(shown: Iterable[Hit | Citation]) -> None:
-        search.record(connection, "ask", names, question.text, commit, shown)
+    def record(shown: Iterable[Hit | Citation], declined: bool = False) -> str:
+        asked = search.audit_detail(names, question.text, commit, shown)
+        return feedback.record(connection, asked, declined)
 
     if alone := find(question.text):
         reply = _Reply(question, followups.interpret(alone, question.earlier, find))
         if connection.settings.llm_url:
             # Any of them can show in the reply, and the caller may hang up before its end.
-            record(reply.passages)
-            return reply.generated()
+            return _recorded(connection, record(reply.passages), reply.generated())
         answer = reply.quoted()
     else:
         answer = Answer(phrases(_language(checkout, names)).declined, False, (), commit, 0.0)
-    record((*answer.citations, *answer.closest))
-    return iter([answer.answer, answer])
+    id = record((*answer.citations, *answer.closest), declined=not answer.answered)
+    return iter([answer.answer, replace(answer, id=id)])
+
+
+def _recorded(
+    connection: Connection, id: str, pieces: Iterator[str | Answer]
+) -> Iterator[str | Answer]:
+    """Whether a language model declines is known only at the end of its reply."""
+    for piece in pieces:
+        if isinstance(piece, Answer) and not piece.answered:
+            feedback.mark_declined(connection, id)
+        yield replace(piece, id=id) if isinstance(piece, Answer) else piece
 
 
 def gather(

@@ -70,7 +70,7 @@ def search(checkout: Checkout, corpora: CorpusNames, query: Query) -> SearchResu
     checkout = checkout.frozen()
     names = resolve(checkout, corpora)
     results = find(checkout, names, query).results
-    record(checkout.connection, "search", names, query.text, results.commit, results)
+    checkout.connection.record("search", audit_detail(names, query.text, results.commit, results))
     return results
 
 
@@ -79,22 +79,16 @@ def resolve(checkout: Checkout, corpora: CorpusNames) -> list[str]:
     return check_corpora(corpora) or [entry.name for entry in checkout.state().of(versions.KIND)]
 
 
-def record(
-    connection: Connection,
-    action: str,
-    names: Sequence[str],
-    text: str,
-    commit: str,
-    shown: Iterable[Any],
-) -> None:
-    """Log who asked what, and the documents of the hits or citations that they were shown."""
+def audit_detail(
+    names: Sequence[str], text: str, commit: str, shown: Iterable[Any]
+) -> dict[str, Any]:
+    """What the log keeps of a query: its text, and the documents of the hits or citations."""
     documents = list(dict.fromkeys(passage.document for passage in shown))
-    asked = {"corpus": ",".join(names), "commit": commit, "query": text}
-    connection.record(action, asked | {"documents": documents})
+    return {"corpus": ",".join(names), "commit": commit, "query": text, "documents": documents}
 
 
 def find(checkout: Checkout, names: Sequence[str], query: Query, floor: float = 0) -> Found:
-    """Search a frozen checkout on a direct connection. The caller must `record` it.
+    """Search a frozen checkout on a direct connection. The caller must log it.
 
     To save time, the reranker passes over all but the first few whose fused score is below `floor`.
     """

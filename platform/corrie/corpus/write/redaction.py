@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Set
 import sqlalchemy as sa
 
 from corrie.catalog import scheduler
-from corrie.catalog.schema.access import audit
+from corrie.catalog.database import batches
+from corrie.catalog.schema.access import answers, audit
 from corrie.catalog.schema.jobs import jobs
 from corrie.catalog.schema.schedules import schedules
 from corrie.connections.connection import Connection
@@ -18,24 +19,27 @@ _QUOTED_WORDS = 4
 
 
 def blank_queries(connection: Connection, name: str, ids: Set[str], texts: Iterable[str]) -> None:
-    """Blank the logged queries that found these documents, or that quote them."""
+    """Blank the logged queries that found these documents or quote them, with their ratings'
+    comments, and any other comment that quotes them."""
     with connection.database.read() as sql:
         rows = sql.execute(audit.select().where(audit.c.action.in_(["search", "ask"])))
         asked = {r.id: r.detail for r in rows if name in r.detail.get("corpus", "").split(",")}
-    tainted = {id for id, detail in asked.items() if ids & set(detail.get("documents", ()))}
-    phrases: dict[tuple[str, ...], set[int]] = defaultdict(set)
-    for id, detail in asked.items():
-        words = _words(detail.get("query") or "")
-        for phrase in _phrases(words, min(len(words), _QUOTED_WORDS)):
-            phrases[phrase].add(id)
-    for words in map(_words, texts if phrases else ()):
-        for length in range(1, _QUOTED_WORDS + 1):
-            for phrase in _phrases(words, length):
-                tainted.update(phrases.pop(phrase, ()))
+        rated = sql.execute(answers.select().where(answers.c.comment.is_not(None)))
+        comments = {row.event: row.comment for row in rated}
+    queries = {id: detail.get("query") or "" for id, detail in asked.items()}
+    quotations = _quotations({*queries.values(), *comments.values()}, texts)
+    tainted = {
+        id
+        for id, detail in asked.items()
+        if queries[id] in quotations or ids & set(detail.get("documents", ()))
+    }
+    quoting = {id for id, comment in comments.items() if comment in quotations}
     with connection.database.write() as sql:
         for id in tainted:
             blanked = asked[id] | {"query": None}
             sql.execute(audit.update().where(audit.c.id == id).values(detail=blanked))
+        for events in batches(tainted | quoting):
+            sql.execute(answers.update().where(answers.c.event.in_(events)).values(comment=None))
 
 
 def delete_uploads(connection: Connection, hashes: Set[str]) -> None:
@@ -64,6 +68,21 @@ def delete_jobs(connection: Connection, name: str, paths: Set[str]) -> None:
             if row.error and any(path in row.error for path in paths):
                 blank = schedules.update().values(error="It named a document that was erased.")
                 sql.execute(blank.filter_by(id=row.id))
+
+
+def _quotations(remarks: Iterable[str], texts: Iterable[str]) -> set[str]:
+    """The remarks that share a run of words with a text. A shorter one must stand there whole."""
+    phrases: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for remark in remarks:
+        words = _words(remark)
+        for phrase in _phrases(words, min(len(words), _QUOTED_WORDS)):
+            phrases[phrase].add(remark)
+    found: set[str] = set()
+    for words in map(_words, texts if phrases else ()):
+        for length in range(1, _QUOTED_WORDS + 1):
+            for phrase in _phrases(words, length):
+                found.update(phrases.pop(phrase, ()))
+    return found
 
 
 def _words(text: str) -> list[str]:

@@ -20,7 +20,10 @@ class JobList:
 
 @dataclass
 class AuditLog:
+    """`next` is the `before` of the next page, if this one is full."""
+
     events: list[AuditEvent]
+    next: int | None = None
 
 
 @router.get("/whoami")
@@ -51,4 +54,5 @@ def audit(
     limit: int = 100,
 ) -> AuditLog:
     """Questions asked and rights changed, newest first. For admins."""
-    return AuditLog(caller.directory.audit(subject, action, since, before, limit))
+    events = caller.directory.audit(subject, action, since, before, limit)
+    return AuditLog(events, events[-1].id if len(events) == limit else None)
