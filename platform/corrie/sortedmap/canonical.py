@@ -40,8 +40,11 @@ def cuts(rows: pa.Table, mean_rows: int | None = None) -> list[int]:
 
 
 def _parts(array: pa.Array) -> Iterator[bytes]:
-    yield array.is_valid().to_numpy(zero_copy_only=False).tobytes()
-    array = array.drop_null()
+    if array.null_count:
+        yield array.is_valid().to_numpy(zero_copy_only=False).tobytes()
+        array = array.drop_null()
+    else:
+        yield b"\1" * len(array)
     if pa.types.is_struct(array.type):
         for field in array.flatten():
             yield from _parts(field)

@@ -1,9 +1,9 @@
 """The local cache of stored objects, which SQL and the loader share within one byte budget.
 
 Objects never change, so nothing is ever invalidated. The loader keeps ranges, each in a file
-`HASH-OF-KEY/START-END-CHECKSUM`. DuckDB needs whole files, so SQL keeps sparse copies, each in
-`HASH-OF-KEY/copy` with its checksums inside. Whatever goes wrong here, from a full disk to a
-damaged file, is only a miss.
+`HASH-OF-KEY/START-END-CHECKSUM`, with `ok` before the checksum if every byte was checked on its
+way in. DuckDB needs whole files, so SQL keeps sparse copies, each in `HASH-OF-KEY/copy` with its
+checksums inside. Whatever goes wrong here, from a full disk to a damaged file, is only a miss.
 """
 
 import fcntl
@@ -13,7 +13,7 @@ import shutil
 import time
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from corrie.storage.pages import map_file
 _LAYOUT = "ranges-v1"
 _RANGE = re.compile(r"(\d+)-(\d+)-\w+")
 _COPY = "copy"
+_CHECKED = "ok"
 _LEAVE_FREE = 256 * 2**20
 _ABANDONED_SECONDS = 60
 _RESCAN_SECONDS = 30
@@ -58,8 +59,13 @@ class Tier:
         """Where each file that holds a part of the range ends. Empty unless all of it is here."""
         return [last for _, _, last in self._cover(key, start, end)]
 
-    def get(self, key: str, start: int, end: int, *, verify: bool) -> memoryview | None:
-        """The range, if one file holds it. `verify` checks the file's own checksum."""
+    def get(
+        self, key: str, start: int, end: int, is_intact: Callable[[memoryview], bool] | None = None
+    ) -> memoryview | None:
+        """The range, if one file holds it undamaged, by `is_intact` or the file's own checksum.
+
+        That checksum is one call, free of the GIL, so it comes first for a whole checked file.
+        """
         cover = self._cover(key, start, end)
         if len(cover) != 1:
             return None
@@ -67,19 +73,23 @@ class Tier:
         path = self._folder_of(key) / name
         try:
             content = map_file(path, start - first, end - first)
-            damaged = verify and xxh3_64_hexdigest(content) != name.rpartition("-")[2]
-            if damaged or len(content) != last - first:
-                path.unlink()
-                return None
-            os.utime(path, (time.time(),) * 2)
+            part = content[start - first : end - first]
+            by_name = not is_intact or (_CHECKED in name and len(part) == len(content))
+            if len(content) == last - first and (
+                (by_name and name.endswith(xxh3_64_hexdigest(content)))
+                or (is_intact and is_intact(part))
+            ):
+                os.utime(path, (time.time(),) * 2)
+                return part
+            path.unlink()
         except OSError:
-            return None
-        return content[start - first : end - first]
+            pass
+        return None
 
-    def put(self, key: str, start: int, content: memoryview) -> bool:
+    def put(self, key: str, start: int, content: memoryview, is_checked: bool = False) -> bool:
         """Keep a range if there is room, and say whether there was."""
-        folder = self._folder_of(key)
-        path = folder / f"{start}-{start + len(content)}-{xxh3_64_hexdigest(content)}"
+        folder, checksum = self._folder_of(key), _CHECKED * is_checked + xxh3_64_hexdigest(content)
+        path = folder / f"{start}-{start + len(content)}-{checksum}"
         partial = folder / f"{uuid.uuid4().hex}.partial"
         try:
             if path.exists():
@@ -99,13 +109,6 @@ class Tier:
                 partial.unlink()
             return False
         return True
-
-    def discard(self, key: str, start: int, end: int) -> None:
-        """Forget whatever overlaps a range."""
-        for name, first, last in self._ranges(key):
-            if first < end and start < last:
-                with suppress(OSError):
-                    (self._folder_of(key) / name).unlink()
 
     def copy_of(self, key: str) -> Path:
         """Where an object's sparse copy is, if there is one."""

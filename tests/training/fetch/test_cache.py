@@ -156,3 +156,30 @@ def test_filling_waits_while_it_would_slow_the_reader_and_keeps_the_newest(tmp_p
     await_filling(None)
     assert tier.ends("shard", 700, 1000) == [800, 900, 1000]
     assert used(tmp_path) == 300
+
+
+@pytest.mark.parametrize(("is_checked", "asked"), [(True, [b"bc"]), (False, [b"abcd", b"bc"])])
+def test_a_files_own_checksum_stands_for_its_samples_only_if_all_were_checked(
+    tmp_path, is_checked, asked
+):
+    tier, seen = Tier("disk", tmp_path, 10**6), []
+    tier.put("shard", 0, memoryview(b"abcd"), is_checked)
+
+    def is_intact(content):
+        seen.append(bytes(content))
+        return content in (b"abcd", b"bc")
+
+    assert [tier.get("shard", *span, is_intact) for span in ((0, 4), (1, 3))] == [b"abcd", b"bc"]
+    assert seen == asked
+    [path] = tmp_path.glob("*/*")
+    path.write_bytes(b"abcX")
+    assert tier.get("shard", 0, 4, is_intact) is None
+    assert not path.exists()
+
+
+def test_a_range_with_another_views_samples_in_it_is_not_kept_as_checked(pets, tmp_path):
+    keys = pets.index()["key"].to_pylist()
+    for name, view in {"whole": pets, "gaps": pets.filter(keys=keys[:20] + keys[21:30])}.items():
+        epoch(view, batch_size=1, shuffle=False, cache=Cache(directory=tmp_path / name))
+    assert all("ok" in path.name for path in cached(tmp_path / "whole"))
+    assert not all("ok" in path.name for path in cached(tmp_path / "gaps"))

@@ -106,3 +106,11 @@ def test_a_state_from_before_windows_keeps_its_order(trips, monkeypatch):
     resumed.load_state_dict(state)
     assert ids(resumed) == whole[20:]
     assert resumed.state_dict()["format"] == 1
+
+
+def test_windows_are_not_taken_only_to_double_the_lanes(trips, monkeypatch):
+    source = trips.loader(64)._source
+    monkeypatch.setattr(tables, "_LANE_BYTES", 8 * max(source._bytes))
+    order = trips.loader(64)._order()
+    assert (order.lanes, order.windows) == (8, None)
+    assert trips.loader(64, lanes=16)._order().windows is not None

@@ -73,18 +73,25 @@ class CacheWriter:
 
     def __init__(self, gives_way: Callable[[], bool]) -> None:
         self._gives_way = gives_way
-        self._backlog: deque[tuple[Sequence[Tier], str, int, memoryview]] = deque()
+        self._backlog: deque[tuple[Sequence[Tier], str, int, bool, memoryview]] = deque()
         self._bytes = 0
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
 
-    def offer(self, tiers: Sequence[Tier], key: str, start: int, content: memoryview) -> None:
+    def offer(
+        self,
+        tiers: Sequence[Tier],
+        key: str,
+        start: int,
+        content: memoryview,
+        is_checked: bool = False,
+    ) -> None:
         with self._lock:
             # The oldest go: the newest are still in memory for the batches that they are in.
             while self._bytes > _BACKLOG_BYTES:
                 self._bytes -= len(self._backlog.popleft()[-1])
             self._bytes += len(content)
-            self._backlog.append((tiers, key, start, content))
+            self._backlog.append((tiers, key, start, is_checked, content))
             if not self._thread:
                 # Not a daemon: a short run's last ranges reach the disk before the process ends.
                 self._thread = threading.Thread(target=self._run, name="corrie-cache", daemon=False)
@@ -106,10 +113,10 @@ class CacheWriter:
                 if not self._backlog:
                     self._thread = None
                     return
-                tiers, key, start, content = self._backlog.popleft()
+                tiers, key, start, is_checked, content = self._backlog.popleft()
                 self._bytes -= len(content)
             for tier in tiers:
-                tier.put(key, start, content)
+                tier.put(key, start, content, is_checked)
 
 
 def await_filling(seconds: float | None) -> None:

@@ -1,17 +1,15 @@
 """Reads byte ranges from memory, the cache tiers or the store, and verifies their checksums."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from corrie.errors import CorruptDataError
 from corrie.storage.cache import Tier
 from corrie.training.fetch.cache import CacheWriter
+from corrie.training.fetch.checksums import Checksums
 from corrie.training.fetch.ranges import RangeReader
 from corrie.training.telemetry.cores import CpuLoad
 from corrie.training.telemetry.stats import Meter
-
-Check = Callable[[memoryview], str | None]
-"""Names what is damaged in a range, if anything is."""
 
 _FETCHES = 3
 
@@ -38,26 +36,21 @@ class CachedReader:
             return [end]
         return next(filter(None, (tier.ends(key, start, end) for tier in self._tiers)), [])
 
-    def read(self, key: str, start: int, end: int, check: Check | None = None) -> memoryview:
+    def read(self, key: str, start: int, end: int, check: Checksums | None = None) -> memoryview:
         if key in self._preloaded:
             first, whole = self._preloaded[key]
             self._meter.hit("memory", end - start)
             return whole[start - first : end - first]
+        is_intact = partial(self._is_intact, check) if check else None
         for level, tier in enumerate(self._tiers):
-            content = tier.get(key, start, end, verify=check is None)
-            if content is None:
-                continue
-            if check and check(content):
-                self._meter.count("bad_checksums")
-                tier.discard(key, start, end)
-                continue
-            self._meter.hit(tier.name, end - start)
-            self._keep(self._tiers[:level], key, start, content)
-            return content
+            if (content := tier.get(key, start, end, is_intact)) is not None:
+                self._meter.hit(tier.name, end - start)
+                self._keep(self._tiers[:level], key, start, content, check)
+                return content
         for _ in range(_FETCHES):
             content, endpoint = self._ranges.read(key, start, end)
-            if not (damaged := check and check(content)):
-                self._keep(self._tiers, key, start, content)
+            if not (damaged := check and check.first_damaged(content)):
+                self._keep(self._tiers, key, start, content, check)
                 return content
             self._meter.count("bad_checksums")
             self._ranges.bench(endpoint)
@@ -66,9 +59,22 @@ class CachedReader:
             "Pack the dataset again with --rewrite, or restore that object."
         )
 
-    def _keep(self, tiers: Sequence[Tier], key: str, start: int, content: memoryview) -> None:
+    def _is_intact(self, check: Checksums, content: memoryview) -> bool:
+        if is_damaged := check.first_damaged(content) is not None:
+            self._meter.count("bad_checksums")
+        return not is_damaged
+
+    def _keep(
+        self,
+        tiers: Sequence[Tier],
+        key: str,
+        start: int,
+        content: memoryview,
+        check: Checksums | None,
+    ) -> None:
         if tiers:
-            self.cache_writer.offer(tiers, key, start, content)
+            is_checked = bool(check and check.cover_every_byte)
+            self.cache_writer.offer(tiers, key, start, content, is_checked)
 
 
 def _would_slow(meter: Meter, load: CpuLoad) -> bool:

@@ -9,8 +9,9 @@ import numpy as np
 
 from corrie.catalog.model import Entry
 from corrie.storage.store import Store
+from corrie.training.fetch.checksums import Checksums
 from corrie.training.fetch.prefetch import Prefetcher, Read
-from corrie.training.fetch.reader import CachedReader, Check
+from corrie.training.fetch.reader import CachedReader
 from corrie.training.loader.order import ORDER_VERSION, EpochOrder, Ints, Share
 
 Batch = dict[str, Any]
@@ -32,7 +33,7 @@ class ByteRange:
     key: str
     start: int
     end: int
-    check: Check | None = None
+    check: Checksums | None = None
 
 
 def coalesce(starts: Ints, ends: Ints) -> list[slice]:

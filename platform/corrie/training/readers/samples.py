@@ -13,7 +13,7 @@ from xxhash import xxh3_64
 
 from corrie.catalog.model import Entry
 from corrie.storage.store import Store
-from corrie.training.fetch.checksums import first_damaged, slices
+from corrie.training.fetch.checksums import Checksums, slices
 from corrie.training.fetch.prefetch import Read
 from corrie.training.fetch.reader import CachedReader
 from corrie.training.loader.batch_source import (
@@ -132,13 +132,12 @@ class SampleBatches:
             yield heapq.heappop(held)[2]
 
     def _byte_range(self, rows: Ints) -> ByteRange:
-        start, end = self._offset[rows[0]], self._offset[rows[-1]] + self._length[rows[-1]]
+        offsets, sizes = self._offset[rows], self._length[rows]
+        check = Checksums(
+            offsets, sizes, self._checksum[rows], lambda at: self._keys[rows[at]].as_py()
+        )
         key = self._shards[self._shard[rows[0]]]
-        return ByteRange(key, int(start), int(end), partial(self._first_damaged, rows))
-
-    def _first_damaged(self, rows: Ints, content: memoryview) -> str | None:
-        at = first_damaged(content, self._offset[rows], self._length[rows], self._checksum[rows])
-        return None if at is None else self._keys[rows[at]].as_py()
+        return ByteRange(key, int(offsets[0]), int(offsets[-1] + sizes[-1]), check)
 
     def _read(
         self, reader: CachedReader, seams: list[int], rows: Ints, places: Ints

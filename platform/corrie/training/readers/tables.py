@@ -132,11 +132,13 @@ class TableBatches:
         return self._most_lanes(global_batch, max(self._bytes, default=0))
 
     def windows(self, global_batch: int, lanes: int | None) -> tuple[int, Ints] | None:
-        whole, lanes = (
+        whole, most = (
             max(self._bytes, default=0),
             lanes or self._most_lanes(global_batch, self._held),
         )
-        return None if self._held >= whole or self._fit(lanes, whole) else (lanes, self._windows)
+        # Lanes that share a long group each fetch and decode it, so windows can double the work.
+        enough = lanes or most // 2
+        return None if self._held >= whole or self._fit(enough, whole) else (most, self._windows)
 
     def _most_lanes(self, global_batch: int, each: int) -> int:
         lanes = lanes_for(global_batch, _WIDEST_LANE)

@@ -52,7 +52,8 @@ def to_index(rows: pa.Table, manifest: Manifest) -> pa.Table:
     """Raises `ValueError` if the rows name what the manifest lacks."""
     ids = pa.array([shard.id for shard in manifest.shards], pa.uint64())
     shards = _numbers(rows["shard"], ids)
-    order = np.lexsort((rows["offset"].to_numpy(), shards.to_numpy()))
+    starts_of_shards = np.cumsum([0, *(shard.size for shard in manifest.shards)])
+    order = (starts_of_shards[shards.to_numpy()] + rows["offset"].to_numpy()).argsort()
     columns = {
         "key": rows["key"].cast(pa.large_string()),
         "shard": shards,

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64
 
-from corrie.training.fetch.checksums import first_damaged
+from corrie.training.fetch.checksums import Checksums
 from corrie.training.fetch.prefetch import Read
 from corrie.training.fetch.reader import CachedReader
 from corrie.training.loader.batch_source import (
@@ -26,7 +26,7 @@ from corrie.training.tokens.stream import Tokens, TokenStream
 
 NO_LOSS = -100
 """The label that PyTorch's cross-entropy ignores."""
-_GROUP_TOKENS = 2**20
+_GROUP_TOKENS = 2**21
 
 
 @dataclass
@@ -97,16 +97,21 @@ class TokenBatches:
         held: list[_Rows] = []
         for first in range(0, len(steps), at_once):
             held += prefetcher.due(steps[first : first + at_once][-1])
-            numbers, tokens = _gather(held, range(first * size, (first + at_once) * size))
-            held = [rows for rows in held if len(rows.places)]
-            yield self._batches(tokens, self._stream.positions(numbers), size)
+            numbers, rows = _gather(held, range(first * size, (first + at_once) * size))
+            held = [some for some in held if len(some.places)]
+            yield self._batches(rows, *self._stream.parts(numbers), size)
 
-    def _batches(self, tokens: Tokens, positions: Tokens, size: int) -> Iterator[Batch]:
-        """Widened only as they are taken, so that what waits is a quarter of the size."""
-        for at in range(0, len(tokens), size):
+    def _batches(
+        self, rows: list[Tokens], lengths: list[int], edges: list[int], size: int
+    ) -> Iterator[Batch]:
+        """Tokens are copied once, and only as a batch is taken: widened, they are much larger."""
+        shape, ramp = (-1, self._stream.length), np.arange(self._stream.length, dtype=np.int64).data
+        for at in range(0, len(rows), size):
+            some = rows[at : at + size]
+            ramps = [ramp[:length] for length in lengths[edges[at] : edges[at + len(some)]]]
             batch = {
-                "input_ids": tokens[at : at + size].astype(np.int64),
-                "position_ids": positions[at : at + size].astype(np.int64),
+                "input_ids": np.concatenate(some, dtype=np.int64).reshape(shape),
+                "position_ids": np.frombuffer(bytearray().join(ramps), np.int64).reshape(shape),
             }
             if self._labels:
                 batch["labels"] = np.where(batch["position_ids"], batch["input_ids"], NO_LOSS)
@@ -148,25 +153,22 @@ class TokenBatches:
         return _Rows(rows.start, self._stream.cut(rows, [*map(tokens, runs)]), wanted, places)
 
     def _range(self, run: range) -> ByteRange:
-        stream = self._stream
-        start, end = int(stream.start[run[0]]), int(stream.end[run[-1]])
-        key = self._shards[stream.shard[run[0]]]
-        return ByteRange(key, start, end, partial(self._first_damaged, run))
-
-    def _first_damaged(self, run: range, content: memoryview) -> str | None:
-        some = slice(run.start, run.stop)
-        starts, ends = self._stream.start[some], self._stream.end[some]
-        at = first_damaged(content, starts, ends - starts, self._checksum[some])
-        return None if at is None else self._keys[run[at]].as_py()
+        stream, some = self._stream, slice(run.start, run.stop)
+        starts, ends = stream.start[some], stream.end[some]
+        check = Checksums(
+            starts, ends - starts, self._checksum[some], lambda at: self._keys[run[at]].as_py()
+        )
+        return ByteRange(self._shards[stream.shard[run[0]]], int(starts[0]), int(ends[-1]), check)
 
 
-def _gather(held: list[_Rows], places: range) -> tuple[Ints, Tokens]:
+def _gather(held: list[_Rows], places: range) -> tuple[Ints, list[Tokens]]:
     """Take the rows for these places out of `held`, with their numbers. An epoch may end sooner."""
-    counts = [rows.places.searchsorted(places.stop) for rows in held]
-    numbers = np.empty(sum(counts), np.int64)
-    tokens = np.empty((len(numbers), held[0].tokens.shape[1]), held[0].tokens.dtype)
-    for rows, count in zip(held, counts, strict=True):
-        wanted, to = rows.wanted[:count], rows.places[:count] - places.start
-        numbers[to], tokens[to] = wanted, rows.tokens[wanted - rows.first]
+    numbers, found, views = [], [], []
+    for rows in held:
+        count = rows.places.searchsorted(places.stop)
+        numbers.append(rows.wanted[:count])
+        found.append(rows.places[:count])
+        views += map(rows.tokens.__getitem__, (numbers[-1] - rows.first).tolist())
         rows.wanted, rows.places = rows.wanted[count:], rows.places[count:]
-    return numbers, tokens
+    order = np.concatenate(found).argsort()
+    return np.concatenate(numbers)[order], [*map(views.__getitem__, order.tolist())]

@@ -1,6 +1,7 @@
 """A dataset's documents laid end to end, and cut into rows of one length: no I/O."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -63,17 +64,20 @@ class TokenStream:
         skip = rows.start * self.length - self._edges[self.documents(rows).start]
         return tokens[skip : skip + len(rows) * self.length].reshape(-1, self.length)
 
-    def positions(self, rows: Ints) -> Tokens:
-        """Each token's position, which is 0 at the start of a row and of a document."""
-        length, begins = self.length, rows * self.length
-        first = self._edges.searchsorted(begins, "right") - 1
-        counts = self._edges.searchsorted(begins + length) - first
-        # One entry for each part of a document in a row.
-        documents = np.arange(counts.sum()) + np.repeat(first - (counts.cumsum() - counts), counts)
+    def parts(self, rows: Ints) -> tuple[list[int], list[int]]:
+        """The length of each part of a document in these rows, and each row's first part."""
+        begins, first = rows * self.length, self._first_documents[rows]
+        following = self._first_documents[rows + 1]
+        counts = following - first + (self._edges[following] < begins + self.length)
+        edges = np.concatenate([[0], counts.cumsum()])
+        documents = np.arange(edges[-1]) + np.repeat(first - edges[:-1], counts)
         starts, ends = (
-            np.clip(self._edges[documents + n] - np.repeat(begins, counts), 0, length)
+            np.clip(self._edges[documents + n] - np.repeat(begins, counts), 0, self.length)
             for n in (0, 1)
         )
-        columns = np.arange(length, dtype=np.min_scalar_type(length - 1))
-        begun = np.repeat(columns[starts], ends - starts).reshape(-1, length)
-        return np.subtract(columns, begun, out=begun)
+        return (ends - starts).tolist(), edges.tolist()
+
+    @cached_property
+    def _first_documents(self) -> Ints:
+        """The document in which each row begins, and the one after the last row's end."""
+        return self._edges.searchsorted(np.arange(self.rows + 1) * self.length, "right") - 1
