@@ -4,7 +4,7 @@ import pickle
 import sqlite3
 import threading
 import weakref
-from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, MutableMapping, ValuesView
 from typing import Any, Generic, TypeVar
 
 V = TypeVar("V")
@@ -85,10 +85,16 @@ class _Values(ValuesView[V]):
 class SpillList(Generic[V]):
     """An external sort: add values, then iterate in order of their keys, as often as needed.
 
-    Equal keys keep the order of adding. It is several times cheaper than a `SpillDict`.
+    Equal keys keep the order of adding. It is several times cheaper than a `SpillDict`. Values of
+    the named tuple `kind` wait as plain tuples, since pickling a class takes longer than the rest.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, kind: Any = None) -> None:
+        self._dump: Callable[[Any], bytes] = pickle.dumps
+        self._load: Callable[[bytes], V] = pickle.loads
+        if kind:
+            self._dump = lambda value: pickle.dumps(value[:])
+            self._load = lambda stored: kind._make(pickle.loads(stored))
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
         self._database.execute("CREATE TABLE items (key BLOB, value BLOB)")
@@ -96,7 +102,7 @@ class SpillList(Generic[V]):
         self._count = 0
 
     def add(self, value: V, key: str = "") -> None:
-        self._pending.append((_bytes(key), pickle.dumps(value)))
+        self._pending.append((_bytes(key), self._dump(value)))
         self._count += 1
         if len(self._pending) == _BATCH:
             self._flush()
@@ -105,10 +111,10 @@ class SpillList(Generic[V]):
         return self._count
 
     def __iter__(self) -> Iterator[V]:
-        return (pickle.loads(value) for (value,) in self._sorted("value"))
+        return (self._load(value) for (value,) in self._sorted("value"))
 
     def items(self) -> Iterator[tuple[str, V]]:
-        return ((_text(key), pickle.loads(value)) for key, value in self._sorted("key, value"))
+        return ((_text(key), self._load(value)) for key, value in self._sorted("key, value"))
 
     def sorted_keys(self) -> Iterator[str]:
         return (_text(key) for (key,) in self._sorted("key"))

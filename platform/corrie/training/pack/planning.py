@@ -36,8 +36,8 @@ class Planned(NamedTuple):
 class Plan:
     """The samples to read, by a hash of the key, which mixes classes; and the changes so far."""
 
-    todo: SpillList[Planned] = field(default_factory=SpillList)
-    changes: SpillList[Difference] = field(default_factory=SpillList)
+    todo: SpillList[Planned] = field(default_factory=lambda: SpillList(Planned))
+    changes: SpillList[Difference] = field(default_factory=lambda: SpillList(Difference))
     skipped: list[Skipped] = field(default_factory=list)
     written: int = 0
     removed: int = 0

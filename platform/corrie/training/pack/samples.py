@@ -96,7 +96,7 @@ class Listing:
     """In the order of their ids, where the source declares them."""
     arrays: set[str] | None = None
     """The fields that are stored as arrays, if numbers are to be."""
-    _samples: SpillList[Sample] = field(default_factory=SpillList)
+    _samples: SpillList[Sample] = field(default_factory=lambda: SpillList(Sample))
     _labels: dict[object, Label] = field(default_factory=dict)
     _annotations: Callable[[], Iterator[Annotation]] | None = None
 
