@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any, Literal, cast
-from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 
@@ -88,9 +87,7 @@ class Sources:
         checkout.require_writable()
         if posix and allow:
             raise InvalidInputError("POSIX modes name every file's readers, so give no others.")
-        if urlsplit(source).password:
-            raise InvalidInputError("A password does not belong in a source's address.")
-        name = open_source(source, checkout, ListOptions(posix=posix)).name
+        name = open_source(source, checkout, ListOptions(posix=posix, any_scheme=True)).name
         given = {"allow": check_identities(allow), "approve": approve, "posix": posix}
         given |= {"source_name": source_name, "metadata": metadata, "model": model}
         given |= {"language": language, "ocr_language": ocr_language}

@@ -119,7 +119,19 @@ def test_service_keeps_a_corpus_fresh_and_shows_how_fresh(service, folder):
         "failed_files": 0,
     }
 
-    del folder["travel.md"]
+    # By hand, a folder that has lost most of its files only warns.
+    del folder["leave.md"], folder["travel.md"]
+    bad = after_next_run(lake.sources, lake.sources.refresh(added.id))
+    assert (bad.status, bad.last_success) == ("failed", good.last_success)
+    assert "2 of its 3 documents" in bad.last_error
+    assert len(lake.ref().corpus("wiki").documents()) == 3
+    assert figures()["last_error_timestamp_seconds"] > shown["last_success_timestamp_seconds"]
+
+    folder["leave.md"] = "The rules on leave."
+    mended = after_next_run(lake.sources, lake.sources.refresh(added.id))
+    assert (mended.status, mended.last_result["removed"]) == ("ok", 1)
+    assert mended.last_error == bad.last_error
+
     # A sync in which every file fails is no success, and an erasure reaches its report.
     folder["leave.md"] = folder["secret-plan.md"] = b"\0\1\2" * 100
     broken = after_next_run(lake.sources, lake.sources.refresh(added.id))

@@ -3,40 +3,52 @@
 from dataclasses import replace
 from typing import Any
 
-from corrie.branch import Branch
 from corrie.catalog import scheduler
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import DirectConnection
 from corrie.errors import CorrieError, UnavailableError, check_format
 from corrie.schedules import with_servers_reach
-from corrie_pipelines.documents.entry import sync
+from corrie_pipelines.documents.extraction import Limits
+from corrie_pipelines.documents.listing import open_for_sync
+from corrie_pipelines.documents.outcome import SyncResult
+from corrie_pipelines.documents.pipeline import Options, Sync
+from corrie_pipelines.documents.recipes import RecipeOverrides
 from corrie_pipelines.documents.uploads import encode
 
 _MOST_FAILURES = 100
+_COUNTS = ("added", "updated", "removed", "unchanged", "pending")
 
 
 def run(connection: DirectConnection, payload: dict[str, Any]) -> dict[str, Any]:
     """Some files may fail in a sync that succeeds. One in which all do is an error."""
     check_format("This job", payload["format"], scheduler.FORMAT)
-    branch = Branch(Checkout(with_servers_reach(connection), payload["ref"]))
+    checkout = Checkout(with_servers_reach(connection), payload["ref"]).deriving()
     try:
-        result = sync(
-            branch,
-            payload["corpus"],
-            payload["source"],
-            notify=lambda _: None,
-            **payload["options"],
-        )
+        result = _sync(checkout, payload["corpus"], payload["source"], payload["options"])
     except UnavailableError as error:
         # The worker would try again at once. A source that is down can wait for its next turn.
         raise CorrieError(str(error)) from error
     if result.failed and not (result.added or result.updated or result.unchanged):
         first = result.failed[0]
         raise CorrieError(f"No file could be synced. {first.path}: {first.reason}")
-    counts = {key: getattr(result, key) for key in ("added", "updated", "removed", "unchanged")}
+    counts = {name: getattr(result, name) for name in _COUNTS}
     counts |= {"failed": len(result.failed), "warnings": len(result.warnings)}
     brief = replace(result, changes=(), failed=result.failed[:_MOST_FAILURES])
-    return encode(brief) | {"counts": counts | {"pending": result.pending}}
+    return encode(brief) | {"counts": counts}
+
+
+def _sync(checkout: Checkout, corpus: str, location: str, given: dict[str, Any]) -> SyncResult:
+    source = open_for_sync(location, checkout, posix=given.get("posix", False))
+    source.name = given.get("source_name", source.name)
+    options = Options(
+        allow=tuple(given.get("allow", ())),
+        approve=given.get("approve", False),
+        metadata=given.get("metadata"),
+        ocr_language=given.get("ocr_language"),
+        wishes=RecipeOverrides(given.get("model"), given.get("language")),
+        guarded=True,
+    )
+    return Sync(checkout, corpus, source, options, Limits()).run()
 
 
 JOBS = {scheduler.KIND: run}
