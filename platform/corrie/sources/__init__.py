@@ -30,7 +30,10 @@ SCHEMES: dict[str, Callable[[str, Checkout, ListOptions], Source]] = {
 }
 """Object stores, which also serve table imports, packs and flows."""
 
-CONNECTORS: dict[str, str] = {}
+CONNECTORS: dict[str, str] = {
+    "http": "corrie.sources.web:Site",
+    "https": "corrie.sources.web:Site",
+}
 """Sources for syncs and raw files. Each is called with its URL and the settings."""
 
 
