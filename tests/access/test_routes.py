@@ -21,6 +21,7 @@ LEAST = {
         POST /v1/search, POST /v1/ask, POST /v1/answers/{id}/feedback,
         POST CORPUS/search, POST CORPUS/ask, GET CORPUS/documents, GET CORPUS/documents/{path},
         GET CORPUS/text/{path}, GET CORPUS/readers/{path},
+        GET CORPUS/browse, GET CORPUS/changes/{path},
         GET /v1/files/{name}, GET /v1/files/{name}/content/{path}, GET /v1/files/{name}/urls/{path},
         filesets.root,
         GET /iceberg/v1/config, GET ICEBERG/namespaces, GET NAMESPACE, HEAD NAMESPACE,
@@ -35,6 +36,7 @@ LEAST = {
     "writer": """
         POST /v1/refs, POST /v1/refs/{ref}/merge, DELETE /v1/refs/{ref},
         PUT CORPUS/documents/{path}, DELETE CORPUS/documents/{path}, PUT CORPUS/uploads/{batch},
+        POST CORPUS/remove, GET /v1/principals,
         PUT /v1/files/{name}/content/{path}, DELETE /v1/files/{name}/content/{path},
         POST /v1/files/{name}/parts, POST /v1/files/{name}/commit,
         filesets.begin, filesets.derive, filesets.sign,

@@ -20,6 +20,8 @@ import pyarrow as pa
 import corrie
 import corrie_pipelines
 from corrie.corpus.answers import feedback
+from corrie.corpus.review import browsing
+from corrie.corpus.versions.view import View
 from corrie.lineage import models
 from corrie.lineage.recorder import recorder
 from corrie.lineage.records import UsedDocument
@@ -190,6 +192,10 @@ def results(lake):
     if "pay" in lake.ref().corpora():  # From format 2 on: wider readers wait for approval.
         pay = lake.ref().corpus("pay").document("pay.md")
         found["pay"] = [pay.status, pay.allow, pay.serving_allow]
+        view = View.open(lake.ref()._checkout, "pay")
+        (listed,) = browsing.page(view, browsing.Scope(), 1).documents
+        if listed.sent_by:  # From format 4 on.
+            found["sender"] = listed.sent_by
     if "box" in lake.ref().corpora():  # From the third format of the list of documents on.
         members = lake.ref().corpus("box").documents("a.zip")
         found["box"] = [[member.path, member.status] for member in members]

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -16,9 +16,11 @@ from corrie.catalog.jobs import Job, batch_prefix
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection, DirectConnection
 from corrie.corpus.write.fencing import SyncFence
+from corrie.corpus.write.puts import LastSynced
 from corrie.corpus.write.writer import CorpusWriter
 from corrie.errors import (
     AccessDeniedError,
+    AlreadyExistsError,
     InvalidInputError,
     NotFoundError,
     UnavailableError,
@@ -129,12 +131,16 @@ class Uploads:
 class FileUploads(Uploads):
     """Also takes files' bytes, which come by plain PUT and not by RPC."""
 
-    def check(self, ref: str, corpus: str, path: str, options: Options) -> None:
+    def check(
+        self, ref: str, corpus: str, path: str, options: Options, replaces: bool = True
+    ) -> None:
         """Raise whatever refuses an upload without its content. Call it before reading that."""
         checkout = Checkout(self._connection, ref)
         options.require_rights(checkout)
         with CorpusWriter(checkout, corpus, source=SOURCE_OF_UPLOADS) as writer:
             writer.check(path)
+            if not replaces and _held(writer, path):
+                raise _taken(corpus, path)
             writer.check_readers(path, options.allow, exact=True)
 
     def receive(self, batch: str, data: bytes | IO[bytes]) -> str:
@@ -151,14 +157,21 @@ class FileUploads(Uploads):
         return hash
 
     def put(
-        self, ref: str, corpus: str, path: str, data: bytes | IO[bytes], options: Options
+        self,
+        ref: str,
+        corpus: str,
+        path: str,
+        data: bytes | IO[bytes],
+        options: Options,
+        replaces: bool = True,
     ) -> Job:
         """Queue one document. What can be refused without reading it is refused now."""
-        self.check(ref, corpus, path, options)
+        self.check(ref, corpus, path, options, replaces)
         batch, size = new_id(), _as_file(data).seek(0, io.SEEK_END)
         file = File(path, size, "", datetime.now(UTC), hash=self.receive(batch, data))
         order = SyncRequest(ref, corpus, SOURCE_OF_UPLOADS, batch, ListingPart([file]), options)
-        return self._connection.jobs.submit("upload", encode(order), concurrency_key=order.corpus)
+        payload = encode(order) | {"path": path, "hash": file.hash, "replaces": replaces}
+        return self._connection.jobs.submit("upload", payload, concurrency_key=order.corpus)
 
 
 class _Uploaded(Source):
@@ -237,8 +250,35 @@ def _run_sync(connection: Connection, payload: dict[str, Any]) -> dict[str, Any]
     return encode(_sync(connection, payload)[1])
 
 
+def _held(writer: CorpusWriter, path: str) -> Mapping[str, LastSynced]:
+    """The uploaded document at a path, or the members of the container there."""
+    writer.know_only([path], ())
+    return writer.known
+
+
+def _taken(corpus: str, path: str) -> AlreadyExistsError:
+    return AlreadyExistsError(f"{corpus} already has {path}. Replace it, or use another path.")
+
+
+def _at_its_turn(connection: Connection, payload: dict[str, Any]) -> dict[str, Any]:
+    """Whether an upload is a new document is sure only once those before it have run."""
+    corpus, path, options = payload["corpus"], payload["path"], payload["options"]
+    checkout, caller = Checkout(connection, payload["ref"]), connection.principal
+    with CorpusWriter(checkout, corpus, source=SOURCE_OF_UPLOADS) as writer:
+        held = _held(writer, path)
+    is_repeat = path in held and held[path].hash == payload["hash"]  # as after a crash
+    if held and not (payload["replaces"] or is_repeat):
+        raise _taken(corpus, path)
+    if held or options["allow"] or caller.is_admin:
+        return payload
+    # With no readers it would vanish for its sender, and block its path.
+    return payload | {"options": options | {"allow": [f"user:{caller.subject}"]}}
+
+
 def _run_upload(connection: Connection, payload: dict[str, Any]) -> dict[str, Any]:
-    sync, result = _sync(connection, payload)
+    check_format("This job", payload["format"], _FORMAT)
+    is_labelled = "path" in payload  # not if an earlier release queued it
+    sync, result = _sync(connection, _at_its_turn(connection, payload) if is_labelled else payload)
     if not (result.changes or result.unchanged):  # else the other members of a container are in
         for path, fault in sync.faults.items():
             raise type(fault)(f"{path}: {fault}")

@@ -15,17 +15,22 @@ from corrie.access.principal import Principal
 from corrie.catalog.database import Database, moment
 from corrie.catalog.schema.jobs import jobs
 from corrie.catalog.schema.schedules import schedules
-from corrie.errors import CorrieError, NotFoundError, UnavailableError
+from corrie.errors import CorrieError, InvalidInputError, NotFoundError, UnavailableError
 from corrie.storage import layout
 from corrie.storage.store import ObjectInfo, Store
 
 LEASE_SECONDS = 15.0
+# What is kept of a payload once its job has ended.
+_LABELS = ("corpus", "ref", "path", "source")
 _OPEN = jobs.c.state.in_(["queued", "running"])
 
 
 @dataclass(frozen=True)
 class Job:
-    """A queued piece of long work. It has a `result` when done, or an `error` when failed."""
+    """A queued piece of long work. It has a `result` when done, or an `error` when failed.
+
+    An upload names its `path`, and a sync its `source`.
+    """
 
     id: str
     kind: str
@@ -36,6 +41,10 @@ class Job:
     result: dict[str, Any] | None
     error: str | None
     error_type: str | None
+    corpus: str | None = None
+    ref: str | None = None
+    path: str | None = None
+    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,9 +78,15 @@ class Jobs:
             raise NotFoundError(f"There is no job {id!r}.")
         return _job(row)
 
-    def recent(self) -> list[Job]:
-        """The last 100 jobs, newest first."""
-        query = jobs.select().order_by(jobs.c.created_at.desc()).limit(100)
+    def recent(self, limit: int = 100, after: str = "") -> list[Job]:
+        """The last jobs, newest first. For the next ones, pass the last id as `after`."""
+        if not 0 < limit <= 10_000:
+            raise InvalidInputError("limit must be from 1 to 10,000.")
+        query = jobs.select().order_by(jobs.c.created_at.desc(), jobs.c.id.desc()).limit(limit)
+        if after:
+            last = jobs.alias()
+            since = sa.select(last.c.created_at).where(last.c.id == after).scalar_subquery()
+            query = query.where(sa.tuple_(jobs.c.created_at, jobs.c.id) < sa.tuple_(since, after))
         if not self._principal.is_admin:
             query = query.where(jobs.c.subject == self._principal.subject)
         with self._database.read() as sql:
@@ -174,7 +189,7 @@ def finish(database: Database, taken: Claim, outcome: dict[str, Any] | CorrieErr
         ended = {"state": "done", "result": outcome}
         report = {"succeeded_at": now, "result": outcome.get("counts")}
     with database.write() as sql:
-        if is_ours := _update(sql, taken, finished_at=now, payload={}, **ended):
+        if is_ours := _update(sql, taken, finished_at=now, payload=_labels(taken.payload), **ended):
             sql.execute(schedules.update().where(schedules.c.job == taken.id).values(report))
         return is_ours
 
@@ -222,4 +237,9 @@ def _job(row: Any) -> Job:
         row.result,
         error.get("message"),
         error.get("type"),
+        **_labels(row.payload),
     )
+
+
+def _labels(payload: dict[str, Any]) -> dict[str, str]:
+    return {name: payload[name] for name in _LABELS if isinstance(payload.get(name), str)}

@@ -58,6 +58,8 @@ def _to_format_4(sql: sa.Connection) -> None:
         "CREATE TABLE answers (id TEXT NOT NULL PRIMARY KEY, event BIGINT NOT NULL, "
         "declined BOOLEAN NOT NULL, helpful BOOLEAN, comment TEXT)",
         "CREATE INDEX ix_answers_event ON answers (event)",
+        "ALTER TABLE document_revisions ADD COLUMN sent_by TEXT",
+        "ALTER TABLE document_revisions ADD COLUMN sent_at DOUBLE PRECISION",
     ):
         sql.exec_driver_sql(statement)
 

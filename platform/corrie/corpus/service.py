@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import islice
 
 from corrie.access import policy
-from corrie.access.principal import check_identities
 from corrie.catalog.model import check_name
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
@@ -18,11 +17,13 @@ from corrie.corpus.records.documents import (
     Removal,
 )
 from corrie.corpus.records.record import check_glob
+from corrie.corpus.review.bulk import Bulk
+from corrie.corpus.review.selection import Selection
 from corrie.corpus.versions import versions
-from corrie.corpus.versions.view import View, Visible
+from corrie.corpus.versions.view import View
 from corrie.corpus.write import erasure
 from corrie.corpus.write.writer import CorpusWriter
-from corrie.errors import ConflictError, InvalidInputError, NotFoundError
+from corrie.errors import InvalidInputError
 
 
 class Corpora:
@@ -84,44 +85,15 @@ class Corpora:
 
     def approve(self, ref: str, name: str, glob: str, hash: str | None) -> list[str]:
         """Approve the newest content of documents, and the readers that wait for them."""
-        policy.require(self._connection.principal, "approve documents")
-        view = self._view(ref, name)
-        chosen = _reviewed(view, glob, hash)
-        pending = [each.record for each in _pending(chosen)]
-        with acl_store.transaction(self._connection, view.version.corpus) as acl:
-            acl.grant_requests({record.id: record.newest.hash for record in pending})
-            acl.approve([(record.id, record.newest) for record in pending])
-        return [each.record.path for each in chosen]
+        return Bulk(self._at(ref), name, Selection(glob, hash=hash)).approve()
 
     def reject(self, ref: str, name: str, glob: str, hash: str | None) -> Removal:
         """Drop the pending content of documents from a branch."""
-        policy.require(self._connection.principal, "reject documents")
-        view = self._view(ref, name)
-        if not (pending := _pending(_reviewed(view, glob, hash))):
-            raise NotFoundError(f"No document of {name} that matches {glob!r} is pending.")
-        with CorpusWriter(self._at(ref), name, source=None) as writer:
-            for each in pending:
-                if serving := each.rights.serving(each.record):
-                    writer.restore(each.record.path, serving)
-                else:
-                    writer.remove(each.record.path)
-            commit = writer.commit(f"Reject documents of {name}").commit
-        with acl_store.transaction(self._connection, view.version.corpus) as acl:
-            acl.reject({each.record.id: each.record.newest.hash for each in pending})
-            acl.request({each.record.id: None for each in pending if each.requested is not None})
-        return Removal(tuple(each.record.path for each in pending), commit)
+        return Bulk(self._at(ref), name, Selection(glob, hash=hash)).reject()
 
     def allow(self, ref: str, name: str, glob: str, principals: list[str] | None) -> list[str]:
         """Set readers by hand or, with null, go back to the source's."""
-        policy.require(self._connection.principal, "change readers")
-        readers = None if principals is None else check_identities(principals)
-        view = self._view(ref, name)
-        chosen = view.choose(glob)
-        approved = {each.record.id: each.record.newest.hash for each in chosen if each.approval}
-        with acl_store.transaction(self._connection, view.version.corpus) as acl:
-            acl.override([each.record.id for each in chosen], readers)
-            acl.release(approved)
-        return [each.record.path for each in chosen]
+        return Bulk(self._at(ref), name, Selection(glob)).allow(principals)
 
     def auto_approve(self, name: str, globs: list[str]) -> None:
         """Set the paths whose new content needs no approval."""
@@ -144,12 +116,7 @@ class Corpora:
         """Remove documents from a branch, or erase them everywhere."""
         if erase:
             return erasure.erase(self._at(ref), name, glob)
-        policy.require(self._connection.principal, "remove documents")
-        paths = tuple(each.record.path for each in self._view(ref, name).choose(glob))
-        with CorpusWriter(self._at(ref), name, source=None) as writer:
-            for path in paths:
-                writer.remove(path)
-            return Removal(paths, writer.commit(f"Remove documents from {name}").commit)
+        return Bulk(self._at(ref), name, Selection(glob)).remove()
 
     def _at(self, ref: str) -> Checkout:
         return self._checkout or Checkout(self._connection, ref)
@@ -160,14 +127,3 @@ class Corpora:
     def _record_read(self, view: View, document: str) -> None:
         read = {"corpus": view.name, "commit": view.commit, "documents": [document]}
         self._connection.record("docs.read", read)
-
-
-def _reviewed(view: View, glob: str, hash: str | None) -> list[Visible]:
-    chosen = view.choose(glob)
-    if changed := [each.record for each in chosen if hash not in (None, each.record.newest.hash)]:
-        raise ConflictError(f"{changed[0].path} no longer has the content {hash}. Review it again.")
-    return chosen
-
-
-def _pending(chosen: list[Visible]) -> list[Visible]:
-    return [each for each in chosen if each.is_pending]

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from corrie.connections.connection import DirectConnection
-from corrie_services.api import auth, limits, probes, problems, routes, worker
+from corrie_services.api import auth, limits, probes, problems, routes, wording, worker
 from corrie_services.api.metrics import Metrics
 from corrie_services.authentication import Authenticator
 
@@ -47,6 +47,7 @@ def create_app(lake: DirectConnection) -> FastAPI:
     problems.install(app)
     app.add_middleware(limits.BodyLimit)
     app.add_middleware(auth.Authentication, lake=lake, authenticator=authenticator)
+    app.add_middleware(wording.Audience)
     app.add_middleware(Metrics)
 
     def openapi() -> dict[str, Any]:

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from corrie.connections.rpc import describe
 from corrie.errors import CorrieError, InvalidInputError, MergeConflictError
+from corrie_services.api import wording
 
 MEDIA_TYPE = "application/problem+json"
 _OWN_FORM = ("/iceberg/", "/v1/chat/", "/v1/models")
@@ -37,7 +38,7 @@ class Problem(BaseModel):
 def reply(path: str, error: CorrieError, status: int | None = None) -> JSONResponse:
     status = status or error.status
     name = type(error).__name__
-    detail = str(error).encode(errors="backslashreplace").decode()
+    detail = wording.for_caller(str(error)).encode(errors="backslashreplace").decode()
     headers = {}
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
@@ -51,7 +52,7 @@ def reply(path: str, error: CorrieError, status: int | None = None) -> JSONRespo
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, error=name)
     body = problem.model_dump()
     if isinstance(error, MergeConflictError):
-        body["conflicts"] = [asdict(conflict) for conflict in error.conflicts]
+        body["conflicts"] = wording.in_report([asdict(conflict) for conflict in error.conflicts])
     return JSONResponse(body, status, headers, MEDIA_TYPE)
 
 

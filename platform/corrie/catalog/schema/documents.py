@@ -76,6 +76,8 @@ document_revisions = Table(
     Column("document", Text, nullable=False, index=True),
     Column("hash", Text, nullable=False, index=True),
     Column("path", Text, nullable=False),
+    Column("sent_by", Text),  # only of a content that came without approval
+    Column("sent_at", Double),
 )
 
 # Fencing tokens, which order the syncs of a source: see corpus/write/fencing.py.

@@ -107,7 +107,7 @@ class Rights:
 
     def allow_once_approved(self, record: Record, revision: Revision) -> tuple[str, ...]:
         """The readers to show with a content, so that a reviewer sees whom approval lets in."""
-        former = self.readers[record.id].former
+        former = self.readers[record.id].former if record.id in self.readers else ()
         approval = self.approval(record, revision)
         at = revision.hash, revision.epoch, approval.epoch if approval else math.inf
         held = (each.readers for each in former if each.restricts(*at))

@@ -5,8 +5,9 @@ Each range of a manifest is tallied once for all callers, and again when the rig
 
 import functools
 import threading
+from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cachetools
@@ -21,40 +22,64 @@ from corrie.sortedmap import Range
 
 _MOST_LOOKED_UP = 10_000
 
-Tally = dict[tuple[tuple[Standing, ...], bool], list[int]]
-"""By the standings of a document's revisions, and whether readers wait for it: the chunks of each
-revision, and last how many documents."""
-
-_tallies = cachetools.LRUCache[tuple[Database, str], tuple[int, Tally]](
-    200_000, lambda cached: len(cached[1])
-)
-_lock = threading.Lock()
-
 
 class Count(NamedTuple):
-    """Some documents that the caller may read, and the chunks of their newest such revision."""
+    """Some documents that the caller may read, as their newest such `revision` has them."""
 
     documents: int
     chunks: int
     is_pending: bool
+    allow: tuple[str, ...]
+    revision: int
+
+
+class _Group(NamedTuple):
+    """What documents share that look alike to every caller. The tuples go by revision."""
+
+    standings: tuple[Standing, ...]
+    allow: tuple[tuple[str, ...], ...]
+    has_request: bool
+
+
+class Tally(NamedTuple):
+    """A range's documents in groups.
+
+    `sums` has a group's chunks of each revision, and last how many documents. `groups` has each
+    row's place in `sums`.
+    """
+
+    sums: dict[_Group, list[int]]
+    groups: "array[int]"
+
+    def seen_by(self, principal: Principal) -> list[Count | None]:
+        """By group. None is one that is closed to the caller."""
+        is_writer = policy.may(principal, "add documents")
+
+        def count(group: _Group, sums: list[int]) -> Count | None:
+            for newest in open_to(principal, group.standings)[-1:]:
+                waits = not group.standings[newest].is_approved or (group.has_request and is_writer)
+                return Count(sums[-1], sums[newest], waits, group.allow[newest], newest)
+            return None
+
+        return [count(*each) for each in self.sums.items()]
+
+
+_tallies = cachetools.LRUCache[tuple[Database, str], tuple[int, Tally]](
+    200_000, lambda cached: len(cached[1].sums) + len(cached[1].groups) // 100
+)
+_lock = threading.Lock()
 
 
 def visible(manifest: Manifest, principal: Principal, epoch: int) -> Iterator[Count]:
+    for _, tally in tallies(manifest, epoch, manifest.map.ranges):
+        yield from filter(None, tally.seen_by(principal))
+
+
+def tallies(
+    manifest: Manifest, epoch: int, ranges: Iterable[Range]
+) -> Iterator[tuple[Range, Tally]]:
     """By the rights of that epoch, or of a later one."""
-    is_writer = policy.may(principal, "add documents")
-    for tally in _current(manifest, epoch):
-        for (standings, has_request), sums in tally.items():
-            for newest in open_to(principal, standings)[-1:]:
-                is_pending = not standings[newest].is_approved or (has_request and is_writer)
-                yield Count(sums[-1], sums[newest], is_pending)
 
-
-def drop_cache() -> None:
-    with _lock:
-        _tallies.clear()
-
-
-def _current(manifest: Manifest, epoch: int) -> Iterator[Tally]:
     @functools.cache
     def touched(since: int) -> list[str] | None:
         ids = set(acl_store.changed(manifest.database, manifest.corpus, since, _MOST_LOOKED_UP))
@@ -67,24 +92,33 @@ def _current(manifest: Manifest, epoch: int) -> Iterator[Tally]:
         index = bisect_left(paths, range.first)
         return index == len(paths) or paths[index] > range.last
 
-    for range in manifest.map.ranges:
+    for range in ranges:
         with _lock:
-            since, tally = _tallies.get((manifest.database, range.key), (epoch, {}))
+            since, tally = _tallies.get((manifest.database, range.key), (epoch, None))
         if not (tally and still_holds(range, since)):
             tally = _tally(manifest, range)
         with _lock:
             _tallies[manifest.database, range.key] = epoch, tally
-        yield tally
+        yield range, tally
+
+
+def drop_cache() -> None:
+    with _lock:
+        _tallies.clear()
 
 
 def _tally(manifest: Manifest, range: Range) -> Tally:
     records = records_of(*manifest.map.read([range]))
     rights = acl_store.rights(manifest.database, manifest.corpus, (r.id for r in records))
-    tally: Tally = {}
+    tally, places = Tally({}, array("I")), dict[_Group, int]()
     for record in records:
-        standings = tuple(rights.standing(record, revision) for revision in record.revisions)
+        group = _Group(
+            tuple(rights.standing(record, revision) for revision in record.revisions),
+            tuple(rights.allow_once_approved(record, revision) for revision in record.revisions),
+            rights.requested(record) is not None,
+        )
         more = [*(revision.chunks for revision in record.revisions), 1]
-        kind = standings, rights.requested(record) is not None
-        sums = tally.get(kind, [0] * len(more))
-        tally[kind] = [held + added for held, added in zip(sums, more, strict=True)]
+        sums = tally.sums.get(group, [0] * len(more))
+        tally.sums[group] = [held + added for held, added in zip(sums, more, strict=True)]
+        tally.groups.append(places.setdefault(group, len(places)))
     return tally

@@ -68,6 +68,7 @@ class Plan:
     needs_admin: list[str] = field(default_factory=list)
     requested: dict[str, tuple[str, ...] | None] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
+    sent: list[int] = field(default_factory=list)  # the keys of new revisions that are pending
 
     @property
     def changes_rights(self) -> bool:
@@ -104,9 +105,9 @@ class Planner:
             raise ConflictError(f"The path {path} is taken. Use another, or ask an admin.")
         if self.source is not None and not self.owns(record):
             raise ConflictError(
-                f"{path} comes from another source, {record.source}. If that is this one, moved, "
-                "sync with --moved-from and that name. If not, rename the file or remove that "
-                "document."
+                f"{path} comes from another source, {record.source}. Rename the file, or remove "
+                "that document. If that source is this one, moved, sync with --moved-from and that "
+                "name."
             )
 
     def check_readers(self, path: str, readers: Collection[str] | None, *, exact: bool) -> None:
@@ -123,7 +124,7 @@ class Planner:
         if not policy.audience_may_read(kept, readers):
             raise ConflictError(
                 f"{path} has the readers {', '.join(kept)}, which are more than those given, and "
-                f"{why}. Narrow them with `corrie docs allow` first, or use another path."
+                f"{why}. Narrow them first with `corrie docs allow`, or use another path."
             )
 
     def plan(
@@ -213,6 +214,8 @@ class Planner:
                 plan.approved.append((id, record.newest))
             elif is_new and self._rule_approves(put, record):
                 plan.approved_by_rule.append((id, record.newest))
+            elif is_new:
+                plan.sent.append(record.key(record.newest))
             if put.readers is not None and (is_new or len(revisions) > 1):
                 plan.new_versions[id] = hash, put.readers
         self._set_readers(plan, put, id)

@@ -50,16 +50,19 @@ def delete_uploads(connection: Connection, hashes: Set[str]) -> None:
 
 
 def delete_jobs(connection: Connection, name: str, paths: Set[str]) -> None:
-    """Delete the corpus's ended jobs whose result or error names one of these paths.
+    """Delete the corpus's ended jobs whose file, result or error names one of these paths.
 
     A schedule keeps a copy of its last error, which is blanked.
     """
     spelled = [json.dumps(path)[1:-1] for path in paths]
-    ended = sa.select(jobs.c.id, jobs.c.result, jobs.c.error).where(
+    ended = sa.select(jobs.c.id, jobs.c.payload, jobs.c.result, jobs.c.error).where(
         jobs.c.lane.in_([name, scheduler.lane(name)]), jobs.c.finished_at.is_not(None)
     )
     with connection.database.read() as sql:
-        reports = {job.id: json.dumps([job.result, job.error]) for job in sql.execute(ended)}
+        reports = {
+            job.id: json.dumps([job.payload.get("path"), job.result, job.error])
+            for job in sql.execute(ended)
+        }
     doomed = [id for id, report in reports.items() if any(path in report for path in spelled)]
     with connection.database.write() as sql:
         for id in doomed:

@@ -19,7 +19,7 @@ from corrie.corpus.records.record import Revision
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.manifest import Manifest
 from corrie.corpus.versions.versions import KIND, Version
-from corrie.corpus.write import building, edits, puts, restaging
+from corrie.corpus.write import building, edits, puts, restaging, senders
 from corrie.corpus.write.building import Edits
 from corrie.corpus.write.edits import Plan, PutRequest
 from corrie.corpus.write.fencing import SyncFence
@@ -228,6 +228,10 @@ class CorpusWriter:
         self._requests.pop(path, None)
         self._removals[path] = None
 
+    def remove_all(self, paths: Iterable[str]) -> None:
+        """For a write that puts nothing at these paths. The commit checks them, in batches."""
+        self._removals.update(dict.fromkeys(paths))
+
     def fencing_token(self) -> int:
         """A sync takes this before it lists its source, and passes it to `commit`."""
         return self._fence.take()
@@ -250,6 +254,7 @@ class CorpusWriter:
                 self._set_rights(plan, token)
                 is_change |= plan.is_change or bool(plan.removed)
             version = self._publish(head, written, is_change)
+            senders.record(self._connection, (key for plan in plans.values() for key in plan.sent))
             return Entry(KIND, self._name, self._id, version.id) if version else entry
 
         try:

@@ -1,4 +1,4 @@
-"""The caller's identity and jobs, and the audit log."""
+"""The caller's identity, and the audit log."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,15 +7,9 @@ from fastapi import APIRouter
 
 from corrie.access.principal import Principal
 from corrie.catalog.auth.audit import AuditEvent
-from corrie.catalog.jobs import Job
 from corrie_services.api.auth import Caller
 
 router = APIRouter(prefix="/v1", tags=["callers"])
-
-
-@dataclass
-class JobList:
-    jobs: list[Job]
 
 
 @dataclass
@@ -30,18 +24,6 @@ class AuditLog:
 def whoami(caller: Caller) -> Principal:
     """The subject, role and groups of the token."""
     return caller.principal
-
-
-@router.get("/jobs")
-def list_jobs(caller: Caller) -> JobList:
-    """The caller's last 100 jobs; for an admin, everyone's."""
-    return JobList(caller.jobs.recent())
-
-
-@router.get("/jobs/{id}")
-def get_job(id: str, caller: Caller) -> Job:
-    """A job's state, and its result or error once it has ended."""
-    return caller.jobs.get(id)
 
 
 @router.get("/audit")

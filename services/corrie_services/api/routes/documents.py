@@ -1,4 +1,4 @@
-"""A corpus's documents: upload, read, list, approve, share and remove."""
+"""A corpus's documents: upload, read, list and remove one."""
 
 import asyncio
 import time
@@ -9,7 +9,6 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from corrie.catalog import jobs
@@ -23,6 +22,7 @@ from corrie_pipelines.documents import uploads
 from corrie_pipelines.documents.extraction import Limits
 from corrie_pipelines.documents.pipeline import Options, parse_metadata
 from corrie_pipelines.documents.uploads import FileUploads, Uploads
+from corrie_services.api import wording
 from corrie_services.api.auth import Caller
 from corrie_services.api.limits import spooled
 from corrie_services.api.rpc import expose
@@ -53,11 +53,6 @@ class DocumentText:
 
 
 @dataclass
-class Paths:
-    paths: list[str]
-
-
-@dataclass
 class Uploaded:
     """`status` is the document's, approved or pending; with 202 it is the job's state."""
 
@@ -71,19 +66,6 @@ class Uploaded:
 @dataclass
 class Received:
     hash: str
-
-
-class Selection(BaseModel, extra="forbid"):
-    glob: str
-    ref: str = MAIN
-
-
-class Approval(Selection):
-    hash: str | None = None
-
-
-class NewReaders(Selection):
-    allow: list[str]
 
 
 @_corpus.put(
@@ -103,14 +85,18 @@ async def put_document(
     metadata: Annotated[str | None, Query(description="A JSON object, for filters.")] = None,
     ocr_language: str | None = None,
     wait: Annotated[float, Query(ge=0, le=600)] = 30,
+    replace: Annotated[bool, Query(description="If false, a taken path gets 409.")] = True,
 ) -> Uploaded:
-    """Add (201) or replace (200) a document. After `wait` seconds: 202, with its job."""
+    """Add (201) or replace (200) a document. After `wait` seconds: 202, with its job.
+
+    Without `allow`, a document keeps its readers, and a new one is for its sender and admins.
+    """
     fields = parse_metadata(metadata)
     options = Options(allow, approve, partial=True, metadata=fields, ocr_language=ocr_language)
     service = FileUploads(caller)
-    await run_in_threadpool(service.check, ref, corpus, path, options)
+    await run_in_threadpool(service.check, ref, corpus, path, options, replace)
     async with spooled(request, Limits.file_bytes) as file:
-        job = await run_in_threadpool(service.put, ref, corpus, path, file, options)
+        job = await run_in_threadpool(service.put, ref, corpus, path, file, options, replace)
     # Polled from the event loop, so that waiting uploads hold no threads.
     started = time.monotonic()
     while not jobs.is_done(job) and (waited := time.monotonic() - started) < wait:
@@ -123,7 +109,7 @@ async def put_document(
     response.status_code = 201 if result["added"] else 200
     status = "pending" if result["pending"] else "approved"
     failed = (f"Failed: {member['path']}: {member['reason']}" for member in result["failed"])
-    warnings = (*result["notes"], *result["warnings"], *failed)
+    warnings = tuple(map(wording.for_caller, (*result["notes"], *result["warnings"], *failed)))
     return Uploaded(path, status, job.id, result["commit"], warnings)
 
 
@@ -195,28 +181,6 @@ def get_text(
 def get_readers(corpus: str, path: str, caller: Caller, ref: str = MAIN) -> DocumentAccess:
     """Who may read a document, and why."""
     return Corpus(Checkout(caller, ref), corpus).who(path)
-
-
-@_corpus.post("/readers")
-def set_readers(corpus: str, change: NewReaders, caller: Caller) -> Paths:
-    """Replace the readers of the matching documents, on every ref. For admins."""
-    return Paths(
-        WritableCorpus(Checkout(caller, change.ref), corpus).allow(change.glob, change.allow)
-    )
-
-
-@_corpus.post("/approve")
-def approve_documents(corpus: str, approval: Approval, caller: Caller) -> Paths:
-    """Approve the newest content of the matching documents. With `hash`, only that content."""
-    documents = WritableCorpus(Checkout(caller, approval.ref), corpus)
-    return Paths(documents.approve(approval.glob, hash=approval.hash))
-
-
-@_corpus.post("/reject")
-def reject_documents(corpus: str, review: Approval, caller: Caller) -> Removal:
-    """Drop the pending content of the matching documents. Approved versions stay."""
-    documents = WritableCorpus(Checkout(caller, review.ref), corpus)
-    return documents.reject(review.glob, hash=review.hash)
 
 
 router.include_router(_corpus)

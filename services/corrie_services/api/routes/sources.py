@@ -1,6 +1,6 @@
 """The syncs that the service repeats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
 from fastapi import APIRouter, Query
@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from corrie.connections.rpc import procedure
 from corrie.schedules import Schedule, Sources
 from corrie_pipelines.documents import scheduled
+from corrie_services.api import wording
 from corrie_services.api.auth import Caller
 from corrie_services.api.rpc import expose
 
@@ -39,25 +40,30 @@ def list_sources(
 ) -> SourceList:
     """The scheduled syncs, each with its last success, last error and age. For admins."""
     found = Sources(caller).list(corpus, limit=limit + 1, after=after)
-    return SourceList(found[:limit], found[-2].id if len(found) > limit else None)
+    return SourceList([*map(_worded, found[:limit])], found[-2].id if len(found) > limit else None)
 
 
 @_sources.post("", status_code=201)
 def add_source(schedule: NewSchedule, caller: Caller) -> Schedule:
     """Sync a source now, and then `every` so often, as in `1h`. For admins."""
-    return Sources(caller).add(**dict(schedule))
+    return _worded(Sources(caller).add(**dict(schedule)))
 
 
 @_sources.post("/{id}/refresh", status_code=202)
 def refresh_source(id: str, caller: Caller) -> Schedule:
     """Sync a source ahead of its time. For admins."""
-    return Sources(caller).refresh(id)
+    return _worded(Sources(caller).refresh(id))
 
 
 @_sources.delete("/{id}")
 def remove_source(id: str, caller: Caller) -> Schedule:
     """Stop syncing a source. Its documents stay. For admins."""
-    return Sources(caller).remove(id)
+    return _worded(Sources(caller).remove(id))
+
+
+def _worded(schedule: Schedule) -> Schedule:
+    error = schedule.last_error and wording.for_caller(schedule.last_error)
+    return replace(schedule, source=wording.for_caller(schedule.source), last_error=error)
 
 
 router.include_router(_sources)
