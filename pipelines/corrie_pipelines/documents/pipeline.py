@@ -135,7 +135,7 @@ class Sync:
         if listing.files or (listing.failed and not listing.complete):
             return
         name, count = self._source.name, len(self._writer.known)
-        if count and not (self._options.allow_empty or self._options.allow_removal):
+        if count and not self._options.allow_empty:
             raise ConflictError(
                 f"{name} is empty, but {count:,} documents came from it. Nothing was removed. "
                 "If they are really gone, sync with --allow-empty."

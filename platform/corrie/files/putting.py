@@ -48,7 +48,7 @@ def list_source(
         opened = _Given({Path(path).name: Path(path)})
     else:
         # A link must not publish what lies outside a folder that others fill.
-        options = ListOptions(links="inside", stamp=change_stamp, any_scheme=True)
+        options = ListOptions(links="inside", stamp=change_stamp)
         opened = open_source(source, checkout, options)
     files, skipped = {}, []
     with _reading(opened.name):

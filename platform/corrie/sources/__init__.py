@@ -30,11 +30,13 @@ SCHEMES: dict[str, Callable[[str, Checkout, ListOptions], Source]] = {
 }
 """Object stores, which also serve table imports, packs and flows."""
 
-CONNECTORS: dict[str, str] = {
-    "http": "corrie.sources.web:Site",
-    "https": "corrie.sources.web:Site",
+CONNECTORS = {
+    **{f"git+{way}": "corrie.sources.git:Git" for way in ("file", "http", "https", "ssh")},
+    **{f"webdav+{way}": "corrie.sources.webdav:WebDav" for way in ("http", "https")},
+    **dict.fromkeys(("http", "https"), "corrie.sources.web:Site"),
+    "rclone": "corrie.sources.rclone:Rclone",
 }
-"""Sources for syncs and raw files. Each is called with its URL and the settings."""
+"""Sources for syncs alone. Each is called with its URL and the settings."""
 
 
 def is_url(location: str) -> bool:

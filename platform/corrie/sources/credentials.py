@@ -3,16 +3,17 @@
 import base64
 import netrc
 import os
+import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from corrie.errors import InvalidInputError
 from corrie.formats.wording import without_secrets
+from corrie.host.network import is_loopback
 from corrie.settings import Settings
 
 VARIABLE = "CORRIE_SOURCE_CREDENTIALS"
 _PORTS = {"http": 80, "https": 443}
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 Origin = tuple[str, str, int | None]
 
@@ -54,7 +55,7 @@ def login_for(url: str, settings: Settings) -> Login | None:
         if given == wanted:
             return login
     # .netrc names no scheme, so its passwords never cross a network in the clear.
-    return _from_netrc(host) if scheme == "https" or host in _LOOPBACK else None
+    return _from_netrc(host) if scheme == "https" or is_loopback(url) else None
 
 
 def refuse_in_url(url: str) -> None:
@@ -62,7 +63,8 @@ def refuse_in_url(url: str) -> None:
     try:
         scheme, _, _ = origin(url)
         parts = urlsplit(url)
-        is_clean = parts.password is None and (parts.username is None or scheme.endswith("ssh"))
+        may_have_at = scheme in ("git+ssh", "git+file")  # for an account, or a revision
+        is_clean = parts.password is None and (parts.username is None or may_have_at)
     except ValueError:
         is_clean = False
     if not is_clean:
@@ -70,6 +72,25 @@ def refuse_in_url(url: str) -> None:
             f"The address {without_secrets(url)} is malformed, or has a user or password in it. "
             f"Give those in {VARIABLE}, as https://USER:PASSWORD@HOST."
         )
+
+
+def refusal(url: str) -> str:
+    """The message for a server's 401 or 403."""
+    return f"{url} takes a login, or refuses the one given. Set one for that server in {VARIABLE}."
+
+
+def redirect(url: str, target: str) -> str:
+    """The message for a redirect that is not followed."""
+    return f"{url} redirects to {without_secrets(target)}. Sync that, unless it is a login page."
+
+
+def scrubbed(message: str, settings: Settings) -> str:
+    """Another program's message on one line, without the secrets that it may quote."""
+    for secret in re.findall(r"://[^:\s]*:(\S+)@", settings.source_credentials):
+        message = message.replace(secret, "…").replace(unquote(secret), "…")
+    message = re.sub(r"\w+://[^\s\"']+", lambda url: without_secrets(url[0]), message)
+    message = re.sub(r"\b(Basic|Bearer) [^\s\"']+", r"\1 …", message)
+    return " ".join(message.split())[:500].rstrip(".")
 
 
 def _from_netrc(host: str) -> Login | None:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -141,6 +142,12 @@ def state_folder(name: str, settings: Settings) -> Path:
     folder = settings.cache_dir / "sources" / hashlib.sha256(name.encode()).hexdigest()[:32]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def let_settle(file: File) -> None:
+    """Call it before reading a file whose stamp has whole seconds: a later edit then changes it."""
+    if file.dated and -1 < (age := time.time() - file.modified.timestamp()) < 1:
+        time.sleep(1 - age)
 
 
 def printable(path: str) -> str:
