@@ -4,7 +4,7 @@ FROM python:3.11.13-slim-bookworm AS dependencies
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends tesseract-ocr tesseract-ocr-osd \
-        tesseract-ocr-deu tesseract-ocr-fra tesseract-ocr-nld tesseract-ocr-spa \
+        tesseract-ocr-deu tesseract-ocr-fra tesseract-ocr-nld tesseract-ocr-spa openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && pip install --no-cache-dir uv==0.13.15
 

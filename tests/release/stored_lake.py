@@ -25,6 +25,7 @@ from corrie.corpus.versions.view import View
 from corrie.lineage import models
 from corrie.lineage.recorder import recorder
 from corrie.lineage.records import UsedDocument
+from sources.servers import Repository
 from support.files import zipped
 from support.store import empty_store
 
@@ -128,6 +129,11 @@ def fill(lake):
     Path("box").mkdir()
     Path("box/a.zip").write_bytes(zipped({"a.html": "<html><p>Ten.<p class=MsoCommentText>Six."}))
     corrie_pipelines.sync(main, "box", "box", approve=True, source_name="box")
+    wiki = Repository(Path("wiki").resolve())
+    wiki["Home.md"] = "Welcome."
+    wiki.git("remote", "add", "origin", "https://git.example/team/wiki.git")
+    wiki.commit("2023-05-06")
+    corrie_pipelines.sync(main, "wiki", wiki.url, approve=True, source_name="wiki")
 
     main.fork("open").table("sales").add_columns({"even": "id % 2 = 0"})
     main.table("sales").delete("id = 3")
@@ -199,6 +205,9 @@ def results(lake):
     if "box" in lake.ref().corpora():  # From the third format of the list of documents on.
         members = lake.ref().corpus("box").documents("a.zip")
         found["box"] = [[member.path, member.status] for member in members]
+    if "wiki" in lake.ref().corpora():  # From format 4 on.
+        (hit,) = lake.ref().corpus("wiki").search("welcome", rerank=False)
+        found["wiki"] = [hit.url, hit.modified, hit.dated]
     if "raw" in (main := lake.ref()).file_sets():  # From format 3 on.
         raw = main.files("raw")
         found["raw"] = [[f.path, f.metadata, raw.open(f.path).read().decode()] for f in raw.list()]

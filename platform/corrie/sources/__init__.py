@@ -15,12 +15,22 @@ from corrie.errors import InvalidInputError, UnavailableError
 from corrie.formats.wording import without_secrets
 from corrie.settings import Settings
 from corrie.sources.bucket import open_bucket
-from corrie.sources.credentials import refuse_in_url
+from corrie.sources.credentials import login_for, refuse_in_url
 from corrie.sources.folder import Folder
 from corrie.sources.lake import open_files
-from corrie.sources.source import Failure, File, ListOptions, Skipped, Source
+from corrie.sources.source import UNKNOWN_SIZE, Failure, File, ListOptions, Skipped, Source
 
-__all__ = ["Failure", "File", "ListOptions", "Skipped", "Source", "is_url", "open_source"]
+__all__ = [
+    "UNKNOWN_SIZE",
+    "Failure",
+    "File",
+    "ListOptions",
+    "Skipped",
+    "Source",
+    "is_url",
+    "login_for",
+    "open_source",
+]
 
 _ENTRY_POINTS = "corrie.sources"
 

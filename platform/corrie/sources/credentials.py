@@ -69,7 +69,7 @@ def refuse_in_url(url: str) -> None:
         is_clean = False
     if not is_clean:
         raise InvalidInputError(
-            f"The address {without_secrets(url)} is malformed, or has a user or password in it. "
+            "The source's address is malformed, or has a user or password in it. "
             f"Give those in {VARIABLE}, as https://USER:PASSWORD@HOST."
         )
 
