@@ -181,3 +181,10 @@ def test_a_comment_in_a_page_from_word_is_marked_as_one():
     found = extract(b"<html><p>500 euros<p class=MsoCommentText>Now <b>650", "", Reading())
     assert [block.text for block in found.blocks] == ["500 euros", "[Comment: Now 650]"]
     assert found.has_hidden_text
+
+
+def test_menus_of_a_page_from_before_html5_are_left_out_and_its_content_is_not():
+    links = "<a href=a>Privacy policy</a> <a href=b>People finder</a>"
+    frame = f"<div id=Sidebar>{links}</div><ul class=top-menu><li>{links}</ul>"
+    content = f"<div class=header><h1>Leave</h1>{links}</div><div id=footer>Ask Ada first.</div>"
+    assert texts(frame + content) == ["Leave", "Privacy policy People finder", "Ask Ada first."]

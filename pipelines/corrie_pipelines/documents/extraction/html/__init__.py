@@ -39,7 +39,14 @@ _CHROME_NAMES = {
     *("nav", "navbar", "navigation", "menu", "breadcrumb", "breadcrumbs", "skip-link"),
     *("cookie-banner", "noprint", "mw-editsection", "mw-jump-link", "headerlink", "catlinks"),
 }
+# What pages from before HTML5 call the parts around their content.
+_FRAME_NAME = re.compile(
+    r"((site|page|main|top|left|right|side|global|sub)[-_]?)?"
+    r"(nav|navigation|menu|sidebar|header|footer)",
+    re.IGNORECASE,
+)
 _PAGE_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
+_NEAR_CONTENT = ".//h1 | .//main | .//article | ancestor-or-self::*[self::main or self::article or @role='main']"
 _MOST_CELLS = 10_000_000
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 
@@ -107,7 +114,10 @@ def _is_chrome(element: html.HtmlElement, has_main: bool) -> bool:
         return _is_links(element)
     # A name alone is not enough: a canteen has a menu too.
     names = {*element.get("class", "").split(), element.get("id")}
-    return bool(names & _CHROME_NAMES) and _is_links(element)
+    if names & _CHROME_NAMES:
+        return _is_links(element)
+    is_named = element.tag in ("div", "ul") and any(map(_FRAME_NAME.fullmatch, filter(None, names)))
+    return is_named and not element.xpath(_NEAR_CONTENT) and _is_links(element)
 
 
 def _drawn_formulas(root: html.HtmlElement) -> list[html.HtmlElement]:
