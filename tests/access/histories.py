@@ -17,6 +17,7 @@ from support import corpus
 PLANTED = r"(?:col|cor|doc|set|tab|txt|val)\d+zq"  # with any start, random keys would match
 READERS = (("everyone",), ("group:hr",), ("group:ops",), ("group:hr", "user:wen"), ())
 NAMESPACES = ("", "", "hr.", "ops.")
+_PIXEL = b"P5 1 1 255 \0"
 
 
 @dataclass
@@ -139,7 +140,8 @@ class History:
 
     def pack(self, branch):
         name, value = self._plant("set"), self._plant("val")
-        branch.pack(name, pa.table({"data": [value.encode()], "label": [value]}), label="label")
+        sample = {"key": "sample", "data": value.encode(), "image": _PIXEL, "label": value}
+        branch.pack(name, pa.Table.from_pylist([sample]), label="label")
         self._note(branch, "dataset", name, [value])
 
     def put(self, branch):

@@ -122,6 +122,9 @@ def for_route(route, values):
     """Where a route means something else by an argument's usual name."""
     if "/v1/files/" in route:
         return values | {"prefix": ""}
+    if "/v1/datasets/" in route:
+        field = "image" if route.endswith("thumbnail") else "data"
+        return values | {"key": "sample", "field": field, "labels": {"sample": "other"}}
     if route.endswith(("models/begin", "models/unfinished")):
         return values | {"name": "made"}
     if re.search(r"rpc/(models|lineage/(of|documents))", route):

@@ -23,7 +23,9 @@ LEAST = {
         GET CORPUS/text/{path}, GET CORPUS/readers/{path},
         GET CORPUS/browse, GET CORPUS/changes/{path},
         GET /v1/files/{name}, GET /v1/files/{name}/content/{path}, GET /v1/files/{name}/urls/{path},
-        filesets.root,
+        filesets.root, GET /v1/tables/{name}, GET /v1/views/{name}, GET /v1/datasets/{name},
+        GET /v1/datasets/{name}/samples, GET /v1/datasets/{name}/sample,
+        GET /v1/datasets/{name}/content, GET /v1/datasets/{name}/thumbnail,
         GET /iceberg/v1/config, GET ICEBERG/namespaces, GET NAMESPACE, HEAD NAMESPACE,
         GET NAMESPACE/tables, GET TABLE, HEAD TABLE, GET TABLE/credentials, POST TABLE/metrics,
         GET NAMESPACE/views, GET VIEW, HEAD VIEW,
@@ -39,6 +41,7 @@ LEAST = {
         POST CORPUS/remove, GET /v1/principals,
         PUT /v1/files/{name}/content/{path}, DELETE /v1/files/{name}/content/{path},
         POST /v1/files/{name}/parts, POST /v1/files/{name}/commit,
+        POST /v1/datasets/{name}/relabel,
         filesets.begin, filesets.derive, filesets.sign,
         POST ICEBERG/namespaces, DELETE NAMESPACE, POST NAMESPACE/properties, POST NAMESPACE/tables,
         POST TABLE, DELETE TABLE, POST ICEBERG/tables/rename, POST ICEBERG/transactions/commit,
@@ -83,6 +86,7 @@ VALUES = {
     "renamed": "old",
     "query": "select 1",
     "principal": "everyone",
+    "labels": {"a": "b"},
 }
 
 

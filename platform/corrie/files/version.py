@@ -1,5 +1,6 @@
 """One version of a set of files, open for reading, on a direct or a remote connection."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import IO
 
@@ -14,6 +15,8 @@ from corrie.files.records import SCHEMA, SHOWN, Record, check_text, parts_of
 from corrie.files.service import FileSets
 from corrie.sortedmap import SortedMap
 from corrie.storage.signing import presigned
+
+_LAST_CHARACTER = chr(sys.maxunicode)
 
 
 class Version:
@@ -33,6 +36,22 @@ class Version:
         for rows in self.map.scan(check_text(prefix), check_text(after)):
             for start in range(0, len(rows), 256):  # a page need not convert a whole range
                 yield from Record.all_of(rows[start : start + 256])
+
+    def children(self, prefix: str = "", after: str = "") -> Iterator[Record | str]:
+        """As `records`, but all that have a further `/` come as their folder, such as `a/b/`.
+
+        It jumps over each folder's files, so the cost does not grow with their number.
+        """
+        folder = _folder_of(after, prefix)
+        while True:
+            for record in self.records(prefix, folder + _LAST_CHARACTER if folder else after):
+                if not (inside := _folder_of(record.path, prefix)):
+                    yield record
+                elif inside != folder:
+                    yield (folder := inside)
+                    break
+            else:
+                return
 
     def find(self, paths: Iterable[str]) -> dict[str, Record]:
         return {
@@ -57,3 +76,8 @@ class Version:
         endpoint = self._connection.settings.s3_public_endpoint or keys.endpoint
         parts = parts_of(*record.content)
         return [presigned(keys, endpoint, part_key(self.store, part), seconds) for part in parts]
+
+
+def _folder_of(path: str, prefix: str) -> str:
+    """The path up to its first `/` past `prefix`. Empty if it has none there."""
+    return path[: path.find("/", len(prefix)) + 1] if path.startswith(prefix) else ""

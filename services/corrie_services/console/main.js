@@ -15,6 +15,7 @@ import { arrive, depart, go, here, link } from "./place.js";
 const PAGES = [
   { name: "ask", title: "Ask", styles: ["ask", "reader"] },
   { name: "documents", title: "Documents", styles: ["documents", "reader"] },
+  { name: "data", title: "Data" },
   { name: "sql", title: "SQL" },
   { name: "branches", title: "Branches" },
   { name: "jobs", title: "Jobs", styles: [] },

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 import corrie
 from corrie.sortedmap import drop_cache
 from corrie.storage.store import Store
+from corrie.training.browse.samples import Samples
 from corrie.training.pack import label_tables
 from corrie.training.shards import version
 
@@ -337,6 +338,9 @@ def test_format_1_converts_in_its_order_and_its_runs_resume(lake, labels):
     as_format_1(lake, main.dataset("d"))
     old, side = main.dataset("d"), main.fork("side")
     assert old["k1"]["data"] == b"k1"
+    page = Samples(main._checkout, "d").page("", limit=2, after="k0").samples
+    assert [sample.key for sample in page] == ["k1", "k10"]
+    assert page[1].label == str(labels[0])
     assert main.pack("d", rows(expected)).commit == old.commit
     loader = old.loader(8, seed=1)
     batches = iter(loader)

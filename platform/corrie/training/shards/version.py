@@ -59,6 +59,14 @@ class Version:
             return _among(self.whole_index, keys)
         return self._indexed(self.map.get(keys))
 
+    def indexes(self, after: str = "") -> Iterator[pa.Table]:
+        """The index past a key, in order of key, a range at a time."""
+        if self.manifest.index:
+            parts = iter([self.whole_index.filter(pc.field("key") > after)])
+        else:
+            parts = map(self._indexed, self.map.scan(after=after))
+        return (part.sort_by("key") for part in parts)
+
     def _indexed(self, found: pa.Table) -> pa.Table:
         try:
             return rows.to_index(found, self.manifest)

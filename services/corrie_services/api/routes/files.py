@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from glob import escape
-from typing import Annotated, Any
+from itertools import islice
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse, StreamingResponse
@@ -12,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 
 from corrie.catalog.model import MAIN
 from corrie.connections.checkout import Checkout
-from corrie.files import Files, WritableFiles, committing, reading
+from corrie.files import WritableFiles, committing, reading
 from corrie.files.committing import PutResult
 from corrie.files.files import RemoveResult
 from corrie.files.records import KIND, PART_BYTES, FileInfo, Part, Record, check_path, metadata_text
@@ -42,6 +43,7 @@ class FilePage:
     files: list[FileInfo]
     commit: str
     next: str | None
+    folders: list[str]
 
 
 @dataclass
@@ -93,20 +95,27 @@ def list_files(
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
     after: str = "",
     ref: str = MAIN,
+    delimiter: Literal["/"] | None = None,
 ) -> FilePage:
-    """A page of the files whose paths start with `prefix`, in order of path."""
-    checkout = Checkout(caller, ref).frozen()
-    files = Files(checkout, name).list(prefix, limit=limit + 1, after=after)
-    last = files[limit - 1].path if len(files) > limit else None
-    return FilePage(files[:limit], checkout.state().commit, last)
+    """A page of the files under `prefix`, by path. With `delimiter`, deeper ones are `folders`."""
+    version, commit = _open(caller, ref, name)
+    listing = version.children if delimiter else version.records
+    found = list(islice(listing(prefix, after), limit + 1))
+    paths = [each if isinstance(each, str) else each.path for each in found]
+    files = [each.info() for each in found[:limit] if isinstance(each, Record)]
+    folders = [each for each in found[:limit] if isinstance(each, str)]
+    return FilePage(files, commit, paths[limit - 1] if len(paths) > limit else None, folders)
 
 
 @_files.get("/content/{path:path}", response_class=Response, responses={200: _BYTES, 307: {}})
-def get_file(name: str, path: str, caller: Caller, ref: str = MAIN) -> Response:
-    """A redirect to the store. A file of several parts comes through the server: see `urls`."""
-    version, record, commit = _find(caller, ref, name, path)
+def get_file(
+    name: str, path: str, caller: Caller, ref: str = MAIN, redirect: bool = True
+) -> Response:
+    """A redirect to the store; or the bytes, without `redirect` or past 16 MiB. See `urls`."""
+    version, commit = _open(caller, ref, name)
+    record = version.record(path)
     headers = {"Cache-Control": "no-store", "Corrie-Commit": commit, "Corrie-SHA256": record.sha256}
-    if record.size <= PART_BYTES:
+    if redirect and record.size <= PART_BYTES:
         return RedirectResponse(version.urls(record, _URL_SECONDS)[0], headers=headers)
     headers |= {"Content-Length": str(record.size), "X-Content-Type-Options": "nosniff"}
     return StreamingResponse(reading.blocks(version.store, record), 200, headers, _BINARY)
@@ -115,7 +124,8 @@ def get_file(name: str, path: str, caller: Caller, ref: str = MAIN) -> Response:
 @_files.get("/urls/{path:path}")
 def get_file_urls(name: str, path: str, caller: Caller, ref: str = MAIN) -> FileUrls:
     """Where a file of any size can be fetched from the store, for the next 15 minutes."""
-    version, record, commit = _find(caller, ref, name, path)
+    version, commit = _open(caller, ref, name)
+    record = version.record(path)
     return FileUrls(record.info(), version.urls(record, _URL_SECONDS), commit)
 
 
@@ -167,10 +177,9 @@ def delete_file(
     return WritableFiles(Checkout(caller, ref), name).remove(escape(path), erase=erase)
 
 
-def _find(caller: Caller, ref: str, name: str, path: str) -> tuple[Version, Record, str]:
+def _open(caller: Caller, ref: str, name: str) -> tuple[Version, str]:
     state = caller.catalog.state(ref)
-    version = Version(caller, state.require(KIND, name))
-    return version, version.record(path), state.commit
+    return Version(caller, state.require(KIND, name)), state.commit
 
 
 router.include_router(_files)

@@ -1,0 +1,143 @@
+// A dataset: a grid of its samples, filtered by SQL.
+
+import { call, get, url } from "../../api.js";
+import { fill, h } from "../../dom.js";
+import { commit, count, size } from "../../format.js";
+import { empty, toast } from "../../parts/states.js";
+import { amend, here } from "../../place.js";
+import { entryFrame, literal, paged, select, sqlLink } from "./entry.js";
+import { lineage } from "./lineage.js";
+import { attributeList, fieldPreview, pictures } from "./previews.js";
+import { openSample } from "./sample.js";
+
+const PAGE = 48;
+const CLASSES_SHOWN = 24;
+const LINES_IN_A_TILE = 4;
+
+const number = (value) => value.toLocaleString("en");
+
+export async function datasetEntry(entry) {
+  const info = await get(url`v1/datasets/${entry.name}`, { ref: entry.commit });
+  const stamp = h("span", commit(info.commit));
+  const dataset = { ...entry, info, stamp, from: `from samples(${literal(entry.name)})` };
+  const tokens = info.tokenizer && `${count(info.tokens, "token")} of ${info.tokenizer}`;
+  const classes = info.classes.length > 1 && `${number(info.classes.length)} classes`;
+  return entryFrame(entry, {
+    facts: ["Dataset", count(info.samples, "sample"), classes, tokens, size(info.bytes), stamp],
+    action: sqlLink(`select *\n${dataset.from}\nlimit 100`),
+  }, {
+    Samples: async () => samples(dataset),
+    Lineage: () => lineage(entry),
+  });
+}
+
+function samples(dataset) {
+  const { name, info } = dataset;
+  const [matching, classes] = [h("p.muted", { role: "status" }), h("div.classes")];
+  const input = h("input.grow", {
+    type: "search",
+    value: dataset.where,
+    placeholder: info.classes.length ? `label = ${literal(info.classes[0])} and size > 1000` : "size > 1000",
+    "aria-label": "Filter, in SQL",
+    "aria-describedby": "filter-columns",
+    spellcheck: "false",
+    autocapitalize: "off",
+  });
+  const labels = new Map();
+  let counting;
+
+  function filter(where) {
+    input.value = where;
+    amend({ where, after: "" });
+    listing.show();
+    countMatches();
+  }
+
+  async function read(after, signal) {
+    const { where = "" } = here();
+    const query = { ref: dataset.commit, where, after, limit: PAGE };
+    const page = await call("GET", url`v1/datasets/${name}/samples`, { query, signal });
+    labels.clear();
+    const draw = pictures(dataset, signal);
+    const content = page.samples.length
+      ? h("ul.tiles", { "aria-label": "Samples" }, page.samples.map((sample) => tile(sample, draw)))
+      : empty("dataset", "No samples match", "Change the filter, or clear it.");
+    return { content, next: page.next };
+  }
+
+  function tile({ key, label, attributes, fields }, draw) {
+    const image = fields.find(({ type }) => type === "image");
+    const others = fields.filter((field) => field !== image);
+    labels.set(key, h("span.label", label));
+    return h("li.tile",
+      image && draw(key, image),
+      others.slice(0, LINES_IN_A_TILE).map((field) => fieldPreview(field, { named: fields.length > 1 })),
+      others.length > LINES_IN_A_TILE && h("small", `and ${count(others.length - LINES_IN_A_TILE, "more field")}`),
+      h("div.caption",
+        labels.get(key),
+        h("button.link", { type: "button", title: key, onclick: () => open(key) }, h("bdi", key)),
+        attributeList(Object.entries(attributes).slice(0, LINES_IN_A_TILE)),
+      ),
+    );
+  }
+
+  // Counting reads the whole list, so the samples do not wait for it.
+  async function countMatches() {
+    const { where } = here();
+    const turn = (counting = Symbol());
+    fill(matching);
+    const query = `select count(*) ${dataset.from} samples where (${where}\n)`;
+    const reply = where && (await select(dataset, query).catch(() => null));
+    if (reply && turn === counting) fill(matching, `${number(reply.rows[0][0])} of ${count(info.samples, "sample")}`);
+  }
+
+  async function countClasses() {
+    if (!["class", "int64"].includes(info.label_type)) return;
+    const query = `select label, count(*) ${dataset.from} group by label order by try_cast(label as double), label`;
+    const reply = await select(dataset, query, CLASSES_SHOWN).catch(() => null);
+    const chip = ([label, samples]) => {
+      const where = `label = ${info.classes.length ? literal(label) : label}`;
+      const named = `Only ${label}: ${count(samples, "sample")}`;
+      return h("button.small", { type: "button", "aria-label": named, onclick: () => filter(where) },
+        String(label),
+        h("small", number(samples)),
+      );
+    };
+    fill(classes, reply && !reply.truncated && reply.rows.map(chip));
+  }
+
+  /** The tile stays where it is, so that a reviewer keeps their place, and can undo a slip. */
+  function relabelled({ key, label }) {
+    fill(dataset.stamp, commit(dataset.commit));
+    if (labels.has(key)) fill(labels.get(key), label);
+    toast(`${key} is now labelled ${label}, on ${dataset.ref}.`);
+    countClasses();
+    countMatches();
+  }
+
+  const open = (key) => openSample(dataset, key, relabelled);
+  const listing = paged(dataset, read);
+  const columns = ["key", info.label_type !== "none" && "label", "size", ...Object.keys(info.attributes)];
+  const onsubmit = (event) => {
+    event.preventDefault();
+    filter(input.value.trim());
+  };
+  countClasses();
+  countMatches();
+  if (dataset.sample) open(dataset.sample);
+  return [
+    h("form.filter", { role: "search", "aria-label": "Samples", onsubmit },
+      h("div.bar",
+        input,
+        h("button", "Filter"),
+        h("button.quiet", { type: "button", onclick: () => filter("") }, "Clear"),
+      ),
+      h("div.bar",
+        h("small.grow", { id: "filter-columns" }, `A condition in SQL on ${columns.filter(Boolean).join(", ")}.`),
+        matching,
+      ),
+    ),
+    classes,
+    listing.element,
+  ];
+}
