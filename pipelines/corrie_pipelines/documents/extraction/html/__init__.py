@@ -46,7 +46,10 @@ _FRAME_NAME = re.compile(
     re.IGNORECASE,
 )
 _PAGE_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
-_NEAR_CONTENT = ".//h1 | .//main | .//article | ancestor-or-self::*[self::main or self::article or @role='main']"
+_NEAR_CONTENT = (
+    ".//h1 | .//main | .//article"
+    " | ancestor-or-self::*[self::main or self::article or @role='main']"
+)
 _MOST_CELLS = 10_000_000
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 
