@@ -14,11 +14,13 @@ from support.commands import ROOT
 
 AFTER_THE_README = "<!-- examples: after the README -->"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+NO_TELEMETRY = {"LANGSMITH_TRACING_V2": "false"}
 SHOWN = {
     "README.md": "18 weeks",
     "history.md": "+ column tip_rate",
     "security.md": "hr.holidays",
     "files.md": "As it came.",
+    "agents.md": "{'source': 'people/leave.md'}\n{'source': 'it/laptops.html'}",
 }
 
 
@@ -41,7 +43,7 @@ def name(page):
 def test_examples_run(page, lake, cli, tmp_path, monkeypatch, capsys):
     samples.write(tmp_path)
     monkeypatch.chdir(tmp_path)
-    for variable, value in lake.env.items():
+    for variable, value in (lake.env | NO_TELEMETRY).items():
         monkeypatch.setenv(variable, value)
     examples, names = blocks(page, "sh", "python"), {"__name__": "example"}
     if AFTER_THE_README in page.read_text():

@@ -1,6 +1,6 @@
-"""After a random history, no route and no command gives a caller what the model forbids.
+"""After a random history, no route, command or tool gives a caller what the model forbids.
 
-Routes and commands are read from the product. A new one fails here until it has answered someone,
+All three are read from the product. A new one fails here until it has answered someone,
 or is listed as giving no data. For more histories: CORRIE_TEST_EFFORT=20.
 """
 
@@ -20,7 +20,8 @@ from access.histories import PLANTED, History, allowed
 from access.test_routes import LEAST
 from corrie.access.principal import Principal
 from corrie_services.cli import main
-from support import flight
+from corrie_services.mcp.toolbox import TOOLS
+from support import agent, flight
 from support.fuzz import EFFORT
 from support.routes import Routes, spelled_out, url_of
 
@@ -49,7 +50,7 @@ COMMANDS_WITHOUT_DATA = """
 # They manage this machine, or run long on what the library's other calls return.
 COMMANDS_NOT_RUN = """
     up, down, serve, status, demo, doctor, size, bench, finetune embedder, finetune lm, flow run,
-    flow serve
+    flow serve, mcp
 """
 
 
@@ -118,6 +119,27 @@ def queries(values):
     }[values["kind"]]
 
 
+def tool_calls(aims, chance, caller):
+    """The tools, at an entry of each kind that the caller may read and at one that it may not."""
+    chosen = {(aim["kind"], aim["table"] in caller.allowed): aim for aim in aims}
+    for count, values in enumerate(chosen.values()):
+        name, branch = values["name"], f"agent/{caller.principal.subject}-{count}"
+        values = values | {"table": name, "question": "What is written?", "message": "Copy"}
+        yield "sql", values | {"query": chance.choice(queries(values))}
+        if values["kind"] == "corpus":
+            yield from ((tool, values) for tool in ("list_corpora", "search", "ask"))
+        if values["kind"] in ("table", "view"):
+            yield from ((tool, values) for tool in ("list_tables", "describe_table"))
+        if values["kind"] == "table":
+            values |= {"branch": branch}
+            yield "create_branch", values
+            for script in (f"update {name} set nope = 1", f"create table made as from {name}"):
+                yield "write", values | {"statements": script}
+            yield "sql", values | {"query": "from made", "ref": branch}
+    documents = {(aim["id"], aim["path"]): aim for aim in aims if aim["kind"] == "corpus"}
+    yield from (("read_document", values) for values in documents.values())
+
+
 def for_route(route, values):
     """Where a route means something else by an argument's usual name."""
     if "/v1/files/" in route:
@@ -145,6 +167,7 @@ class Caller:
         who = principal.subject, principal.role, principal.groups
         self.principal, self._lake = principal, history.lake
         self.client, self._env = server.client(*who), server.lake.env | server.env(*who)
+        self.token = self._env["CORRIE_TOKEN"]
         self.allowed = allowed(history, principal)
         self._words = "|".join([PLANTED, *(data.id for data in history.data)])
         self.learnt, self.answered = defaultdict(set), set()
@@ -183,7 +206,7 @@ class Caller:
     def fly(self, url, values):
         """Flight SQL: the listings, a result's schema, and its rows."""
         query, ref = f"from {values['name']}", values["ref"]
-        with flight.connect(url, self._env["CORRIE_TOKEN"], ref) as lake, lake.cursor() as cursor:
+        with flight.connect(url, self.token, ref) as lake, lake.cursor() as cursor:
             asks = (
                 lambda: lake.adbc_get_objects().read_all().to_pylist(),
                 lambda: cursor.adbc_execute_schema(query),
@@ -194,6 +217,12 @@ class Caller:
                     self._note(way, query, str(ask()), True)
                 except lake.Error as error:
                     self._note(way, query, str(error), False)
+
+    def use(self, tools, name, values):
+        """A tool of the MCP server."""
+        arguments = {key: values[key] for key in TOOLS[name].model_fields if key in values}
+        result = tools.result(name, **arguments)
+        self._note(f"tool {name}", json.dumps(arguments), str(result), not result.is_error)
 
     def own(self, values):
         """A writer works on copies of the refs, so that the history stays as the model has it."""
@@ -269,6 +298,10 @@ def test_no_way_in_gives_a_caller_what_the_rules_forbid(server, tmp_path, seed):
         for listing in ("tables", "views", "columns"):
             query = f"from information_schema.{listing}"
             caller.call(routes, "POST /v1/sql", chance.choice(aims) | {"query": query})
+    for caller in callers:
+        with agent.over_http(server.url, caller.token) as tools:
+            for name, values in tool_calls(aims, chance, caller):
+                caller.use(tools, name, values)
 
     for caller in callers:
         leaks = {word: ways for word, ways in caller.learnt.items() if word not in caller.allowed}
@@ -278,5 +311,6 @@ def test_no_way_in_gives_a_caller_what_the_rules_forbid(server, tmp_path, seed):
         assert caller.principal.is_admin != bool(hidden)
         assert caller.learnt
     assert {word[:3] for word in callers[-1].learnt} >= {"tab", "col", "val", "cor", "doc", "txt"}
-    silent = {*routes.names, *ways, *FLIGHT}.difference(*(caller.answered for caller in callers))
+    every_way = {*routes.names, *ways, *FLIGHT, *(f"tool {name}" for name in TOOLS)}
+    silent = every_way.difference(*(caller.answered for caller in callers))
     assert silent - BY_ROLE["admin"] - without_data == set()

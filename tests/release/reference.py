@@ -60,7 +60,7 @@ def rest_page():
     yield "Everything under `/v1` and `/iceberg` needs `Authorization: Bearer TOKEN`. Errors are"
     yield "RFC 9457 problem documents, except on the Iceberg and OpenAI routes, which keep their"
     yield "own forms. A running lake shows the full schemas at `/docs`, with those of `/v1/rpc/…`,"
-    yield "which the Python library calls."
+    yield "which the Python library calls. `/mcp` is for [agents](../agents.md)."
     document, tag = openapi(), None
     for route, operation in sorted(
         operations(document), key=lambda item: item[1].get("tags", [""])

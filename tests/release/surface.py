@@ -16,6 +16,7 @@ from corrie.formats import ReadOptions
 from corrie.settings import Settings
 from corrie_services.api.app import create_app
 from corrie_services.cli import main
+from corrie_services.mcp.toolbox import TOOLS
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 
@@ -207,6 +208,12 @@ def python_lines():
             yield from call_lines(path, function) if is_method else [path]
 
 
+def tool_lines():
+    for name, tool in TOOLS.items():
+        yield f"mcp {name}"
+        yield from (f"mcp {name} {argument}" for argument in tool.model_fields)
+
+
 def lines():
     settings = (f"CORRIE_{field.name.upper()}" for field in dataclasses.fields(Settings))
-    return [*command_lines(), *route_lines(), *python_lines(), *settings]
+    return [*command_lines(), *route_lines(), *tool_lines(), *python_lines(), *settings]

@@ -12,6 +12,7 @@ Level = Literal["read", "write"]
 DEFAULT_NAMESPACE = "default"
 # Matches no caller. It stands in for the last grant, so that revoking never widens access.
 ADMINS_ONLY = "admins only"
+AGENT_BRANCHES = "agent/"
 
 # Each action completes the sentence "... may not".
 _LEAST_ROLE: dict[str, Role] = {
@@ -103,6 +104,15 @@ def may_read_model(
 def may_manage(principal: Principal, creator: str) -> bool:
     """Tags, pins, jobs and runs belong to whoever made them, and to admins."""
     return principal.is_admin or principal.subject == creator
+
+
+def may_agent_write(principal: Principal, branch: str, creator: str) -> bool:
+    """Only to its caller's branches under `agent/`, whatever the role: a person merges them.
+
+    The caller's other branches are out of reach too, since they may be what production reads.
+    """
+    is_own = branch.startswith(AGENT_BRANCHES) and principal.subject == creator
+    return is_own and may(principal, "commit")
 
 
 def may_access(

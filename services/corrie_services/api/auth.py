@@ -1,4 +1,4 @@
-"""Authentication: a request under /v1 or /iceberg gets no further without a valid token."""
+"""Authentication: a request under /v1, /iceberg or /mcp gets no further without a token."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -16,7 +16,7 @@ from corrie.errors import CorrieError
 from corrie_services.api import problems
 from corrie_services.authentication import Authenticator
 
-GUARDED = ("/v1/", "/iceberg/")
+GUARDED = ("/v1/", "/iceberg/", "/mcp")
 
 
 class Authentication:

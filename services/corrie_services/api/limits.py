@@ -83,20 +83,25 @@ class Throttle:
         self.waiting = 0
         self.storing = asyncio.Semaphore(_LARGE_FILES_AT_ONCE)
 
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        """Wait for a turn to run a model, unless too many are waiting."""
+        if self.waiting >= _MOST_WAITING:
+            raise BusyError("The server has too many requests waiting. Try again shortly.")
+        self.waiting += 1
+        try:
+            await self.running.acquire()
+        finally:
+            self.waiting -= 1
+        try:
+            yield
+        finally:
+            self.running.release()
+
 
 async def _throttle(request: Request) -> AsyncIterator[None]:
-    throttle: Throttle = request.app.state.throttle
-    if throttle.waiting >= _MOST_WAITING:
-        raise BusyError("The server has too many requests waiting. Try again shortly.")
-    throttle.waiting += 1
-    try:
-        await throttle.running.acquire()
-    finally:
-        throttle.waiting -= 1
-    try:
+    async with request.app.state.throttle.slot():
         yield
-    finally:
-        throttle.running.release()
 
 
 THROTTLED = [Depends(_throttle, scope="function")]

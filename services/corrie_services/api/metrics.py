@@ -94,5 +94,7 @@ class Metrics:
         finally:
             # The template, not the path: /metrics is open, and paths name documents.
             route = getattr(scope.get("route"), "path", "other")
+            # A failed call of a tool has the status 200, but alerts should see it.
+            route, status = scope.get("corrie.counted_as", (route, status))
             _REQUESTS.labels(route, status).inc()
             _SECONDS.labels(route).observe(time.perf_counter() - started)

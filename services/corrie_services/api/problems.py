@@ -22,6 +22,7 @@ _ICEBERG_TYPES = {
     401: "NotAuthorizedException",
     403: "ForbiddenException",
 }
+_JSON_RPC_REFUSED = 1  # an application's codes lie outside -32768 to -32000
 _log = logging.getLogger("corrie")
 
 
@@ -47,6 +48,9 @@ def reply(path: str, error: CorrieError, status: int | None = None) -> JSONRespo
     if path.startswith("/iceberg/"):
         fault = {"message": detail, "type": _ICEBERG_TYPES.get(status, name), "code": status}
         return JSONResponse({"error": fault}, status, headers)
+    if path == "/mcp":
+        fault = {"code": _JSON_RPC_REFUSED, "message": detail}
+        return JSONResponse({"jsonrpc": "2.0", "id": None, "error": fault}, status, headers)
     if path.startswith(_OWN_FORM):
         return JSONResponse(for_openai(detail, name, status), status, headers)
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, error=name)
