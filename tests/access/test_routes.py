@@ -17,6 +17,7 @@ LEAST = {
     "reader": """
         GET /v1/whoami, GET /v1/jobs, GET /v1/jobs/{id}, GET /v1/lineage/{name}, POST /v1/sql,
         GET /v1/refs, GET /v1/refs/{ref}/entries, GET /v1/refs/{ref}/log, GET /v1/refs/{ref}/diff,
+        GET /v1/refs/{ref}/review, GET /v1/refs/{ref}/changes,
         GET /v1/models, GET /v1/models/{model}, POST /v1/chat/completions, GET /v1/corpora,
         POST /v1/search, POST /v1/ask, POST /v1/answers/{id}/feedback,
         POST CORPUS/search, POST CORPUS/ask, GET CORPUS/documents, GET CORPUS/documents/{path},
@@ -37,6 +38,7 @@ LEAST = {
     """,
     "writer": """
         POST /v1/refs, POST /v1/refs/{ref}/merge, DELETE /v1/refs/{ref},
+        POST /v1/refs/{ref}/preview,
         PUT CORPUS/documents/{path}, DELETE CORPUS/documents/{path}, PUT CORPUS/uploads/{batch},
         POST CORPUS/remove, GET /v1/principals,
         PUT /v1/files/{name}/content/{path}, DELETE /v1/files/{name}/content/{path},

@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from corrie.catalog.listing import Clashes, Listing, Page
 from corrie.catalog.model import Change, Entry, State
 from corrie.errors import ConflictError, InvalidInputError
 from corrie.kinds import spec_of
@@ -16,7 +17,14 @@ from corrie.storage.store import ObjectInfo, Store
 
 
 class EntryConflictError(ConflictError):
-    """Raised by `Kind.merge`. The message is the cause alone; the caller adds the entry's name."""
+    """Raised by `Kind.merge`. The caller adds the entry's name.
+
+    `advice` is for a command line. With `clashes`, `keep_rows` may settle the conflict.
+    """
+
+    def __init__(self, cause: str, advice: str = "", clashes: Clashes | None = None) -> None:
+        super().__init__(f"{cause}. {advice}" if advice else cause)
+        self.cause, self.clashes = cause, clashes
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,7 @@ class DiffOptions:
 
 @dataclass(frozen=True)
 class MergeOptions:
-    """Ways out of a table's conflicts: whose rows win, what identifies them, and `--recompute`."""
+    """Ways out of a conflict: whose clashing items win, what identifies a row, `--recompute`."""
 
     keep_rows: Literal["source", "target"] | None = None
     key: tuple[str, ...] = ()
@@ -112,6 +120,10 @@ class Kind(ABC):
     @abstractmethod
     def validate(self, change: Change) -> None:
         """Refuse a remote caller's change that names objects outside the entry's own prefix."""
+
+    def listing(self, before: Entry | None, after: Entry | None, page: Page) -> Listing:
+        """The diff item by item, for a review."""
+        return Listing(self.diff(before, after, DiffOptions()).lines)
 
     def merging_with(self, options: MergeOptions) -> "Kind":
         """This kind, with a `merge` that follows the options if they mean anything to it."""

@@ -1,11 +1,20 @@
 """What the catalog needs of corpora: diff, merge, their objects, and no commits from outside."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from corrie.catalog.database import batches
-from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, StoredObject
+from corrie.catalog.kind import (
+    Details,
+    DiffOptions,
+    EntryConflictError,
+    Kind,
+    MergeOptions,
+    StoredObject,
+)
+from corrie.catalog.listing import MOST_CLASHES, Clash, Clashes, Item, Listing, Page, item, paged
 from corrie.catalog.model import Change, Entry
 from corrie.catalog.schema.documents import corpus_versions
 from corrie.connections.connection import Connection
@@ -15,30 +24,25 @@ from corrie.corpus.records.record import Record
 from corrie.corpus.versions import versions
 from corrie.corpus.versions.manifest import Manifest, Pair
 from corrie.corpus.versions.versions import Version
-from corrie.corpus.versions.view import View
+from corrie.corpus.versions.view import View, Visible
 from corrie.corpus.write import building, edits, merging
+from corrie.corpus.write.merging import Records
 from corrie.errors import AccessDeniedError
 from corrie.storage.store import ObjectInfo, Store
 
 
 class CorpusKind(Kind):
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, options: MergeOptions | None = None) -> None:
+        self._connection, self._options = connection, options or MergeOptions()
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
         """Only documents that the caller may read are named or counted."""
-        old, new = (self._view(entry) if entry else None for entry in (before, after))
         changes: dict[str, list[str]] = {"added": [], "updated": [], "renamed": [], "removed": []}
         for pair, rights in self._changes(before, after):
             for verb, path in merging.verbs(*(self._visible(r, rights) for r in pair)):
                 changes[verb].append(path)
         changes = {verb: sorted(paths) for verb, paths in changes.items()}
-        lines = []
-        if old and new and fingerprint(old.version.recipe) != fingerprint(new.version.recipe):
-            lines += [f"recipe was {old.version.recipe}", f"recipe is {new.version.recipe}"]
-        for part in ("reranker", "threshold") if old and new else ():
-            was, now = (getattr(view.version.recipe, part) for view in (old, new) if view)
-            lines += [f"{part} is {_or_default(now)}, was {_or_default(was)}"] if was != now else []
+        lines = list(self._recipe_changes(before, after))
         for verb, paths in changes.items():
             lines += [f"{verb} {path}" for path in paths[: options.limit]]
             if len(paths) > options.limit:
@@ -47,8 +51,20 @@ class CorpusKind(Kind):
         listed = {verb: paths[: options.limit] for verb, paths in changes.items()}
         return Details(tuple(lines), {**counts, "paths": listed})
 
+    def listing(self, before: Entry | None, after: Entry | None, page: Page) -> Listing:
+        pairs = (
+            (self._seen(old, rights), self._seen(new, rights))
+            for (old, new), rights in self._changes(before, after)
+            if any(merging.verbs(self._visible(old, rights), self._visible(new, rights)))
+        )
+        notes = tuple(self._recipe_changes(before, after))
+        return replace(paged(pairs, _item, "path", page), notes=notes)
+
+    def merging_with(self, options: MergeOptions) -> Kind:
+        return CorpusKind(self._connection, options)
+
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
-        view, caller = self._view(target), self._connection.principal
+        view = self._view(target)
         theirs, ours = self._load(source), view.version
         was = self._load(base) if base else None
         if fingerprint(theirs.recipe) != fingerprint(ours.recipe):
@@ -57,16 +73,11 @@ class CorpusKind(Kind):
             )
         start = was.manifest if was else Manifest.empty(ours.database, ours.store)
         sides = merging.sides(start.changes(theirs.manifest), start.changes(ours.manifest))
-        merged = merging.merge(*sides, lambda r: view.rights([r.id]).may_change(caller, r))
-        if merged.conflicts:
-            named = edits.some([each.record.path for each in view.visible(merged.conflicts)])
-            raise EntryConflictError(
-                f"both sides changed {named or 'a document that you may not read'}"
-            )
+        records = self._merged(view, *sides)
         if dry_run:
             return target
         recipe = merge_recipes(was.recipe, theirs.recipe, ours.recipe) if was else ours.recipe
-        held, due = ({r.path: r for r in side} for side in (sides[2].values(), merged.records))
+        held, due = ({r.path: r for r in side} for side in (sides[2].values(), records))
         changed = building.Edits((p, due.get(p)) for p in held | due if held.get(p) != due.get(p))
         version = building.publish(self._connection, view.opened, recipe, ours, changed, [theirs])
         return replace(target, location=version.id)
@@ -93,8 +104,11 @@ class CorpusKind(Kind):
 
     def authorize(self, change: Change, *, undoing: bool) -> None:
         """A writer changes no document that they may not read, and brings no old content back."""
+        self._authorize(self._changes(change.before, change.after), undoing=undoing)
+
+    def _authorize(self, changes: Iterable[tuple[Pair, Rights]], *, undoing: bool) -> None:
         caller = self._connection.principal
-        for (old, new), rights in self._changes(change.before, change.after):
+        for (old, new), rights in changes:
             if not merging.is_edit(old, new):
                 continue
             may_change = all(rights.may_change(caller, record) for record in (old, new) if record)
@@ -137,6 +151,58 @@ class CorpusKind(Kind):
             with self._connection.database.write() as sql:
                 sql.execute(corpus_versions.delete().where(corpus_versions.c.manifest.in_(some)))
 
+    def _merged(self, view: View, base: Records, source: Records, target: Records) -> list[Record]:
+        """A side wins the documents that clash only if the caller may change them all."""
+        caller, keep = self._connection.principal, self._options.keep_rows
+
+        def may_change(record: Record) -> bool:
+            return view.rights([record.id]).may_change(caller, record)
+
+        merged = merging.merge(base, source, target, may_change)
+        if not merged.conflicts:
+            return merged.records
+        if keep:
+            kept, other = (source, target) if keep == "source" else (target, source)
+            other, ids = merging.yielding(base, kept, other, may_change)
+            if all(may_change(side[id]) for side in (source, target) for id in ids & side.keys()):
+                if keep == "target":
+                    return merging.merge(base, other, target, may_change).records
+                if not caller.is_admin:
+                    rights = view.rights(ids)
+                    undone = (((target.get(id), source.get(id)), rights) for id in ids)
+                    self._authorize(undone, undoing=True)
+                return merging.merge(base, source, other, may_change).records
+        raise self._conflict(view, merged.conflicts, (base, source, target))
+
+    def _conflict(
+        self, view: View, conflicts: list[Record], sides: Sequence[Records]
+    ) -> EntryConflictError:
+        visible = sorted((each.record for each in view.visible(conflicts)), key=lambda r: r.path)
+        if not visible:
+            return EntryConflictError("both sides changed a document that you may not read")
+        by_path = [{record.path: record for record in side.values()} for side in sides]
+
+        def clash(record: Record) -> Clash:
+            found = (
+                {r.id: r for r in (side.get(record.id), paths.get(record.path)) if r}.values()
+                for side, paths in zip(sides, by_path, strict=True)
+            )
+            return Clash(*(tuple(map(_item, view.visible(records))) for records in found))
+
+        clashes = Clashes(("path",), tuple(map(clash, visible[:MOST_CLASHES])), len(visible))
+        named = edits.some([record.path for record in visible])
+        return EntryConflictError(f"both sides changed {named}", "", clashes)
+
+    def _recipe_changes(self, before: Entry | None, after: Entry | None) -> Iterator[str]:
+        if not (before and after):
+            return
+        old, new = self._load(before).recipe, self._load(after).recipe
+        if fingerprint(old) != fingerprint(new):
+            yield from (f"recipe was {old}", f"recipe is {new}")
+        for part in ("reranker", "threshold"):
+            if (was := getattr(old, part)) != (now := getattr(new, part)):
+                yield f"{part} is {_or_default(now)}, was {_or_default(was)}"
+
     def _changes(self, before: Entry | None, after: Entry | None) -> Iterator[tuple[Pair, Rights]]:
         """Each document that differs, with its rights."""
         view = self._view(Change(before, after).entry)
@@ -150,11 +216,24 @@ class CorpusKind(Kind):
         revisions = rights.readable(self._connection.principal, record) if record else ()
         return replace(record, revisions=revisions) if record and revisions else None
 
+    def _seen(self, record: Record | None, rights: Rights) -> Visible | None:
+        caller = self._connection.principal
+        revisions = rights.readable(caller, record) if record else ()
+        return Visible(record, revisions, rights, caller) if record and revisions else None
+
     def _view(self, entry: Entry) -> View:
         return View.of(self._connection, entry, "")
 
     def _load(self, entry: Entry) -> Version:
         return versions.load(self._connection, entry)
+
+
+def _item(seen: Visible) -> Item:
+    document = seen.document()
+    shown = {name: getattr(document, name) for name in ("path", "title", "status", "size")}
+    readers = {"readers": ", ".join(document.allow) or "admins only"}
+    metadata = {"metadata": json.dumps(document.metadata)} if document.metadata else {}
+    return item(shown | readers | metadata | {"hash": document.hash})
 
 
 def _or_default(part: object) -> object:

@@ -11,7 +11,25 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from corrie.catalog.database import batches
-from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, StoredObject
+from corrie.catalog.kind import (
+    Details,
+    DiffOptions,
+    EntryConflictError,
+    Kind,
+    MergeOptions,
+    StoredObject,
+)
+from corrie.catalog.listing import (
+    MOST_CLASHES,
+    Clash,
+    Clashes,
+    Item,
+    Listing,
+    Page,
+    item,
+    paged,
+    whole,
+)
 from corrie.catalog.model import Change, Entry
 from corrie.catalog.schema.files import remapped_roots
 from corrie.connections.connection import Connection
@@ -24,8 +42,8 @@ from corrie.storage.store import ObjectInfo, Store
 
 
 class FilesKind(Kind):
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, options: MergeOptions | None = None) -> None:
+        self._connection, self._options = connection, options or MergeOptions()
         self._remapped: dict[str, str] = {}
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
@@ -47,16 +65,32 @@ class FilesKind(Kind):
             lines += [f"{verb} {count - options.limit:,} more"] if count > options.limit else []
         return Details(tuple(lines), {**counts, "paths": listed})
 
+    def listing(self, before: Entry | None, after: Entry | None, page: Page) -> Listing:
+        if not (before and after):
+            files = self._load(Change(before, after).entry)
+            return whole(files.scan(), files.count, _item, "path", page, added=bool(after))
+        changes = self._load(before).diff(self._load(after))
+        pairs = ((old, new) for _, old, new in changes if not (old and new and _is_same(old, new)))
+        return paged(pairs, _item, "path", page)
+
+    def merging_with(self, options: MergeOptions) -> Kind:
+        return FilesKind(self._connection, options)
+
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
         was, theirs, ours = map(self._load, (base or replace(target, location=""), source, target))
         edits: list[Edit] = []
-        conflicts = []
+        conflicts, keep = [], self._options.keep_rows
         for change, is_conflict in merge(was.diff(theirs), was.diff(ours), _is_same):
-            if is_conflict:
+            if not is_conflict or keep == "source":
+                edits.append((change.key, change.after))
+            elif not keep:
                 conflicts.append(change.key)
-            edits.append((change.key, change.after))
         if conflicts:
-            raise EntryConflictError(f"both sides changed {layout.some(conflicts)}")
+            first = conflicts[:MOST_CLASHES]
+            sides = [{r["path"]: r for r in s.get(first).to_pylist()} for s in (was, theirs, ours)]
+            shown = (Clash.of(_item, *(side.get(path) for side in sides)) for path in first)
+            clashes = Clashes(("path",), tuple(shown), len(conflicts))
+            raise EntryConflictError(f"both sides changed {layout.some(conflicts)}", "", clashes)
         if dry_run or not edits:
             return target
         return replace(target, location=layout.derive(ours, edits))
@@ -137,6 +171,11 @@ class FilesKind(Kind):
 def remapped(sql: sa.Connection, prefix: str = "") -> dict[str, str]:
     query = remapped_roots.select().where(remapped_roots.c.location.startswith(prefix))
     return {row.location: row.root for row in sql.execute(query)}
+
+
+def _item(row: Row) -> Item:
+    metadata = {"metadata": row["metadata"]} if row["metadata"] != "{}" else {}
+    return item({name: row[name] for name in ("path", "size", "sha256")} | metadata)
 
 
 def _is_same(one: Row, other: Row) -> bool:

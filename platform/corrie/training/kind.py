@@ -5,7 +5,15 @@ from typing import Any
 
 from corrie.catalog.auth.vendor import close_writes
 from corrie.catalog.commits.derivations import with_origins
-from corrie.catalog.kind import Details, DiffOptions, EntryConflictError, Kind, StoredObject
+from corrie.catalog.kind import (
+    Details,
+    DiffOptions,
+    EntryConflictError,
+    Kind,
+    MergeOptions,
+    StoredObject,
+)
+from corrie.catalog.listing import Listing, Page, paged, whole
 from corrie.catalog.model import Change, Entry
 from corrie.connections.connection import Connection
 from corrie.errors import AccessDeniedError, CorruptDataError, InvalidInputError
@@ -19,8 +27,9 @@ _VERBS = ("added", "changed", "removed")
 
 
 class DatasetKind(Kind):
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, options: MergeOptions | None = None) -> None:
         self._connection, self._storage = connection, connection.storage
+        self._options = options or MergeOptions()
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
         counts, listed = dict.fromkeys(_VERBS, 0), list[dict[str, Any]]()
@@ -38,11 +47,23 @@ class DatasetKind(Kind):
             lines.append(f"and {more:,} more")
         return Details(tuple(lines), {**counts, "samples": listed})
 
+    def listing(self, before: Entry | None, after: Entry | None, page: Page) -> Listing:
+        if not (before and after):
+            version = self._load(Change(before, after).entry)
+            total = version.manifest.samples
+            return whole(version.scan(), total, merging.shown, "key", page, added=bool(after))
+        changes = self._load(before).diff(self._load(after))
+        pairs = ((a, b) for _, a, b in changes if merging.meaning(a) != merging.meaning(b))
+        return paged(pairs, merging.shown, "key", page)
+
+    def merging_with(self, options: MergeOptions) -> Kind:
+        return DatasetKind(self._connection, options)
+
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
         if not base or not base.id == source.id == target.id:
             raise EntryConflictError("both sides packed it as a new dataset")
-        ours = self._load(target)
-        changes, outline = merging.plan(self._load(base), self._load(source), ours)
+        was, theirs, ours = map(self._load, (base, source, target))
+        changes, outline = merging.plan(was, theirs, ours, self._options.keep_rows)
         if dry_run or not changes:
             return target
         store = self._storage.writer(KIND, target.name, target.id)

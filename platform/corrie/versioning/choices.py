@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from corrie.catalog.auth.rights import Access
 from corrie.catalog.commits.derivations import origins, with_origins
@@ -11,30 +11,37 @@ from corrie.catalog.kind import MergeOptions, kind_of
 from corrie.catalog.model import Change, Entry, Key, State
 from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError
-from corrie.kinds import STORED
+from corrie.kinds import STORED, noun_of
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What a caller asks of one merge or revert."""
+    """What a caller asks of one merge or revert. In `keep_rows`, a name alone is a table's."""
 
-    keep: Mapping[str, Side]
-    keep_rows: Mapping[str, Side]
-    key: tuple[str, ...]
-    recompute: bool
+    keep: Mapping[str, Side] = field(default_factory=dict)
+    keep_rows: Mapping[str, Side] = field(default_factory=dict)
+    key: tuple[str, ...] = ()
+    recompute: bool = False
 
     def check(self, known: Collection[Key]) -> None:
         """`known` are the entries of both sides that the caller may read."""
         for name, side in self.keep_rows.items():
             if side not in ("source", "target"):
                 raise InvalidInputError(f"Keep either source or target for {name}, not {side!r}.")
-            if ("table", name) not in known:
-                raise InvalidInputError(f"Cannot keep rows of {name}: neither side has that table.")
-            if {name, f"table:{name}"} & self.keep.keys():
+            kind, _, bare = name.rpartition(":")
+            if (key := (kind or "table", bare)) not in known:
+                noun = noun_of(key[0])
+                raise InvalidInputError(
+                    f"Cannot keep rows of {name}: neither side has that {noun}."
+                )
+            if {bare, ":".join(key)} & self.keep.keys():
                 raise InvalidInputError(f"Pass either --keep or --keep-rows for {name}, not both.")
 
     def of(self, entry: Entry) -> MergeOptions:
-        return MergeOptions(self.keep_rows.get(entry.name), self.key, self.recompute)
+        side = self.keep_rows.get(":".join(entry.key))
+        if not side and entry.kind == "table":
+            side = self.keep_rows.get(entry.name)
+        return MergeOptions(side, self.key, self.recompute)
 
 
 def recomputed(

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from corrie.catalog.kind import Details, DiffOptions, Kind, MergeOptions, StoredObject
+from corrie.catalog.listing import Listing, Page
 from corrie.catalog.model import Change, Entry, State
 from corrie.connections.connection import Connection
 from corrie.errors import CorruptDataError, InvalidInputError
 from corrie.sql.names import table_name
 from corrie.warehouse.iceberg.stored import StoredTable
 from corrie.warehouse.merge.diff import diff
+from corrie.warehouse.merge.listing import listing
 from corrie.warehouse.merge.merge import merge
 from corrie.warehouse.merge.recomputing import recompute
 from corrie.warehouse.scan.reading import IcebergScan
@@ -21,6 +23,9 @@ class TableKind(Kind):
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
         return diff(self._connection, self._load(before), self._load(after), options)
+
+    def listing(self, before: Entry | None, after: Entry | None, page: Page) -> Listing:
+        return listing(self._connection, self._load(before), self._load(after), page)
 
     def merge(self, base: Entry | None, source: Entry, target: Entry, *, dry_run: bool) -> Entry:
         return merge(self._connection, base, source, target, self._options, dry_run=dry_run)

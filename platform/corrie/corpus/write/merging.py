@@ -39,6 +39,20 @@ def merge(base: Records, source: Records, target: Records, sees: Callable[[Recor
     return Merge(list(paths.values()), conflicts)
 
 
+def yielding(
+    base: Records, kept: Records, other: Records, sees: Callable[[Record], bool]
+) -> tuple[Records, set[str]]:
+    """`other`, with the documents that clash as `kept` has them, and the ids of those."""
+    ids: set[str] = set()
+    # A document that moves back may clash with one more.
+    while conflicts := merge(base, kept, other, sees).conflicts:
+        paths = {record.path for record in conflicts}
+        ids |= {r.id for r in (*kept.values(), *other.values()) if r.path in paths}
+        other = {id: r for id, r in other.items() if id not in ids}
+        other |= {id: r for id, r in kept.items() if id in ids}
+    return other, ids
+
+
 def sides(theirs: Iterable[Pair], ours: Iterable[Pair]) -> tuple[Records, Records, Records]:
     """The base, the source and the target, but for the documents that neither side changed.
 

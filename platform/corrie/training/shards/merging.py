@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from corrie.catalog.commits.merge import Side
 from corrie.catalog.kind import EntryConflictError
+from corrie.catalog.listing import MOST_CLASHES, Clash, Clashes, Item, item
 from corrie.errors import InvalidInputError
 from corrie.host.spill import SpillList
 from corrie.sortedmap import Difference, Row
@@ -22,22 +24,30 @@ class _ClashError(Exception):
     """Both sides changed one thing, in different ways."""
 
 
-def plan(base: Version, source: Version, target: Version) -> tuple[SpillList[Difference], Manifest]:
-    """The arguments of `target.edited` that bring in the source's changes since `base`."""
+def plan(
+    base: Version, source: Version, target: Version, keep: Side | None = None
+) -> tuple[SpillList[Difference], Manifest]:
+    """The arguments of `target.edited` that bring in the source's changes since `base`.
+
+    A sample on which the sides disagree is a conflict, unless it is to be that of the side `keep`.
+    """
     outline = _outline(base.outline, source.outline, target.outline)
-    changes, named = SpillList[Difference](), []
+    changes, first = SpillList[Difference](), {}
     clashes, samples = 0, target.manifest.samples
     for (key, was, theirs), ours in _with_target(base.diff(source), base.diff(target)):
         try:
-            if (row := merged_row(was, theirs, ours)) != ours:
-                changes.add(Difference(key, ours, row))
-                samples += bool(row) - bool(ours)
+            row = merged_row(was, theirs, ours)
         except _ClashError:
-            clashes += 1
-            named += [key] if clashes <= _NAMED else []
-    if clashes:
+            row = theirs if keep == "source" else ours
+            if (clashes := clashes + 1) <= MOST_CLASHES:
+                first[key] = Clash.of(shown, was, theirs, ours)
+        if row != ours:
+            changes.add(Difference(key, ours, row))
+            samples += bool(row) - bool(ours)
+    if clashes and not keep:
         more = f" and {clashes - _NAMED:,} more" if clashes > _NAMED else ""
-        raise EntryConflictError(f"both sides changed {', '.join(named)}{more}")
+        cause = f"both sides changed {', '.join([*first][:_NAMED])}{more}"
+        raise EntryConflictError(cause, "", Clashes(("key",), tuple(first.values()), clashes))
     if not samples:
         raise EntryConflictError("between them, the two sides removed every sample")
     return changes, outline
@@ -57,6 +67,12 @@ def _with_target(
 def meaning(row: Row | None) -> tuple[Any, ...] | None:
     """What a row says, wherever its bytes lie."""
     return (row["checksum"], row["fields"], row["label"], row["attributes"]) if row else None
+
+
+def shown(row: Row) -> Item:
+    size = sum(span["size"] for span in row["fields"])
+    said = {"key": row["key"], "label": row["label"], **attributes.decode(row["attributes"])}
+    return item(said | {"size": size, "checksum": f"{row['checksum']:016x}"})
 
 
 def merged_row(was: Row | None, theirs: Row | None, ours: Row | None) -> Row | None:

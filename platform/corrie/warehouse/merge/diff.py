@@ -56,13 +56,14 @@ def diff(
     after: StoredTable | None,
     options: DiffOptions,
 ) -> Details:
-    work = partial(_diff, before=before, after=after, options=options)
+    work = partial(details, before=before, after=after, options=options)
     return relations.with_engine(connection, work, connection.settings.sql_seconds)
 
 
-def _diff(
+def details(
     engine: Engine, before: StoredTable | None, after: StoredTable | None, options: DiffOptions
 ) -> Details:
+    """Where rows had to be compared, it leaves the views `old`, `added` and `removed`."""
     old, new = (relations.row_count(engine, table) if table else 0 for table in (before, after))
     if before and after:
         return _changed(engine, before, after, old, new, options)
@@ -95,7 +96,7 @@ def _changed(
 
     recomputed = {column.name for column in columns if column.change == "recomputed"}
     compared = [pair for pair in pairs if pair[1].name not in recomputed]
-    old_files, new_files = _own_tasks(before, after), _own_tasks(after, before)
+    old_files, new_files = own_tasks(before, after), own_tasks(after, before)
     if before.lineage.rows == after.lineage.rows:
         old_files = new_files = []
     added, removed = max(new - old, 0), max(old - new, 0)
@@ -167,7 +168,7 @@ def _column_changes(
             yield ColumnChange("stale", field.name, kind, feature=feature)
 
 
-def _own_tasks(table: StoredTable, other: StoredTable) -> list[FileScanTask]:
+def own_tasks(table: StoredTable, other: StoredTable) -> list[FileScanTask]:
     """The files that the other version lacks, or reads with other deletes."""
     theirs = {task.file.file_path: task.delete_files for task in other.tasks()}
     return [task for task in table.tasks() if theirs.get(task.file.file_path) != task.delete_files]

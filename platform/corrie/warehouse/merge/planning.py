@@ -137,11 +137,11 @@ def _choose_files(
 
 def _cannot_replay(feature: Definition, schema: Schema, changed: Side) -> EntryConflictError:
     origin = {"python": "a Python function", "frame": "a frame"}.get(feature.kind, "a query")
-    way_out = ". To compute it again on the merged rows, pass --recompute"
+    way_out = "To compute it again on the merged rows, pass --recompute"
     return EntryConflictError(
         f"feature {schema.find_column_name(feature.field_id)!r} of the {OTHER[changed]} comes from "
-        f"{origin}, so it cannot be replayed on the {changed}'s new or changed rows"
-        f"{way_out if feature.kind == 'query' else ''}"
+        f"{origin}, so it cannot be replayed on the {changed}'s new or changed rows",
+        way_out if feature.kind == "query" else "",
     )
 
 

@@ -5,7 +5,7 @@ and the merge applies both. That fails only where both changed the same row. A k
 which new rows are versions of it.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pyiceberg.table import FileScanTask
 
 from corrie.catalog.kind import EntryConflictError, MergeOptions
+from corrie.catalog.listing import MOST_CLASHES, Clash, Clashes, Item, item
 from corrie.formats.wording import counted
 from corrie.sql import Engine
 from corrie.sql.names import quote
@@ -152,12 +153,13 @@ class _Disputes:
                 self.plan.compared,
                 f"No column tells which of the {OTHER[self.keep]}'s new rows are versions of "
                 "them: name the columns that identify a row, with --key",
+                guessed=True,
             )
         if not self.keep:
             way_out = f"To settle just those, pass --keep-rows {self.table}=source or =target"
             if key and not known:
                 way_out += f". Rows are matched by {self._names(key)}, unless you pass --key"
-            self._refuse(key or self.plan.compared, way_out)
+            self._refuse(key or self.plan.compared, way_out, guessed=known is None)
         self._record()
 
     def find_among_new_rows(self, key: Key) -> None:
@@ -200,14 +202,36 @@ class _Disputes:
             "INSERT INTO disputed SELECT digest, clashes FROM grouped WHERE disputed"
         )
 
-    def _refuse(self, key: Key, way_out: str, cause: str = "") -> None:
+    def _refuse(self, key: Key, way_out: str, cause: str = "", *, guessed: bool = False) -> None:
         """Raise if there are rows that clash."""
         clashing = f"(SELECT DISTINCT {columns(key)} FROM grouped WHERE disputed AND clashes)"
         if total := count(self.engine, clashing):
             cause = cause or f"both sides changed {counted(total, 'row')} differently"
             shown = [*self._shown(clashing, key)]
             more = f" and {total - len(shown):,} more" if total > len(shown) else ""
-            raise EntryConflictError(f"{cause} {', '.join(shown)}{more}. {way_out}")
+            names = tuple(self._names([id_]) for id_ in key)
+            clashes = Clashes(names, self._clashes(key), total, guessed)
+            raise EntryConflictError(f"{cause} {', '.join(shown)}{more}", way_out, clashes)
+
+    def _clashes(self, key: Key) -> tuple[Clash, ...]:
+        """The first keys in dispute, each with a few of the rows that each version has there."""
+        ids = list(dict.fromkeys([*self.plan.compared, *key]))
+        names, texts = [self._names([i]) for i in ids], ", ".join(f"f{i}::VARCHAR" for i in ids)
+        found = self.engine.db.execute(f"""
+            SELECT dense_rank() OVER (ORDER BY {columns(key)}) AS place, version, [{texts}]
+            FROM (
+                FROM grouped UNPIVOT (copies FOR version IN (base, source, target))
+            ) WHERE disputed AND clashes AND copies > 0
+            QUALIFY place <= {MOST_CLASHES} AND {_SHOWN_ROWS} >= row_number()
+                OVER (PARTITION BY {columns(key)}, version ORDER BY digest)
+            ORDER BY place, digest""").fetchall()
+        groups: dict[int, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
+        for place, version, values in found:
+            groups[place][version].append(item(dict(zip(names, values, strict=True))))
+        return tuple(
+            Clash(tuple(rows["base"]), tuple(rows["source"]), tuple(rows["target"]))
+            for rows in groups.values()
+        )
 
     def _shown(self, source: str, key: Key) -> Iterator[str]:
         first = key[:_SHOWN_COLUMNS]

@@ -7,10 +7,14 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from corrie.catalog.commits.merge import Side
+from corrie.catalog.listing import Listing, Page
 from corrie.catalog.model import MAIN, Commit, RefInfo
 from corrie.versioning.changes import Diff, Merged
+from corrie.versioning.choices import Choices
 from corrie.versioning.history import History
-from corrie_services.api.auth import Caller
+from corrie.versioning.preview import Preview, preview
+from corrie.versioning.review import Review, Reviewer
+from corrie_services.api.auth import Caller, WatchedCaller
 
 router = APIRouter(prefix="/v1/refs", tags=["refs"])
 
@@ -41,22 +45,26 @@ class NewRef(BaseModel, extra="forbid"):
     source: str = MAIN
 
 
-class MergeRequest(BaseModel, extra="forbid"):
+class PreviewRequest(BaseModel, extra="forbid"):
     """`expect` and `expect_target` are the commits that the ref and `into` must still be at.
 
     `keep` settles whole entries, and `keep_rows` a table's clashing rows, matched by `key` if it
-    has those columns. `recompute` computes SQL features again on the merged rows.
+    has those columns. Under `KIND:NAME` it settles clashing documents, files or samples.
+    `recompute` computes SQL features again on the merged rows.
     """
 
     into: str = MAIN
     keep: dict[str, Side] = {}
-    message: str | None = None
-    dry_run: bool = False
     expect: str | None = None
     expect_target: str | None = None
     keep_rows: dict[str, Side] = {}
     key: tuple[str, ...] = ()
     recompute: bool = False
+
+
+class MergeRequest(PreviewRequest):
+    message: str | None = None
+    dry_run: bool = False
 
 
 @router.get("")
@@ -96,6 +104,33 @@ def diff(
 ) -> Diff:
     """What a ref changed since it parted from `against`. With `key`, the changed rows too."""
     return History(caller).diff(ref, against, key, limit)
+
+
+@router.get("/{ref:path}/review")
+def review(ref: str, caller: Caller, against: str = MAIN) -> Review:
+    """The commits and entries that a merge would bring, and what earlier merges left out."""
+    return Reviewer(caller).review(ref, against)
+
+
+@router.get("/{ref:path}/changes")
+def list_changes(
+    ref: str,
+    kind: str,
+    name: str,
+    caller: Caller,
+    against: str = MAIN,
+    offset: Annotated[int, Query(ge=0, le=10**12)] = 0,
+    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+) -> Listing:
+    """A page of the rows, documents, files or samples that a ref changed in one entry."""
+    return Reviewer(caller).listing(ref, against, (kind, name), Page(offset, limit))
+
+
+@router.post("/{ref:path}/preview")
+def preview_merge(ref: str, caller: WatchedCaller, request: PreviewRequest) -> Preview:
+    """A merge's conflicts, with their clashing rows and ways out, or else its checks' results."""
+    choices = Choices(request.keep, request.keep_rows, request.key, request.recompute)
+    return preview(caller, ref, request.into, choices, request.expect, request.expect_target)
 
 
 @router.post("/{ref:path}/merge")

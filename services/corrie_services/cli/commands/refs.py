@@ -30,7 +30,7 @@ def _conflict_options(command: Any) -> Any:
         click.option(
             "--keep-rows",
             metavar="TABLE=source|target",
-            help="Settle only the rows that both sides changed.",
+            help="Settle only the rows that both sides changed. KIND:NAME is for other entries.",
             **sides,
         ),
         click.option("--key", multiple=True, metavar="COLUMN", help="Match those rows by this."),
