@@ -81,6 +81,19 @@ def test_rows_are_paired_without_a_declared_key_and_come_exact_and_by_the_page(p
     assert pair.changes("table", "trips", offset=1, limit=1)["items"] == found["items"][1:2]
 
 
+def test_rows_that_no_columns_tell_apart_are_still_shown_side_by_side(pair):
+    rows = {"a": [1, 1, 2, 1], "b": [1, 1, 1, 2], "c": [1, 1, 1, 1], "fare": [1, 2, 1, 1]}
+    pair.source.import_table("alike", rows)
+    pair.source.merge(pair.target)
+    for side, fare in ((pair.source, 8), (pair.target, 9)):
+        side.execute(f"update alike set fare = {fare} where fare = 2")
+    assert values(pair.changes("table", "alike"), "fare") == [("2", "8")]
+    conflict, ways = pair.conflict()
+    assert versions(conflict["clashes"], "fare") == [[["2"], ["8"], ["9"]]]
+    assert ways == ["keep source", "keep target"]
+    assert "keep_rows source" in pair.conflict(key=conflict["clashes"]["key"])[1]
+
+
 def test_new_tables_appends_and_features_show_their_values(pair):
     pair.source.create_table("many", "select range as n from range(50)")
     pair.source.table("trips").add_columns({"twice": "fare * 2"})

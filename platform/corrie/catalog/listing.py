@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
 Item = dict[str, str | None]
@@ -32,7 +32,7 @@ class ItemChange:
 class Listing:
     """A page of the `total` items in which two versions of an entry differ.
 
-    `notes` tell what changed in the entry as a whole. `key` names the values that identify an item.
+    `change` and `notes` are of the entry as a whole. `key` names the values that identify an item.
     """
 
     notes: tuple[str, ...] = ()
@@ -40,6 +40,7 @@ class Listing:
     key: tuple[str, ...] = ()
     items: tuple[ItemChange, ...] = ()
     total: int = 0
+    change: Literal["added", "removed", "changed"] = "changed"
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,10 @@ class Reviewer:
             brought = _brought(sql, graph.resolve(sql, ref), graph.resolve(sql, against))
         if not (change := key in brought and self._seen(brought[key])):
             raise NotFoundError(f"{ref} has changed no {noun_of(key[0])} {key[1]!r}.")
-        if not spec_of(key[0]).code:
-            return Listing()
-        return kind_of(self._connection, key[0]).listing(change.before, change.after, page)
+        found = Listing()
+        if spec_of(key[0]).code:
+            found = kind_of(self._connection, key[0]).listing(change.before, change.after, page)
+        return replace(found, change=_verb(change))
 
     def _seen(self, change: Change) -> Change | None:
         sides = [e if self._combiner.sees(e) else None for e in (change.before, change.after)]

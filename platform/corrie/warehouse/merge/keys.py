@@ -1,6 +1,7 @@
 """The columns by which a merge matches a row with its new versions."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from corrie.catalog.kind import EntryConflictError, MergeOptions
 from corrie.sql import Engine
@@ -53,6 +54,22 @@ def infer(engine: Engine, compared: Key) -> Key | None:
     return None
 
 
+def nearest(engine: Engine, compared: Key) -> Key | None:
+    """Where there is no key: most of the columns, in which old rows agree with new ones.
+
+    They need not tell rows apart, so they are for showing rows side by side. It reads `changed`.
+    """
+    sums = (
+        " AND ".join(f"sum(hash(f{id_})::HUGEINT * ({side} - base)) = 0" for side in SIDES)
+        for id_ in compared
+    )
+    (same,) = engine.db.execute(f"SELECT {', '.join(sums) or 0} FROM changed").fetchall()
+    untouched = tuple(compress(compared, same))
+    candidates = (untouched, *_all_but_one(compared))
+    scores = {key: _matches(engine, key) for key in candidates if 2 * len(key) > len(compared)}
+    return max((key for key in scores if scores[key]), key=lambda key: scores[key], default=None)
+
+
 def columns(key: Sequence[int]) -> str:
     """For a select list or a grouping. With no columns, all rows are alike."""
     return ", ".join(f"f{id_}" for id_ in key) or "NULL::INTEGER"
@@ -63,7 +80,12 @@ def _candidates(compared: Key) -> Iterator[Key]:
     places = range(min(len(compared), _CANDIDATE_COLUMNS))
     yield from (compared[n : n + 1] for n in places)
     yield from (compared[:n] for n in places)
-    yield from (compared[:n] + compared[n + 1 :] for n in places)
+    yield from _all_but_one(compared)
+
+
+def _all_but_one(compared: Key) -> Iterator[Key]:
+    places = range(min(len(compared), _CANDIDATE_COLUMNS))
+    return (compared[:n] + compared[n + 1 :] for n in places)
 
 
 def _matches(engine: Engine, key: Key) -> int:

@@ -110,7 +110,7 @@ def _declared_key(table: StoredTable, names: Sequence[str]) -> list[str]:
 
 
 def _inferred_key(engine: Engine, names: Sequence[str]) -> list[str]:
-    """The key that a merge would take, were the target unchanged."""
+    """The key that a merge would take, or else the columns in which most rows stayed the same."""
     numbered = ", ".join(f"{quote(name)} AS f{n}" for n, name in enumerate(names))
     engine.db.execute(f"""
         CREATE VIEW changed AS
@@ -118,7 +118,8 @@ def _inferred_key(engine: Engine, names: Sequence[str]) -> list[str]:
         UNION ALL SELECT {numbered}, 0, 1, 0 FROM come;
         CREATE VIEW all_rows AS
         SELECT {numbered}, 'base' AS version, hash({column_list(names)}) AS digest FROM old""")
-    return [names[n] for n in keys.infer(engine, tuple(range(len(names)))) or ()]
+    ids = tuple(range(len(names)))
+    return [names[n] for n in keys.infer(engine, ids) or keys.nearest(engine, ids) or ()]
 
 
 def _paired(engine: Engine, names: Sequence[str], key: Sequence[str], page: Page) -> Listing:

@@ -32,6 +32,7 @@ _SHOWN_COLUMNS = 6
 _SHOWN_CHARACTERS = 40
 # A row's numbers of copies are the columns `base`, `source` and `target`.
 _BOTH_REMOVED = "(source < base AND target < base)"
+_OLD_ROW_DISPUTED = f"bool_or({_BOTH_REMOVED}) OVER same_key"
 
 Positions = dict[str, NDArray[np.int64]]
 """Some rows of some data files, by the file's location."""
@@ -145,7 +146,7 @@ class _Disputes:
     def find_among_old_rows(self, known: Key | None) -> None:
         """Rows that both sides removed, each with the new rows that have its key."""
         key = known or keys.infer(self.engine, self.plan.compared)
-        self._group(key or self.plan.compared, f"bool_or({_BOTH_REMOVED}) OVER same_key")
+        self._group(key or self.plan.compared, _OLD_ROW_DISPUTED)
         if known is None:
             self._doubt_deletions()
         if key is None and self.keep and self._has_new_rows(OTHER[self.keep]):
@@ -204,34 +205,38 @@ class _Disputes:
 
     def _refuse(self, key: Key, way_out: str, cause: str = "", *, guessed: bool = False) -> None:
         """Raise if there are rows that clash."""
-        clashing = f"(SELECT DISTINCT {columns(key)} FROM grouped WHERE disputed AND clashes)"
-        if total := count(self.engine, clashing):
+        if total := count(self.engine, _clashing(key)):
             cause = cause or f"both sides changed {counted(total, 'row')} differently"
-            shown = [*self._shown(clashing, key)]
+            shown = [*self._shown(_clashing(key), key)]
             more = f" and {total - len(shown):,} more" if total > len(shown) else ""
-            names = tuple(self._names([id_]) for id_ in key)
-            clashes = Clashes(names, self._clashes(key), total, guessed)
+            clashes = self._clashes(key, guessed=guessed)
+            is_keyless = guessed and key == self.plan.compared
+            if is_keyless and (near := keys.nearest(self.engine, key)):
+                self._group(near, _OLD_ROW_DISPUTED)
+                clashes = self._clashes(near, guessed=True) or clashes
             raise EntryConflictError(f"{cause} {', '.join(shown)}{more}", way_out, clashes)
 
-    def _clashes(self, key: Key) -> tuple[Clash, ...]:
+    def _clashes(self, key: Key, *, guessed: bool) -> Clashes | None:
         """The first keys in dispute, each with a few of the rows that each version has there."""
         ids = list(dict.fromkeys([*self.plan.compared, *key]))
         names, texts = [self._names([i]) for i in ids], ", ".join(f"f{i}::VARCHAR" for i in ids)
         found = self.engine.db.execute(f"""
-            SELECT dense_rank() OVER (ORDER BY {columns(key)}) AS place, version, [{texts}]
-            FROM (
-                FROM grouped UNPIVOT (copies FOR version IN (base, source, target))
-            ) WHERE disputed AND clashes AND copies > 0
+            SELECT dense_rank() OVER (ORDER BY {columns(key)}) AS place, version,
+                [{texts}]::VARCHAR[]
+            FROM grouped UNPIVOT (copies FOR version IN (base, source, target))
+            WHERE disputed AND clashes AND copies > 0
             QUALIFY place <= {MOST_CLASHES} AND {_SHOWN_ROWS} >= row_number()
                 OVER (PARTITION BY {columns(key)}, version ORDER BY digest)
             ORDER BY place, digest""").fetchall()
         groups: dict[int, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
         for place, version, values in found:
             groups[place][version].append(item(dict(zip(names, values, strict=True))))
-        return tuple(
+        first = tuple(
             Clash(tuple(rows["base"]), tuple(rows["source"]), tuple(rows["target"]))
             for rows in groups.values()
         )
+        total, named = count(self.engine, _clashing(key)), (self._names([i]) for i in key)
+        return Clashes(tuple(named), first, total, guessed) if first else None
 
     def _shown(self, source: str, key: Key) -> Iterator[str]:
         first = key[:_SHOWN_COLUMNS]
@@ -244,6 +249,10 @@ class _Disputes:
 
     def _names(self, key: Sequence[int]) -> str:
         return ", ".join(self.plan.schema.find_field(id_).name for id_ in key)
+
+
+def _clashing(key: Key) -> str:
+    return f"(SELECT DISTINCT {columns(key)} FROM grouped WHERE disputed AND clashes)"
 
 
 def _pick(engine: Engine, side: Side, tasks: Sequence[FileScanTask], copies: str) -> Positions:

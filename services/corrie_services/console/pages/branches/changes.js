@@ -7,7 +7,7 @@ import { action, load } from "../../parts/states.js";
 import { viewer } from "./content.js";
 import { changeTable, nounOf } from "./items.js";
 
-const AT_A_TIME = 20;
+const AT_A_TIME = 15;
 
 /** The changes of the commit `ref` since it parted from the commit `against`. */
 export const listing = ({ kind, name }, { ref, against }, page) =>

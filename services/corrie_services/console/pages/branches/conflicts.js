@@ -66,28 +66,33 @@ function cause({ kind, cause, clashes, ways }, sides) {
 function drops(entry, side, sides, commits) {
   const span = { ref: commits[side], against: commits[OTHER[side]] };
   const [summary, details] = [h("span", "."), h("div")];
-  listing(entry, span).then(
-    (first) => {
-      const inBrief = [tally(entry.kind, first.counts), ...(entry.kind === "view" ? [] : first.notes.slice(0, 2))];
-      const line = inBrief.filter(Boolean).join("; ");
-      fill(summary, line ? `: ${line}.` : ".");
-      fill(details, h("details.change", h("summary", `What ${sides[side]} would lose`), h("div", changes(entry, span, first))));
-    },
-    // Where a table and a view share a name, only one side has each.
-    ({ problem, message }) => problem?.status !== 404 && fill(details, h("small.bad", message)),
-  );
+  function show(first) {
+    if (first.change === "removed") return fill(summary, `: ${sides[side]} removed it.`);
+    const isView = entry.kind === "view";
+    const line = [tally(entry.kind, first.counts), ...first.notes.slice(0, isView ? 0 : 2)].filter(Boolean).join("; ");
+    fill(summary, line && `: ${line}`, first.notes.length > 2 && !isView ? "; …" : ".");
+    const title = h("summary", `What ${sides[side]} would lose`);
+    fill(details, h("details.change", { open: isView }, title, h("div", changes(entry, span, first))));
+  }
+  // Where a table and a view share a name, only one side has each.
+  const fail = ({ problem, message }) => problem?.status !== 404 && fill(details, h("small.bad", message));
+  listing(entry, span).then(show, fail);
   return { summary, details };
 }
 
-function keyChooser({ name, clashes: { key, items } }, matchBy) {
+function keyChooser({ name, clashes: { key, items }, ways }, matchBy) {
   const { base, source, target } = items[0];
   const names = Object.keys([...base, ...source, ...target][0]);
-  const box = (column) =>
-    h("label.inline", h("input", { type: "checkbox", value: column, checked: key.includes(column) }), column);
+  const box = (value) =>
+    h("label.inline", h("input", { type: "checkbox", value, checked: key.length < names.length && key.includes(value) }), value);
   const boxes = h("div.bar", { role: "group", "aria-label": `Columns that identify a row of ${name}` }, names.map(box));
   const onclick = () => matchBy([...boxes.querySelectorAll(":checked")].map(({ value }) => value));
-  const summary = key.length < names.length
-    ? `Rows are matched by ${key.length > 3 ? count(key.length, "column") : key.join(", ")}. Change that`
-    : "No column is known to identify a row. Name some";
-  return h("details.change", h("summary", summary), h("div", boxes, h("div", h("button.small", { onclick }, "Match by these"))));
+  const isNeeded = !ways.some(({ option }) => option === "keep_rows");
+  const summary = isNeeded
+    ? "To keep both, say which columns identify a row"
+    : `Rows are matched by ${key.length > 3 ? count(key.length, "column") : key.join(", ")}. Change that`;
+  return h("details.change", { open: isNeeded },
+    h("summary", summary),
+    h("div", boxes, h("div", h("button.small", { onclick }, "Match by these"))),
+  );
 }

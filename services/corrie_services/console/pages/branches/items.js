@@ -38,6 +38,7 @@ export function clashTable(label, kind, { key, items, total }, sides, view) {
   const versions = ({ base, source, target }) => [...source, ...target, ...base];
   const varies = (clash, name) => versions(clash).some((each, _, [first]) => differ(kind, first, each, name));
   const names = columns(items.flatMap(versions), kind, key, (name) => items.some((clash) => varies(clash, name)));
+  const isKeyless = kind === "table" && key.length === names.length;
   function rows(clash, side, title) {
     const head = () => h("th", { scope: "row" }, title);
     const cell = (item, name) =>
@@ -46,7 +47,7 @@ export function clashTable(label, kind, { key, items, total }, sides, view) {
       const open = (item) => view && h("td", side !== "base" && view(side, item, clash.base[0]));
       return clash[side].map((item) => h(`tr.${side}`, head(), open(item), names.map((name) => cell(item, name))));
     }
-    const gone = h("td", { colspan: names.length + Boolean(view) }, h("i", "removed"));
+    const gone = h("td", { colspan: names.length + Boolean(view) }, h("i", isKeyless ? "changed or removed" : "removed"));
     return side !== "base" && h(`tr.${side}`, head(), gone);
   }
   const group = (clash) =>
