@@ -1,5 +1,4 @@
 import httpx
-import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
@@ -149,35 +148,6 @@ def test_sql_gives_an_exact_grid_a_chart_and_a_safe_download(visit):
     expect(page.get_by_role("alert")).to_contain_text("nope")
     page.get_by_text("trips", exact=True).click()
     expect(page.get_by_role("term")).to_have_text(["id", "zone", "fare"])
-
-
-def test_a_branch_is_made_compared_and_merged_past_a_conflict(service, visit):
-    base = service.lake.branch("main").fork("base")
-    page = visit("branches?ref=base", "writer")
-    button(page, "New").click()
-    page.get_by_label("Name").fill("team/idea")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", name="History of team/idea")).to_be_visible()
-
-    service.lake.branch("team/idea").table("trips").add_columns({"double": "fare * 2"})
-    base.table("trips").add_columns({"double": "fare + fare + 1"})
-    service.lake.branch("team/idea").import_table("zones", pa.table({"n": [1]}), message=HOSTILE)
-    page.reload()
-    expect(page.get_by_role("region", name="History")).to_contain_text(HOSTILE)
-    page.get_by_label("Compare with").select_option("base")
-    expect(page.get_by_role("region", name="Changes")).to_contain_text("fare * 2")
-    button(page, "Merge into base").click()
-    expect(page.get_by_role("group", name="table trips")).to_contain_text("double")
-    page.get_by_label("Keep team/idea").check()
-    submit(page, "Merge")
-    expect(page.get_by_role("heading", name="History of base")).to_be_visible()
-    assert base.sql('select max("double") from trips, zones')[0][0].as_py() == 40
-
-    page.get_by_role("link", name="team/idea").click()
-    expect(page.get_by_role("heading", name="History of team/idea")).to_be_visible()
-    button(page, "Delete branch").click()
-    submit(page, "Delete")
-    expect(page.get_by_role("link", name="team/idea")).to_have_count(0)
 
 
 def test_pages_have_empty_loading_and_error_states(visit):

@@ -1,7 +1,5 @@
 """What a reviewer is shown is what gets merged, approved or rejected."""
 
-import pyarrow as pa
-import pytest
 from playwright.sync_api import expect
 
 from console.test_console import button, submit
@@ -20,49 +18,6 @@ def choose_files(page, *names):
     button(page, "Upload").click()
     files = [{"name": n, "mimeType": "text/plain", "buffer": f"About {n}.".encode()} for n in names]
     page.get_by_label("Files").set_input_files(files)
-
-
-def offer_merge(service, visit, name):
-    """A page that shows a new branch's changes against another new branch."""
-    target = service.lake.branch("main").fork(f"{name}-target")
-    source = target.fork(name)
-    source.import_table("seen", pa.table({"n": [1]}))
-    page = visit(f"branches?ref={name}", "writer")
-    page.get_by_label("Compare with").select_option(target.name)
-    expect(button(page, f"Merge into {target.name}")).to_be_visible()
-    return page, source, target
-
-
-@pytest.mark.parametrize(("side", "when"), [(0, "diff"), (0, "plan"), (1, "diff"), (1, "plan")])
-def test_a_commit_after_the_review_stops_the_merge_until_it_is_reviewed(service, visit, side, when):
-    page, source, target = offer_merge(service, visit, f"moved-{side}-{when}")
-    start = button(page, f"Merge into {target.name}")
-    if when == "plan":
-        start.click()
-        expect(page.get_by_role("dialog")).to_contain_text("table seen")
-    (source, target)[side].import_table("late", pa.table({"n": [2]}))
-    if when == "plan":
-        submit(page, "Merge")
-    else:
-        start.click()
-    expect(page.get_by_role("alert")).to_contain_text("Nothing was merged")
-    assert "seen" not in target.tables()
-
-    submit(page, "Review again")
-    expect(page.get_by_role("region", name="Changes")).to_contain_text(("late", "seen")[side])
-    start.click()
-    submit(page, "Merge")
-    expect(page.get_by_role("heading", name=f"History of {target.name}")).to_be_visible()
-    assert {"seen", "late"} <= set(target.tables())
-
-
-def test_deleting_a_branch_reports_the_head_that_was_deleted(service, visit):
-    page, source, _ = offer_merge(service, visit, "doomed")
-    button(page, "Delete branch").click()
-    source.import_table("late", pa.table({"n": [2]}))
-    head = source.commit
-    submit(page, "Delete")
-    expect(page.locator(".toast")).to_contain_text(head[:12])
 
 
 def test_a_pending_version_shows_whom_it_lets_in_and_can_be_rejected(service, visit):

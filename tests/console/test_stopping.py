@@ -3,8 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from console.test_branches import offer_merge
 from console.test_console import button, submit
-from console.test_review import choose_files, offer_merge
+from console.test_review import choose_files
 
 WAYS_OUT = {
     "cancel": lambda page: submit(page, "Cancel"),
@@ -85,7 +86,7 @@ def test_a_cancelled_merge_is_dropped_or_else_reported(service, visit, lands):
         arrive()
     if lands != "never":
         expect(page.locator(".toast").last).to_contain_text(f"as {target.commit[:12]}")
-    assert ("seen" in target.tables()) == (lands != "never")
+    assert (target.log(1)[0].message.startswith("Merge")) == (lands != "never")
 
 
 @pytest.mark.parametrize("pattern", ["**/documents/1.txt?*", "**/v1/jobs/*"])
