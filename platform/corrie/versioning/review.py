@@ -35,12 +35,13 @@ class ChangedEntry:
 class LeftOut:
     """The merge `commit` kept the target's version of an entry: all of it, or of the `clashes`.
 
-    It merged the commit `source` into the commit `target`.
+    It merged the commit `source` into the commit `target`, which had parted at `base`.
     """
 
     kind: str
     name: str
     commit: str
+    base: str
     source: str
     target: str
     clashes: Clashes | None = None
@@ -48,7 +49,7 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Review:
-    """The ref is at `commit`, and the other at `target`.
+    """The ref is at `commit`, and the other at `target`. They parted at `base`.
 
     `ahead` are the commits that the target lacks, and `behind` counts those that the ref lacks,
     both among the latest thousand. `merged_in` is the target's last merge of the ref.
@@ -56,6 +57,7 @@ class Review:
 
     commit: str
     target: str
+    base: str
     ahead: tuple[str, ...]
     behind: int
     entries: tuple[ChangedEntry, ...]
@@ -74,13 +76,15 @@ class Reviewer:
         with self._connection.database.read() as sql:
             head, other = graph.resolve(sql, ref), graph.resolve(sql, against)
             ahead, behind = _apart(sql, head, other)
-            brought = _brought(sql, head, other)
+            base, brought = graph.merge_bases(sql, [head], [other])[0], _brought(sql, head, other)
             merges = list(islice(_merges_of(sql, head, other), _MOST_MERGES))
         seen = filter(None, map(self._seen, brought.values()))
         entries = tuple(ChangedEntry(*change.key, _verb(change)) for change in seen)
         left_out = tuple(self._left_out(merges, head, other))
         merged_in = merges[0].id if merges else None
-        return Review(head.id, other.id, tuple(ahead), len(behind), entries, merged_in, left_out)
+        return Review(
+            head.id, other.id, base.id, tuple(ahead), len(behind), entries, merged_in, left_out
+        )
 
     def listing(self, ref: str, against: str, key: Key, page: Page) -> Listing:
         """What `ref` changed in one entry since it parted from `against`."""
@@ -117,7 +121,7 @@ class Reviewer:
                     self._combiner.sees(e) for e in versions if e not in (None, merge.AMBIGUOUS)
                 ):
                     continue
-                found = LeftOut(*key, commit.id, theirs.id, ours.id)
+                found = LeftOut(*key, commit.id, bases[0].id, theirs.id, ours.id)
                 if got == held:
                     yield found
                 elif wanted and got and (lost := self._lost(BothChanged(was, wanted, got))):

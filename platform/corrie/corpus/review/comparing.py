@@ -40,16 +40,23 @@ class TextChanges:
     commit: str
 
 
-def changes(checkout: Checkout, name: str, path: str) -> TextChanges:
-    view, connection = View.open(checkout, name), checkout.connection
+def changes(
+    checkout: Checkout, name: str, path: str, against: str | None = None, was: str | None = None
+) -> TextChanges:
+    """With `against`, from the newest text at that ref, where the path may have been `was`."""
+    connection = checkout.connection
+    view = earlier = View.open(checkout, name)
     seen, newest = view.find(path)
-    approved, store = seen.rights.searchable(view.principal, seen.record), view.version.store
-    read = {"corpus": name, "commit": view.commit, "documents": [seen.record.id]}
-    connection.record("docs.read", read)
-    old = versions.read_file(store, approved.text_hash).decode() if approved else ""
-    new = versions.read_file(store, newest.text_hash).decode()
-    before = approved.hash if approved else None
-    return TextChanges(before, newest.hash, *compare(old, new), view.commit)
+    read, before = {seen.record.id}, seen.rights.searchable(view.principal, seen.record)
+    if against:
+        earlier = View.open(Checkout(connection, against), name)
+        seen, before = earlier.find(was or path)
+    ids = sorted(read | {seen.record.id})
+    connection.record("docs.read", {"corpus": name, "commit": view.commit, "documents": ids})
+    old = versions.read_file(earlier.version.store, before.text_hash).decode() if before else ""
+    new = versions.read_file(view.version.store, newest.text_hash).decode()
+    old_hash = before.hash if before else None
+    return TextChanges(old_hash, newest.hash, *compare(old, new), view.commit)
 
 
 def compare(old: str, new: str) -> tuple[list[Span], bool]:

@@ -84,9 +84,19 @@ def browse_documents(
 
 
 @router.get("/corpora/{corpus}/changes/{path:path}")
-def get_changes(corpus: str, path: str, caller: Caller, ref: str = MAIN) -> comparing.TextChanges:
-    """How a document's newest text differs from the approved one."""
-    return comparing.changes(Checkout(caller, ref), corpus, path)
+def get_changes(
+    corpus: str,
+    path: str,
+    caller: Caller,
+    ref: str = MAIN,
+    against: str | None = None,
+    was: str | None = None,
+) -> comparing.TextChanges:
+    """How a document's newest text differs from the approved one, or from that at `against`.
+
+    `was` is its path there, if that is another.
+    """
+    return comparing.changes(Checkout(caller, ref), corpus, path, against, was)
 
 
 @router.post("/corpora/{corpus}/readers")

@@ -1,6 +1,6 @@
 """Branches, tags and their history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
@@ -15,6 +15,7 @@ from corrie.versioning.history import History
 from corrie.versioning.preview import Preview, preview
 from corrie.versioning.review import Review, Reviewer
 from corrie_services.api.auth import Caller, WatchedCaller
+from corrie_services.api.wording import for_caller
 
 router = APIRouter(prefix="/v1/refs", tags=["refs"])
 
@@ -130,7 +131,9 @@ def list_changes(
 def preview_merge(ref: str, caller: WatchedCaller, request: PreviewRequest) -> Preview:
     """A merge's conflicts, with their clashing rows and ways out, or else its checks' results."""
     choices = Choices(request.keep, request.keep_rows, request.key, request.recompute)
-    return preview(caller, ref, request.into, choices, request.expect, request.expect_target)
+    found = preview(caller, ref, request.into, choices, request.expect, request.expect_target)
+    worded = (replace(each, cause=for_caller(each.cause)) for each in found.conflicts)
+    return replace(found, conflicts=tuple(worded))
 
 
 @router.post("/{ref:path}/merge")

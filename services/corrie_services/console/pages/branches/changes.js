@@ -9,7 +9,7 @@ import { changeTable, nounOf } from "./items.js";
 
 const AT_A_TIME = 15;
 
-/** The changes of the commit `ref` since it parted from the commit `against`. */
+/** The changes of the commit `ref` since it parted from the commit `against`, at `base`. */
 export const listing = ({ kind, name }, { ref, against }, page) =>
   get(url`v1/refs/${ref}/changes`, { against, kind, name, limit: AT_A_TIME, ...page });
 
@@ -42,7 +42,11 @@ export function changes(entry, span, first) {
   const { notes, counts, total } = first;
   const note = (line) => h({ "+": "ins", "-": "del" }[line[0]] ?? "span", line);
   const [items, place] = [h("div"), h("small.grow", { role: "status" })];
-  const view = viewer(entry, span);
+  const open = viewer(entry);
+  const view = open && (({ before, after }) => {
+    const versions = [{ item: after, commit: span.ref }, { item: before, commit: span.base }];
+    return open(...versions.filter(({ item }) => item));
+  });
   let offset = 0;
   function show(page) {
     fill(items, changeTable(`Changes to ${kind} ${name} in ${span.ref.slice(0, 7)}`, kind, page, view));

@@ -3,17 +3,19 @@
 import { fill, h } from "../../dom.js";
 import { count } from "../../format.js";
 import { changes, listing, tally } from "./changes.js";
-import { clashViewer } from "./content.js";
+import { viewer } from "./content.js";
 import { clashTable, nounOf } from "./items.js";
 
 const OTHER = { source: "target", target: "source" };
 
 /**
- * `sides` and `commits` hold the names and the commits of the `source` and the `target`.
+ * `sides` and `commits` hold the names and the commits of the `source` and the `target`, and the `base`.
  * It calls `choose(way)`, or `matchBy(columns)` where the user knows the table's key better.
  */
 export function conflictFields(conflict, { sides, commits, choose, matchBy }) {
   const { kind, name, clashes, ways } = conflict;
+  const open = viewer(conflict);
+  const view = open && ((side, item, base) => open({ item, commit: commits[side] }, base && { item: base, commit: commits.base }));
   function option(way) {
     const [title, ...effects] = describe(way, conflict, sides);
     const radio = h("input", { type: "radio", name: `${kind}:${name}`, onchange: () => choose(way) });
@@ -23,7 +25,7 @@ export function conflictFields(conflict, { sides, commits, choose, matchBy }) {
   return h("fieldset",
     h("legend", `${kind} ${name}`),
     h("p", cause(conflict, sides)),
-    clashes && clashTable(`Clashes in ${name}`, kind, clashes, sides, clashViewer(conflict, commits)),
+    clashes && clashTable(`Clashes in ${name}`, kind, clashes, sides, view),
     clashes && kind === "table" && matchBy && keyChooser(conflict, matchBy),
     ways.map(option),
     !ways.length && h("p.warning", "You may not drop either side’s changes. Ask an admin to merge."),
@@ -64,7 +66,7 @@ function cause({ kind, cause, clashes, ways }, sides) {
 
 /** What `side` did to the entry, in a line and in full. Both fill in when it has been fetched. */
 function drops(entry, side, sides, commits) {
-  const span = { ref: commits[side], against: commits[OTHER[side]] };
+  const span = { ref: commits[side], against: commits[OTHER[side]], base: commits.base };
   const [summary, details] = [h("span", "."), h("div")];
   function show(first) {
     if (first.change === "removed") return fill(summary, `: ${sides[side]} removed it.`);

@@ -20,7 +20,7 @@ const explain = (error) => failure(error, error.problem?.status === 409 && (() =
 /** It merges the two commits of the `review`. If either branch has moved, it offers to review again. */
 export function mergeCard(review, sides, target, { mayWrite, signal }) {
   const reviewed = { source: sides.source, into: sides.target, expect: review.commit, expect_target: review.target };
-  const commits = { source: review.commit, target: review.target };
+  const commits = { base: review.base, source: review.commit, target: review.target };
   const body = h("div.stack", { tabindex: -1 });
   const unrun = (when) => target.checks.length > 0 &&
     [h("p.muted", `The checks of ${target.name} run ${when}.`), checkList(target.checks.map((query) => ({ query })))];

@@ -78,15 +78,15 @@ function summary({ ahead, entries, merged_in, commit: head }, { source, target }
   return [nothing, `${source} was merged into ${target} by `, commitLink(merged_in), ", and has no commits since."];
 }
 
-const entryList = ({ entries, commit: ref, target: against }) =>
-  entries.map((entry, place) => entryChanges(entry, { ref, against }, { open: place < OPEN_AT_FIRST }));
+const entryList = ({ entries, commit: ref, target: against, base }) =>
+  entries.map((entry, place) => entryChanges(entry, { ref, against, base }, { open: place < OPEN_AT_FIRST }));
 
 function leftOut({ left_out }, sides) {
   const { source, target } = sides;
   function entry(each, place) {
     const { kind, name, clashes } = each;
     const open = place < OPEN_AT_FIRST;
-    if (!clashes) return entryChanges(each, { ref: each.source, against: each.target }, { open });
+    if (!clashes) return entryChanges(each, { ref: each.source, against: each.target, base: each.base }, { open });
     return h("details.change", { open },
       h("summary", entryTitle(each), h("span.tally", count(clashes.total, `clashing ${nounOf(kind)}`))),
       h("div", clashTable(`Left out of ${name} by ${each.commit.slice(0, 7)}`, kind, clashes, sides)),
