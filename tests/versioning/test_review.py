@@ -123,6 +123,12 @@ def test_a_review_lists_commits_and_every_kind_but_nothing_closed(service, pair)
     assert values(pair.changes("dataset", "words"), "label") == [("x", "y")]
     assert values(pair.changes("corpus", "docs"), "path") == [("a.txt", "a.txt")]
     assert pair.changes("corpus", "docs", role="admin")["total"] == 2
+    client, refs = service.client(), {"ref": review["commit"], "against": review["base"]}
+    compared = client.get("/v1/corpora/docs/changes/a.txt", params=refs).json()["spans"]
+    assert [span["text"] for span in compared if span["kind"] != "same"] == ["One", "Uno"]
+    assert client.get(
+        "/v1/corpora/docs/changes/a.txt", params=refs | {"was": "secret.txt"}
+    ).is_error
     closed, absent = (pair.changes("table", name)["detail"] for name in ("pay", "nope"))
     assert closed.replace("pay", "nope") == absent
 

@@ -1,18 +1,20 @@
-// The content behind an item: a document's text, or a file to download.
+// The content behind an item: a document's text, a sample, or a file to download.
 
 import { get, request, save, url } from "../../api.js";
 import { h } from "../../dom.js";
 import { openDialog } from "../../parts/dialogs.js";
 import { action, load } from "../../parts/states.js";
+import { fieldPreview, pictures } from "../data/previews.js";
 
 const LONGEST_TEXT = 200_000;
+const PICTURE_SIDE = 512;
 const SPANS = { same: "span", added: "ins", removed: "del", gap: "span.gap" };
 
 /**
  * Gives `view(now, earlier)`, which makes a cell's content, if this kind has any. Each argument is
  * a version `{ item, commit }`. There is an `earlier` one only where the item changed.
  */
-export const viewer = ({ kind, name }) => ({ corpus: documents, files })[kind]?.(name);
+export const viewer = ({ kind, name }) => ({ corpus: documents, dataset: samples, files })[kind]?.(name);
 
 const documents = (corpus) => (now, earlier) => {
   const { path } = now.item;
@@ -40,6 +42,22 @@ async function read(corpus, { item, commit }) {
   const { text } = await get(url`v1/corpora/${corpus}/text/${item.path}`, { ref: commit });
   return { spans: [{ kind: "same", text: text.slice(0, LONGEST_TEXT) }], truncated: text.length > LONGEST_TEXT };
 }
+
+const samples = (name) => (now, earlier) => {
+  const { key } = now.item;
+  async function figure({ item, commit }, caption) {
+    const { fields } = await get(url`v1/datasets/${name}/sample`, { ref: commit, key });
+    const draw = pictures({ name, commit }, undefined, PICTURE_SIDE);
+    const show = (field) => (field.type === "image" ? draw(key, field) : fieldPreview(field, { named: true }));
+    return h("figure", h("figcaption", caption, item.label !== null && `Label: ${item.label}`), fields.map(show));
+  }
+  function onclick() {
+    const body = h("div.pair");
+    openDialog("dialog.wide", key, body);
+    load(body, () => Promise.all(earlier ? [figure(earlier, "Before. "), figure(now, "After. ")] : [figure(now)]));
+  }
+  return h("button.quiet", { onclick, "aria-label": `View ${key}` }, "View");
+};
 
 const files = (name) => (now, earlier) => {
   const download = (label, { item: { path }, commit }) =>
