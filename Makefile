@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 # Never a sync, which would put the locked PyTorch in place of the one that was chosen.
 RUN := $(abspath $(UV)) run --no-sync
 
-.PHONY: demo install develop check test lint reference
+.PHONY: demo install develop check test lint reference vendor
 
 demo: install
 	.venv/bin/corrie demo
@@ -37,6 +37,10 @@ lint: develop
 # After an addition to the interface: extends its snapshot, and rewrites docs/reference.
 reference: develop
 	cd tests && $(RUN) python -m release.reference
+
+# After a change in services/console_vendor. The bundles are committed, so an install needs no npm.
+vendor:
+	cd services/console_vendor && npm ci && node build.js
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

@@ -82,11 +82,13 @@ def new_postgres_url():
 
 
 @pytest.fixture(scope="session")
-def new_lake(s3, tmp_path_factory):
+def new_lake(s3, tmp_path_factory, request):
     """`with new_lake() as lake:` for fixtures of any scope. `lake.env` opens it again."""
 
     @contextmanager
     def create(catalog_url=""):
+        if not catalog_url and os.environ.get("CORRIE_TEST_CATALOG") == "postgresql":
+            catalog_url = request.getfixturevalue("new_postgres_url")()
         folder = tmp_path_factory.mktemp("lake")
         env = s3 | {
             "CORRIE_HOME": str(folder / "home"),

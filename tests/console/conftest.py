@@ -1,5 +1,7 @@
-"""Chromium on the real service, with a lake that holds a little of everything."""
+"""A browser on the real service, with a lake that holds a little of everything."""
 
+import os
+import re
 import shutil
 
 import pyarrow as pa
@@ -13,6 +15,7 @@ from support.service import serving
 
 PATIENCE_MS = 120_000
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
+_BREACH = re.compile("Content.Security.Policy").search
 HANDBOOK = {
     "people/leave.md": "# Leave 🌴\n\n## Parental leave\n\nAsk 👪 your team lead first. Parental "
     "leave is 18 weeks at full pay. It can be taken in three blocks.\n",
@@ -23,17 +26,46 @@ HANDBOOK = {
 @pytest.fixture(scope="package")
 def browser():
     """One for all these tests, and no longer: while it lives, no test can call `asyncio.run`."""
-    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    program = next(found, None) or lacking("Chromium is not on PATH")
+    launch = {"chromium": _chromium, "firefox": _firefox}
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield launch[os.environ.get("CORRIE_TEST_BROWSER") or "chromium"](playwright)
+
+
+def _on_path(*names):
+    return next(filter(None, map(shutil.which, names)), None) or lacking(
+        f"{names[0]} is not on PATH"
+    )
+
+
+def _chromium(playwright):
     offline = [
         "--disable-background-networking",
         "--disable-component-update",
         "--no-proxy-server",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=offline)
+    program = _on_path("chromium", "chromium-browser", "google-chrome")
+    return playwright.chromium.launch(executable_path=program, args=offline)
+
+
+def _firefox(playwright):
+    """A stock Firefox, over WebDriver BiDi."""
+    offline = {
+        "network.dns.disabled": True,
+        "network.trr.mode": 5,
+        "network.proxy.type": 0,
+        "network.captive-portal-service.enabled": False,
+        "network.connectivity-service.enabled": False,
+        "dom.push.connection.enabled": False,
+        "services.settings.server": "data:,#remote-settings-dummy/v1",
+    }
+    return playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=_on_path("firefox", "firefox-esr"),
+        firefox_user_prefs=offline,
+        env=os.environ | {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"},
+    )
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +95,7 @@ def new_page(browser):
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", faults.append)
-        page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
+        page.on("console", lambda m: _BREACH(m.text) and faults.append(m.text))
         return page
 
     yield create

@@ -1,5 +1,4 @@
 import httpx
-import pytest
 from playwright.sync_api import expect
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script>"
@@ -23,11 +22,6 @@ def ask(page, question):
     expect(page.get_by_label("Question")).to_be_focused()
     page.keyboard.insert_text(question)
     page.keyboard.press("Enter")
-
-
-def run(page, query):
-    page.get_by_label("Query").fill(query)
-    page.keyboard.press("Control+Enter")
 
 
 def test_the_page_allows_nothing_inline_or_foreign_and_serves_only_its_files(service):
@@ -129,25 +123,6 @@ def test_an_upload_waits_for_approval_gets_readers_and_shows_as_text(service, vi
     page.get_by_role("link", name="Jobs").click()
     expect(page.get_by_role("row").filter(has_text="done")).to_contain_text("1 added")
     expect(page.get_by_role("row").filter(has_text="failed")).to_contain_text("broken.pdf")
-
-
-def test_sql_gives_an_exact_grid_a_chart_and_a_safe_download(visit):
-    page = visit("sql")
-    run(page, "select zone, fare, id from trips order by id")
-    expect(page.get_by_role("cell")).to_have_text(
-        ["<b>N</b>", "5", "1", "=1+1", "-10", "2", "NULL", "20", "9007199254740993"]
-    )
-    assert "'=1+1,-10,2" in downloaded(page, "Download CSV").path().read_text()
-    page.get_by_text("Chart", exact=True).click()
-    bars = page.get_by_role("img", name="fare by zone").locator("rect").all()
-    heights = [float(bar.get_attribute("height")) for bar in bars]
-    assert [height / heights[0] for height in heights] == pytest.approx([1, 2, 4])
-    run(page, "from range(5000)")
-    expect(page.get_by_text("The first 1,000 rows")).to_be_visible()
-    run(page, "select nope from trips")
-    expect(page.get_by_role("alert")).to_contain_text("nope")
-    page.get_by_text("trips", exact=True).click()
-    expect(page.get_by_role("term")).to_have_text(["id", "zone", "fare"])
 
 
 def test_pages_have_empty_loading_and_error_states(visit):

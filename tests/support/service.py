@@ -13,6 +13,7 @@ from corrie import Lake
 from corrie.connections.connection import RemoteConnection
 from corrie.settings import Settings
 from corrie_services.api.server import listen, server_for
+from support.replicas import balanced
 
 
 class Service:
@@ -76,6 +77,8 @@ def serving(lake, **settings):
             time.sleep(0.01)
         try:
             with ExitStack() as cleanup:
+                if (count := int(os.environ.get("CORRIE_TEST_REPLICAS") or 1)) > 1:
+                    url = cleanup.enter_context(balanced(url, connection.settings, count - 1))
                 yield Service(lake, url, cleanup, connection)
         finally:
             server.should_exit = True

@@ -64,8 +64,16 @@ export async function request(method, path, { query = {}, json, body, accept, si
   throw Object.assign(error, { problem });
 }
 
-/** A request's reply, as JSON. */
-export const call = async (method, path, options) => inSession((await request(method, path, options)).json());
+/** A request's reply, as JSON. A read whose reply arrives empty or in part is sent once more. */
+export async function call(method, path, options = {}, again = method === "GET") {
+  const reply = await request(method, path, options);
+  return inSession(reply.json()).catch(() => {
+    options.signal?.throwIfAborted();
+    if (again) return call(method, path, options, false);
+    throw new Error("The server’s reply broke off. It may have done what was asked.");
+  });
+}
+
 export const get = (path, query) => call("GET", path, { query });
 export const post = (path, json) => call("POST", path, { json });
 
@@ -84,7 +92,7 @@ export async function* events(reply) {
   }
 }
 
-/** Saves a reply as opaque bytes. Opened as a page, an uploaded file could read the token. */
+/** Saves a reply's body as opaque bytes. Opened as a page, an uploaded file could read the token. */
 export async function save(reply, name) {
   const blob = new Blob([await inSession(reply.blob())], { type: "application/octet-stream" });
   const href = URL.createObjectURL(blob);

@@ -9,6 +9,9 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 export const commit = (id) => h("code.commit", { title: id }, id.slice(0, 12));
 export const duration = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
+export const dated = (moment) =>
+  h("time", { datetime: moment }, new Date(moment).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" }));
+
 export function size(bytes) {
   const step = Math.min(3, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
   return `${(bytes / 1000 ** step).toFixed(step ? 1 : 0)} ${["B", "kB", "MB", "GB"][step]}`;

@@ -4,8 +4,9 @@ import { get, hasToken, signOut } from "./api.js";
 import { fill, h } from "./dom.js";
 import { finishProviderSignIn, signInPage } from "./pages/sign-in.js";
 import { icon } from "./parts/icons.js";
+import { locate, refPicker } from "./parts/refs.js";
 import { empty, failure, load } from "./parts/states.js";
-import { arrive, depart, go, here, link } from "./place.js";
+import { amend, arrive, depart, here, link } from "./place.js";
 
 // The page NAME is the async function `NAMEPage(context)` of pages/NAME.js, with the icon NAME.
 // Its stylesheet, which applies only while it shows, is styles/NAME.css, unless `styles` lists
@@ -33,15 +34,17 @@ async function show(reason) {
     fill(app, signInPage(reason)).querySelector("input").focus();
     return;
   }
-  let caller, refs;
+  let caller, refs, at;
   try {
     [caller, { refs }] = await Promise.all([get("v1/whoami"), get("v1/refs")]);
+    at = await locate(here().ref, refs);
   } catch (error) {
     if (!signal.aborted) fill(app, h("main.alone", failure(error, () => show())));
     return;
   }
   if (signal.aborted) return;
   arrive(caller.subject);
+  if (at.lost) amend({ ref: "main" }, { replace: true });
   const place = here();
   const page = PAGES.find(({ name }) => name === place.page) ?? PAGES[0];
   const mayWrite = caller.role !== "reader";
@@ -53,7 +56,7 @@ async function show(reason) {
   document.title = `${page.title} · Corrie`;
   fill(app, h("div.frame", sidebar(context, page), main));
   (choosingRef ? document.getElementById("ref") : main).focus();
-  await load(main, () => render(page, context));
+  await load(main, async () => [at.note, await render(page, context)]);
   if (document.activeElement === main) main.querySelector("[data-first]")?.focus();
 }
 
@@ -85,27 +88,11 @@ function sidebar({ caller, isAdmin, ref, refs }, current) {
   );
   return h("header.sidebar",
     h("div.brand", h("img", { src: "console/logo.svg", alt: "" }), "Corrie"),
-    refChooser(ref, refs),
+    refPicker(ref, refs),
     h("nav", { "aria-label": "Pages" }, links),
     h("div.caller",
       h("div", h("strong", caller.subject), h("small", [caller.role, ...caller.groups].join(" · "))),
       h("button", { onclick: () => signOut(), "aria-label": "Sign out", title: "Sign out" }, icon("leave")),
-    ),
-  );
-}
-
-function refChooser(current, refs) {
-  const option = (name) => h("option", { value: name, selected: name === current }, name);
-  const group = (label, kind) => {
-    const names = refs.filter((ref) => ref.kind === kind).map((ref) => ref.name);
-    return names.length > 0 && h("optgroup", { label }, names.map(option));
-  };
-  return h("div.ref",
-    h("label", { for: "ref" }, "Ref"),
-    h("select", { id: "ref", onchange: (event) => go({ ref: event.target.value }) },
-      !refs.some((ref) => ref.name === current) && option(current),
-      group("Branches", "branch"),
-      group("Tags", "tag"),
     ),
   );
 }

@@ -1,9 +1,10 @@
 """Serves the console's static files, and its OIDC sign-in."""
 
+import hashlib
 from pathlib import Path
 
 from fastapi import APIRouter, Request
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel
 
 import corrie_services
@@ -45,8 +46,8 @@ class Authorization(BaseModel, extra="forbid"):
 
 
 @router.get("/")
-def page() -> FileResponse:
-    return asset("index.html")
+def page(request: Request) -> Response:
+    return asset("index.html", request)
 
 
 @router.get("/console/provider")
@@ -67,8 +68,12 @@ def redeem(authorization: Authorization, request: Request) -> JSONResponse:
 
 
 @router.get("/console/{name:path}")
-def asset(name: str) -> FileResponse:
+def asset(name: str, request: Request) -> Response:
     if name not in _FILES:
         raise NotFoundError("The console has no such file.")
-    path = _FILES[name]
-    return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix], headers=_HEADERS)
+    content = _FILES[name].read_bytes()
+    # By content, so that replicas agree, and a browser fetches the large libraries once.
+    headers = _HEADERS | {"ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"'}
+    if headers["ETag"] in request.headers.get("If-None-Match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(content, media_type=_MEDIA_TYPES[_FILES[name].suffix], headers=headers)

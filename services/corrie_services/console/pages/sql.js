@@ -1,88 +1,98 @@
-// A query, and its result as a grid, a chart or a file.
+// A query, and its result. The address holds the query that was run, and a draft the text since.
 
-import { get, post, request, save, url } from "../api.js";
+import { get, url } from "../api.js";
 import { fill, h } from "../dom.js";
-import { commit, count, duration } from "../format.js";
-import { chart } from "../parts/chart.js";
-import { grid } from "../parts/grid.js";
-import { icon } from "../parts/icons.js";
-import { action, empty, load, toast } from "../parts/states.js";
-import { draft } from "../place.js";
+import { count } from "../format.js";
+import { locate } from "../parts/refs.js";
+import { empty, load } from "../parts/states.js";
+import { amend, draft, go } from "../place.js";
+import { quote, sqlEditor } from "./sql/editor.js";
+import { result, stopped } from "./sql/result.js";
+import { describer, tableList } from "./sql/tables.js";
 
-const ROWS_SHOWN = 1000;
-const quote = (table) => table.split(".").map((part) => `"${part}"`).join(".");
+const preview = (table) => `select *\nfrom ${table.split(".").map(quote).join(".")}\nlimit 100`;
 
-export async function sqlPage({ ref }) {
+export async function sqlPage({ ref, q: linked, signal }) {
   const { tables, views } = await get(url`v1/refs/${ref}/entries`);
-  const editor = h("textarea", { "aria-label": "Query", rows: 6, spellcheck: "false", required: true, "data-first": true },
-    draft("sql").get() ?? (tables.length ? `select *\nfrom ${quote(tables[0])}\nlimit 100` : ""),
-  );
-  const output = h("section.output", { "aria-label": "Output" },
-    empty("sql", "Run a query to see its rows", "DuckDB’s SQL, read-only, on the tables of this ref."),
-  );
-  const run = (query) => load(output, () => result(query, ref, output), "Running…");
-  const form = h("form.card.editor",
-    {
-      oninput: () => draft("sql").set(editor.value),
-      onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && form.requestSubmit(),
-      onsubmit: (event) => {
-        event.preventDefault();
-        run(editor.value);
-      },
-    },
-    editor,
-    h("div.bar", h("small.grow", h("kbd", "Ctrl"), " ", h("kbd", "Enter"), " runs it"), h("button.primary", "Run")),
-  );
-  const preview = (table) => run(`select * from ${quote(table)} limit 100`);
+  const schema = { names: [...tables, ...views], columnsOf: describer(ref) };
+  const kept = draft("sql");
+  // Edits come back at the address where they were made. A link to another query shows that one.
+  const { text: typed, over } = kept.get() ?? {};
+  const text = (linked && linked !== over ? linked : typed) ?? (tables.length ? preview(tables[0]) : "");
+
+  const editor = sqlEditor({ text, schema, onrun: () => run(), onchange: edited });
+  const stop = h("button.danger", { hidden: true, onclick: halt }, "Stop");
+  const start = h("button.primary", { onclick: () => run() }, "Run");
+  const [origin, body] = [h("div.origin"), h("div")];
+  let [ran, running, pending] = [linked, new AbortController(), 0];
+
+  function edited() {
+    kept.set({ text: editor.text(), over: ran });
+    showOrigin();
+  }
+
+  /** Once the text has moved on, the output is headed by the query that made it. */
+  function showOrigin() {
+    const stale = ran && ran.trim() !== editor.text().trim();
+    fill(origin, stale && [h("p", "The text has changed. This output is from:"), h("pre", { tabindex: 0 }, ran)]);
+  }
+
+  /** Work that Stop ends, as does leaving the page. The server drops a query when its request closes. */
+  async function stoppable(work) {
+    pending += 1;
+    stop.hidden = false;
+    try {
+      return await work(AbortSignal.any([running.signal, signal]));
+    } finally {
+      pending -= 1;
+      if (!pending && document.activeElement === stop) start.focus();
+      stop.hidden = !pending;
+    }
+  }
+
+  function halt() {
+    running.abort();
+    running = new AbortController();
+  }
+
+  function run() {
+    if (!editor.text().trim()) return editor.focus();
+    halt();
+    amend({ q: (ran = editor.text()) });
+    edited();
+    show(ran);
+  }
+
+  const show = (query) => load(body, () => result({ query, ref, stoppable }).catch(explain), "Running…");
+
+  async function explain(error) {
+    if (error.problem?.status === 404 && (await locate(ref, [])).lost && !signal.aborted) go();
+    return stopped(error);
+  }
+
+  function open(table) {
+    editor.replace(preview(table));
+    run();
+  }
+
+  if (linked) {
+    if (typed === over) kept.set({ text, over: linked });
+    showOrigin();
+    show(linked);
+  } else {
+    fill(body, empty("sql", "Run a query to see its rows", "DuckDB’s SQL, read-only, on the tables of this ref."));
+  }
   return [
-    h("header.page", h("div", h("h1", "SQL"), h("p", `${count(tables.length, "table")} at ${ref}.`))),
+    h("header.page", h("div.grow", h("h1", "SQL"), h("p", `${count(tables.length, "table")} at ${ref}.`))),
     h("div.split",
-      h("aside.card.list", { "aria-label": "Tables" },
-        [...tables, ...views].map((table) => tableOutline(table, ref, preview)),
-        !tables.length && h("p.muted", "No tables yet. Add one with ", h("code", "corrie table import"), "."),
+      tableList(schema, open),
+      h("div",
+        h("div.card.editor",
+          editor.element,
+          h("div.bar", h("small.grow", h("kbd", "Ctrl"), " ", h("kbd", "Enter"), " runs it"), stop, start),
+        ),
+        h("section.output", { "aria-label": "Output" }, origin, body),
       ),
-      h("div", form, output),
     ),
-  ];
-}
-
-function tableOutline(table, ref, preview) {
-  const columns = h("div");
-  const describe = async () => {
-    const { rows } = await post("v1/sql", { query: `describe ${quote(table)}`, ref });
-    return [
-      h("dl", rows.map(([name, type]) => [h("dt", name), h("dd", { title: type }, type.toLowerCase())])),
-      h("button.link", { onclick: () => preview(table) }, "Show some rows"),
-    ];
-  };
-  return h("details", { ontoggle: () => columns.hasChildNodes() || load(columns, describe) }, h("summary", table), columns);
-}
-
-async function result(query, ref, output) {
-  const started = performance.now();
-  const reply = await post("v1/sql", { query, ref, max_rows: ROWS_SHOWN });
-  const rows = `${reply.truncated ? "The first " : ""}${count(reply.rows.length, "row")}`;
-  const view = h("div", grid(reply));
-  const views = { Table: () => grid(reply), Chart: () => chart(reply, Math.max(output.clientWidth, 320)) };
-  const choice = (name) =>
-    h("label", h("input", { type: "radio", name: "view", checked: name === "Table", onchange: () => fill(view, views[name]()) }), name);
-
-  // At the result's commit, so the file matches the screen even if the branch has moved.
-  const download = (extension, accept) =>
-    action("button.quiet", { "aria-label": `Download ${extension.toUpperCase()}` }, [icon("download"), extension.toUpperCase()], async () => {
-      const file = await request("POST", "v1/sql", { json: { query, ref: reply.commit }, accept });
-      await save(file, `result.${extension}`);
-      if (file.headers.get("Corrie-Truncated") === "true") {
-        toast("The file stops at the server’s cap. Use corrie sql for all the rows.", "warning");
-      }
-    });
-
-  return [
-    h("div.bar.tools",
-      h("div.switch", { role: "radiogroup", "aria-label": "View" }, Object.keys(views).map(choice)),
-      h("p.grow.muted", { role: "status" }, `${rows} in ${duration(performance.now() - started)} at `, commit(reply.commit)),
-      h("div", download("csv", "text/csv"), download("json", "application/json")),
-    ),
-    view,
   ];
 }

@@ -19,6 +19,8 @@ export const table = (label, head, rows) =>
 export function grid({ columns, rows }) {
   const styles = columns.map((column) => (isNumeric(column) ? ".number" : ""));
   const cell = (value, index) => h(`td${styles[index]}`, value === null ? h("i.muted", "NULL") : text(value));
-  const head = columns.map(({ name, type }, index) => h(`th${styles[index]}`, name, h("small", type.toLowerCase())));
+  const head = columns.map(({ name, type }, index) =>
+    h(`th${styles[index]}`, h("span", name), h("small", { title: type }, type.toLowerCase())),
+  );
   return h("div.grid", table("Result", head, rows.map((row) => h("tr", row.map(cell)))));
 }

@@ -39,7 +39,7 @@ export function action(selector, attributes, label, work) {
   button.addEventListener("click", async () => {
     if (button.ariaBusy) return;
     button.ariaBusy = "true";
-    await work(button).catch((error) => toast(error.message, "failed"));
+    await work(button).catch((error) => error.name === "AbortError" || toast(error.message, "failed"));
     button.ariaBusy = null;
   });
   return button;
