@@ -87,13 +87,13 @@ class Sources:
         checkout.require_writable()
         if posix and allow:
             raise InvalidInputError("POSIX modes name every file's readers, so give no others.")
-        name = open_source(source, checkout, ListOptions(posix=posix, any_scheme=True)).name
+        opened = open_source(source, checkout, ListOptions(posix=posix, any_scheme=True))
         given = {"allow": check_identities(allow), "approve": approve, "posix": posix}
         given |= {"source_name": source_name, "metadata": metadata, "model": model}
         given |= {"language": language, "ocr_language": ocr_language}
-        key = {"ref": ref, "corpus": corpus, "name": source_name or name}
+        key = {"ref": ref, "corpus": corpus, "name": source_name or opened.name}
         plan = {
-            "source": source if "://" in source else name,  # a folder, by its absolute path
+            "source": opened.location or source,
             "options": {option: value for option, value in given.items() if value},
             "every": seconds,
         }

@@ -97,6 +97,26 @@ def test_a_revision_is_a_branch_a_tag_or_a_commit(way, repository, host, setting
             contents(Git(url + wrong, settings(host.login)))
 
 
+def test_a_server_of_plain_files_serves_a_repository(repository, settings):
+    def answer(request):
+        file = repository.path / request.path.partition("?")[0].lstrip("/")
+        return (200, {}, file.read_bytes()) if file.is_file() else (404, {}, b"")
+
+    with mock_server(answer) as site:
+        for text in ("First", "Second"):
+            repository["a.md"] = text
+            repository.commit()
+            repository.git("update-server-info")
+            source = Git(f"git+{site}/.git", settings())
+            assert (contents(source), source.trusted) == ({"a.md": text}, True)
+
+
+def test_a_schedule_keeps_a_relative_repository_by_its_whole_path(one_lake, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    added = one_lake.sources.add("wiki", "git+file://.@v1#my docs", every="1d")
+    assert one_lake.sources.remove(added.id).source == f"git+{tmp_path.as_uri()}@v1#my%20docs"
+
+
 def test_dates_are_those_of_git_log_across_merges_and_rewrites(repository, settings):
     chance, source = random.Random(1), Git(f"{repository.url}#docs", settings())
     day = (f"2024-{month:02}-{day:02}" for month in range(1, 13) for day in range(1, 29))
@@ -161,7 +181,8 @@ def test_an_acl_file_above_the_folder_holds(repository, settings):
     assert listing.files["bands.md"].rule.readers == ("group:hr",)
 
 
-def test_only_the_default_branch_lets_new_readers_in(synced, repository):
+def test_only_the_default_branch_lets_new_readers_in(synced, repository, server):
+    synced.branch = server.connect("root", "admin").branch()  # the client must tell the server
     repository[".acl"], repository["pay.md"] = "everyone", "Five bands."
     repository.commit()
     repository.git("tag", "old")

@@ -51,8 +51,6 @@ def list_documents(source: Source, stamps: Iterable[tuple[str, str]] = ()) -> Li
         source.stamps = SpillDict(stamps)
     for entry in _entries(source):
         path = entry.path.rstrip("/")
-        if isinstance(entry, Failure) and source.guarded:
-            listing.complete = False
         folder, _, name = path.rpartition("/")
         if name == acl.ACL_FILE and not is_hidden(folder):
             acls[folder] = _read_acl(source, entry, listing)
@@ -65,6 +63,7 @@ def list_documents(source: Source, stamps: Iterable[tuple[str, str]] = ()) -> Li
             listing.files[entry.path] = entry
         elif isinstance(entry, Failure):
             listing.failed.append(entry)
+            listing.complete &= not source.guarded
         elif entry.reason != NOT_A_FILE:
             listing.warnings.append(f"{path} was skipped: {entry.reason}.")
     for file in listing.files.values():

@@ -40,7 +40,7 @@ def origin(url: str) -> Origin:
 def login_for(url: str, settings: Settings) -> Login | None:
     """The login for an http(s) URL: from the settings, or else from `.netrc`."""
     scheme, host, _ = wanted = origin(url)
-    for number, entry in enumerate(settings.source_credentials.split(), 1):
+    for number, entry in enumerate(settings.source_credentials.lstrip("\ufeff").split(), 1):
         try:
             parts, given = urlsplit(entry), origin(entry)
             login = Login(unquote(parts.username or ""), unquote(parts.password or ""))
@@ -69,8 +69,8 @@ def refuse_in_url(url: str) -> None:
         is_clean = False
     if not is_clean:
         raise InvalidInputError(
-            "The source's address is malformed, or has a user or password in it. "
-            f"Give those in {VARIABLE}, as https://USER:PASSWORD@HOST."
+            "The source is not of the form SCHEME://HOST[:PORT]/PATH. A user and a password do "
+            f"not belong in it: give those in {VARIABLE}, as https://USER:PASSWORD@HOST."
         )
 
 

@@ -29,6 +29,7 @@ class Folder(Source):
         self._root = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (~name may be a folder)
         self._options, self._targets = options, dict[str, str]()
         self.name, self.warnings = printable(str(self._root)), []
+        self.location = self.name
         self._modes = Modes(self._root, self.warnings)
 
     def list(self, cursor: str = "") -> Iterator[File | Skipped | Failure]:

@@ -92,6 +92,8 @@ class Source:
     """
 
     name: str
+    location = ""
+    """What opens it again from another working folder, if the URL that it was given does not."""
     warnings: Sequence[str] = ()
     trusted = True
     """False where the lake's writers can edit the `.acl` files, so that those let nobody new in."""

@@ -38,7 +38,7 @@ class Git(Source):
 
     def __init__(self, url: str, settings: Settings) -> None:
         self._address, self._settings = Address.parse(url), settings
-        self.name = self._address.name
+        self.name, self.location = self._address.name, str(self._address)
         self._targets: dict[str, str] = {}
         self._lock = threading.Lock()  # for dulwich's packs
 

@@ -1,7 +1,7 @@
 """The address of documents in a repository, and their pages on its host."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Self
 from urllib.parse import quote, unquote, urlsplit
@@ -10,7 +10,7 @@ from corrie.errors import InvalidInputError
 from corrie.formats.wording import without_secrets
 
 _FORM = re.compile(
-    r"git\+(?P<remote>file://[^@#]+|\w+://[^/#?]+/[^@#?]*)(@(?P<rev>[^#?]+))?(#(?P<folder>.*))?"
+    r"git\+(?P<remote>file://[^@#]+|\w+://[^/#?]+(/[^@#?]*)?)(@(?P<rev>[^#?]+))?(#(?P<folder>.*))?"
 )
 # Also the form that scp has: git@HOST:PATH.
 _REMOTE = re.compile(r"(?:https?|ssh)://.*|(?P<host>[^/:]{2,}):(?!//)(?P<path>[^:]+)")
@@ -36,13 +36,19 @@ class Address:
         if remote.startswith("file:"):
             path = Path(unquote(found["remote"].removeprefix("file://")))
             remote = path.expanduser().resolve().as_uri()
+        elif remote.count("/") == 2:  # without a path, @REV would read as a user
+            remote += "/"
         parts = [part for part in folder.split("/") if part not in ("", ".")]
         return cls(remote, unquote(found["rev"] or ""), "/".join(parts))
+
+    def __str__(self) -> str:
+        rev = f"@{quote(self.rev)}" if self.rev else ""
+        return f"git+{self.remote}{rev}" + (f"#{quote(self.folder)}" if self.folder else "")
 
     @property
     def name(self) -> str:
         """Another revision is the same source, so that its documents are updated."""
-        return f"git+{self.remote}" + (f"#{self.folder}" if self.folder else "")
+        return str(replace(self, rev=""))
 
 
 def page_of(remote: str, rev: str, path: str) -> str | None:
@@ -56,7 +62,7 @@ def page_of(remote: str, rev: str, path: str) -> str | None:
     host = parts.hostname or ""
     site = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
     site = f"https://{host}" if parts.scheme == "ssh" else site
-    project = f"{site}/{parts.path.strip('/').removesuffix('.git')}"
+    project = f"{site}/{parts.path.strip('/').removesuffix('.git')}".rstrip("/")
     rev, file = quote(rev), PurePosixPath(quote(path, errors="surrogateescape"))
     if project.endswith(".wiki"):
         project, is_page = project.removesuffix(".wiki"), file.suffix.lower() in _WIKI_PAGES

@@ -97,15 +97,18 @@ def _update(clone: Repo, address: Address, settings: Settings) -> Revision:
     def wants(refs: Mapping[Ref, ObjectID], depth: int | None = None) -> list[ObjectID]:
         if id := _named(address.rev, refs):
             ids = {id}
-        else:  # A commit is found by fetching all that could lead to it.
-            is_id = _COMMIT.fullmatch(address.rev)
-            ids = {id for ref, id in refs.items() if is_id and _BRANCH_OR_TAG.fullmatch(ref)}
+        elif not address.rev or _COMMIT.fullmatch(address.rev):  # fetch all that may lead to it
+            ids = {id for ref, id in refs.items() if _BRANCH_OR_TAG.fullmatch(ref)}
+        else:
+            ids = set()
         return [id for id in ids if id not in clone.object_store]
 
     transport, path = _transport(address.remote, settings)
     # In version 0 of the protocol, a server cannot send the client elsewhere for its packs.
     found = transport.fetch(path, clone, wants, protocol_version=0)
-    revision = _revision(clone, address, found.refs, found.symrefs, address.remote)
+    # A server of plain files names its default branch, and does not list it as HEAD.
+    refs = {HEADREF: found.refs.get(found.symrefs.get(HEADREF, HEADREF))} | found.refs
+    revision = _revision(clone, address, refs, found.symrefs, address.remote)
     # The next fetch offers this as what it has.
     name = hashlib.sha256(address.rev.encode()).hexdigest()[:16]
     clone.refs[Ref(f"refs/heads/{name}".encode())] = revision.commit.id

@@ -122,6 +122,8 @@ def _describe_hit(number: int, hit: "Hit", with_corpus: bool) -> str:
 
     text = " ".join(hit.text.split())
     lines = textwrap.wrap(text, 96, max_lines=4, placeholder=" …")
+    if hit.url:
+        lines.append(hit.url)
     if hit.ranks:
         lines.append(", ".join(f"{n} #{r.rank} ({r.score:.2f})" for n, r in hit.ranks.items()))
     return "\n    ".join([f"{number:>2}. {place(hit, with_corpus)}  ({hit.score:.2f})", *lines])
