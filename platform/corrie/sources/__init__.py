@@ -12,7 +12,7 @@ from importlib import metadata
 from corrie.access import policy
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, UnavailableError
-from corrie.formats.wording import without_secrets
+from corrie.host.wording import without_secrets
 from corrie.settings import Settings
 from corrie.sources.bucket import open_bucket
 from corrie.sources.credentials import login_for, refuse_in_url

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from corrie.errors import InvalidInputError
-from corrie.formats.wording import without_secrets
 from corrie.host.network import is_loopback
+from corrie.host.wording import without_secrets
 from corrie.settings import Settings
 
 VARIABLE = "CORRIE_SOURCE_CREDENTIALS"

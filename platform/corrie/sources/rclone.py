@@ -15,8 +15,8 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from corrie.errors import InvalidInputError, NotFoundError, UnavailableError
-from corrie.formats.wording import without_secrets
 from corrie.host import programs
+from corrie.host.wording import without_secrets
 from corrie.settings import Settings
 from corrie.sources import credentials
 from corrie.sources.source import Failure, File, Skipped, Source, let_settle
@@ -85,7 +85,7 @@ class Rclone(Source):
         with self._run("config", "dump") as (output, _, _), suppress(ValueError):
             config = json.load(output).get(self._remote, {})
         type, url = (
-            os.environ.get(f"RCLONE_CONFIG_{self._remote}_{key}".upper(), config.get(key, ""))
+            os.environ.get(f"RCLONE_CONFIG_{self._remote}_{key}".upper(), str(config.get(key, "")))
             for key in ("type", "url")
         )
         link = self._link

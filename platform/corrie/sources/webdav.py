@@ -12,8 +12,8 @@ import httpx
 from webdav4.multistatus import Response, parse_multistatus_response
 
 from corrie.errors import AccessDeniedError, InvalidInputError, NotFoundError, UnavailableError
-from corrie.formats.wording import without_secrets
 from corrie.host.network import http_client
+from corrie.host.wording import without_secrets
 from corrie.settings import Settings
 from corrie.sources import credentials
 from corrie.sources.source import UNKNOWN_SIZE, Failure, File, Skipped, Source, let_settle

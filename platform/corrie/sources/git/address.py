@@ -7,7 +7,7 @@ from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
 from corrie.errors import InvalidInputError
-from corrie.formats.wording import without_secrets
+from corrie.host.wording import without_secrets
 
 _FORM = re.compile(
     r"git\+(?P<remote>file://[^@#]+|\w+://[^/#?]+(/[^@#?]*)?)(@(?P<rev>[^#?]+))?(#(?P<folder>.*))?"

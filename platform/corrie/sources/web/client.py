@@ -11,8 +11,8 @@ import httpx
 from protego import Protego
 
 from corrie.errors import UnavailableError
-from corrie.formats.wording import without_secrets
 from corrie.host.network import http_client
+from corrie.host.wording import without_secrets
 from corrie.sources.credentials import Login
 from corrie.sources.web.scope import Scope, absolute, resolve
 

@@ -11,8 +11,8 @@ from corrie.errors import (
     NotFoundError,
     UnavailableError,
 )
-from corrie.formats.wording import counted, without_secrets
 from corrie.host.progress import progress
+from corrie.host.wording import counted, without_secrets
 from corrie.sources.credentials import VARIABLE
 from corrie.sources.source import Failure
 from corrie.sources.web import pages, sitemap

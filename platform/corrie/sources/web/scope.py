@@ -12,7 +12,7 @@ from typing import Any, Self
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from corrie.errors import InvalidInputError
-from corrie.formats.wording import shown, without_secrets
+from corrie.host.wording import shown, without_secrets
 from corrie.sources.credentials import origin
 
 _NUMBERS = {"depth": int, "pages": int, "megabytes": float, "rate": float}
