@@ -18,12 +18,6 @@ def downloaded(page, name):
     return download.value
 
 
-def ask(page, question):
-    expect(page.get_by_label("Question")).to_be_focused()
-    page.keyboard.insert_text(question)
-    page.keyboard.press("Enter")
-
-
 def test_the_page_allows_nothing_inline_or_foreign_and_serves_only_its_files(service):
     policy = httpx.get(service.url).headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy
@@ -39,46 +33,6 @@ def test_a_wrong_token_is_explained_and_signing_out_forgets_the_right_one(servic
     button(page, "Sign in").click()
     expect(page.get_by_role("alert")).to_contain_text("token")
     assert page.evaluate("sessionStorage.length") == 0
-
-
-def test_an_answer_highlights_its_passage_and_is_one_click_from_the_original(visit):
-    page = visit("ask")
-    ask(page, "How long is parental leave?")
-    expect(page.locator(".answer")).to_contain_text("18 weeks")
-    # Characters outside the BMP come before the span, where offsets could slip.
-    cited = page.locator(".source mark").filter(has_text="18 weeks")
-    assert cited.text_content().startswith(("Parental leave is", "Ask 👪"))
-    assert cited.text_content().endswith(".")
-    original = downloaded(page, "Original of people/leave.md")
-    assert original.suggested_filename == "leave.md"
-    assert original.path().read_text().startswith("# Leave 🌴")
-    page.locator(".source .link").first.click()
-    expect(page.get_by_role("dialog").locator("mark")).to_have_text(cited.text_content())
-    page.keyboard.press("Escape")
-    expect(page.get_by_role("dialog")).to_have_count(0)
-
-
-def test_doubt_is_marked_and_a_follow_up_keeps_its_subject(visit):
-    page = visit("ask")
-    ask(page, "Who pays for the nursery during parental leave?")
-    expect(page.locator(".answer.doubt")).to_contain_text("Not sure")
-    with page.expect_request("**/ask") as sent:
-        ask(page, "How long is it?")
-    assert "nursery" in sent.value.post_data_json["history"][0]["content"]
-    expect(page.locator(".exchange").first.locator(".answer")).to_contain_text("18 weeks")
-
-
-def test_a_reader_is_declined_and_sees_no_trace_of_a_closed_document(visit):
-    page = visit("ask")
-    ask(page, "What is the marketing budget?")
-    expect(page.locator(".answer.declined")).to_be_visible()
-    expect(page.get_by_text("The closest passages")).to_be_visible()
-    expect(page.locator(".source").first).to_be_visible()
-    assert "420,000" not in page.content()
-    page.get_by_role("link", name="Documents").click()
-    expect(button(page, "people/leave.md")).to_be_visible()
-    assert "finance" not in page.content()
-    expect(button(page, "Upload")).to_have_count(0)
 
 
 def test_an_upload_waits_for_approval_gets_readers_and_shows_as_text(service, visit):

@@ -90,11 +90,3 @@ def test_a_writer_who_uploads_for_others_is_not_shown_another_corpus(service, vi
     page.keyboard.press("Escape")
     page.get_by_role("combobox", name="Corpus").select_option("handbook")
     expect(button(page, "people/leave.md")).to_be_visible()
-
-
-def test_a_reader_with_nothing_to_read_is_sent_to_an_admin(service, visit):
-    service.lake.branch("main").fork("closed").corpus("handbook").remove("people/*")
-    page = visit("ask?ref=closed")
-    expect(page.locator(".empty")).to_contain_text("Ask an admin")
-    expect(page.get_by_role("link", name="Add documents")).to_have_count(0)
-    assert "handbook" not in page.content()

@@ -20,6 +20,7 @@ const PAGES = [
   { name: "sql", title: "SQL" },
   { name: "branches", title: "Branches" },
   { name: "jobs", title: "Jobs", styles: [] },
+  { name: "access", title: "Access", adminOnly: true },
 ];
 const app = document.getElementById("app");
 let visit = new AbortController();

@@ -128,7 +128,7 @@ def test_an_erasure_blanks_the_comments_that_could_hold_the_document(server, adm
         (LEAVE, None),
         (None, None),
     ]
-    for route in ("questions", "questions.csv", "audit"):
+    for route in ("questions", "questions.csv", "audit?paths=true"):
         text = admin.get(f"/v1/{route}").text
         assert "Zebulon" not in text and "case.txt" not in text
 

@@ -1,6 +1,7 @@
 """The audit log: who searched or asked what, and who changed whose rights."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from corrie.access.principal import Principal
-from corrie.catalog.database import moment
+from corrie.catalog.database import batches, moment
 from corrie.catalog.schema.access import answers, audit
+from corrie.catalog.schema.documents import document_revisions
+
+_DOCUMENTS_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -65,3 +69,12 @@ def search(
         query = query.where(audit.c.id < before)
     rows = sql.execute(query)
     return [AuditEvent(r.id, moment(r.time), r.subject, r.action, r.detail) for r in rows]
+
+
+def paths(sql: sa.Connection, details: Iterable[dict[str, Any]]) -> dict[str, str]:
+    """By id, a path that the first documents of each event have had. An erased one has none."""
+    ids = {id for detail in details for id in detail.get("documents", ())[:_DOCUMENTS_NAMED]}
+    known = document_revisions.c
+    query = sa.select(known.document, known.path).order_by(known.path)
+    found = (sql.execute(query.where(known.document.in_(some))) for some in batches(ids))
+    return {id: path for rows in found for id, path in rows}

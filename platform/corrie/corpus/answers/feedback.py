@@ -12,10 +12,9 @@ import sqlalchemy as sa
 
 from corrie.access import policy
 from corrie.catalog.auth import audit
-from corrie.catalog.database import batches, moment
+from corrie.catalog.database import moment
 from corrie.catalog.schema.access import answers
 from corrie.catalog.schema.access import audit as events
-from corrie.catalog.schema.documents import document_revisions
 from corrie.connections.connection import Connection
 from corrie.corpus.search.query import check_text
 from corrie.errors import NotFoundError
@@ -42,7 +41,7 @@ class MissedQuestion:
     """A question that was declined, or whose answer was rated as no help.
 
     `event` is its id in the audit log. `question` is None once an erasure has blanked it. `shown`
-    has the paths of the documents that were cited, or offered as the closest.
+    has the paths of the documents that were cited, offered as the closest, or sent to a model.
     """
 
     event: int
@@ -94,7 +93,7 @@ def missed(
         query = query.where(answers.c.event < after)
     with connection.database.read() as sql:
         rows = sql.execute(query.order_by(answers.c.event.desc()).limit(limit)).all()
-        paths = _paths(sql, {id for row in rows for id in row.detail["documents"]})
+        paths = audit.paths(sql, (row.detail for row in rows))
     return [
         MissedQuestion(
             event=row.event,
@@ -109,11 +108,3 @@ def missed(
         )
         for row in rows
     ]
-
-
-def _paths(sql: sa.Connection, ids: set[str]) -> dict[str, str]:
-    """A path that each document has had. An erased one has none."""
-    known = document_revisions.c
-    query = sa.select(known.document, known.path).order_by(known.path)
-    found = (sql.execute(query.where(known.document.in_(some))) for some in batches(ids))
-    return {id: path for rows in found for id, path in rows}

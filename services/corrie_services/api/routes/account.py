@@ -1,11 +1,12 @@
 """The caller's identity, and the audit log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from fastapi import APIRouter
 
 from corrie.access.principal import Principal
+from corrie.catalog.auth import audit as audit_log
 from corrie.catalog.auth.audit import AuditEvent
 from corrie_services.api.auth import Caller
 
@@ -18,6 +19,7 @@ class AuditLog:
 
     events: list[AuditEvent]
     next: int | None = None
+    paths: dict[str, str] = field(default_factory=dict)
 
 
 @router.get("/whoami")
@@ -34,7 +36,13 @@ def audit(
     since: datetime | None = None,
     before: int | None = None,
     limit: int = 100,
+    paths: bool = False,
 ) -> AuditLog:
-    """Questions asked and rights changed, newest first. For admins."""
+    """Questions asked and rights changed, newest first. For admins.
+
+    With `paths`, the reply names the first 20 documents of each event, unless they were erased.
+    """
     events = caller.directory.audit(subject, action, since, before, limit)
-    return AuditLog(events, events[-1].id if len(events) == limit else None)
+    with caller.database.read() as sql:
+        named = audit_log.paths(sql, (event.detail for event in events if paths))
+    return AuditLog(events, events[-1].id if len(events) == limit else None, named)

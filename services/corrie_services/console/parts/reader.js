@@ -1,33 +1,70 @@
-// A document's extracted text, with a span marked, and its original file.
+// A document's extracted text, with what was cited marked, and its original.
+//
+// A `source` has the document's `corpus`, `ref` and `path`, and may have its `title`, its `url` and the
+// `hash` of one content. A cited one also has the `commit` that was asked, and its `quotes`.
 
 import { get, request, save, url } from "../api.js";
 import { h } from "../dom.js";
 import { openDialog } from "./dialogs.js";
 import { icon } from "./icons.js";
-import { action, load } from "./states.js";
+import { marking, prose, spanOf } from "./prose.js";
+import { action, load, toast } from "./states.js";
 
-/** The server counts code points, where JavaScript's strings count UTF-16 units. */
-export function marked(text, start, end) {
-  const points = Array.from(text);
-  const part = (from, to) => points.slice(from, to).join("");
-  return [part(0, start), h("mark", part(start, end)), part(end)];
-}
+// A browser takes seconds to lay out more than this as lists and tables.
+const LONGEST_LAID_OUT = 300_000;
+const NOTES = {
+  cited: "This is the version that was cited. The document has since been changed or removed.",
+  latest: "The document has changed since it was cited. This is its latest version.",
+};
 
-export function originalButton({ corpus, ref, path, hash }) {
-  return action("button.quiet", { "aria-label": `Original of ${path}` }, [icon("download"), "Original"], async () => {
-    const reply = await request("GET", url`v1/corpora/${corpus}/documents/${path}`, { query: { ref, hash } });
+/** Where the original lives, if that is on the web, and its file as Corrie has it. */
+export function originalButton(source) {
+  const { corpus, path } = source;
+  const download = async () => {
+    const fetchFile = (query) => request("GET", url`v1/corpora/${corpus}/documents/${path}`, { query });
+    const { reply, version } = await firstVersion(source, fetchFile);
     await save(reply, path.split("/").pop());
-  });
+    if (version === "latest") toast(NOTES.latest);
+  };
+  const isOnWeb = /^https?:\/\//i.test(source.url ?? "");
+  const [name, label] = isOnWeb ? [`Download ${path}`, null] : [`Original of ${path}`, "Original"];
+  return [
+    isOnWeb && h("a.original", { href: source.url, target: "_blank", rel: "noreferrer", "aria-label": `Original of ${path}` },
+      icon("external"), "Original"),
+    action("button.quiet", { "aria-label": name, title: "Download" }, [icon("download"), label], download),
+  ];
 }
 
 export async function openReader(source) {
-  const { corpus, ref, path, hash, title, start, end } = source;
-  const body = h("div.reading", { tabindex: 0 });
-  openDialog("dialog.wide", title || path, h("div.bar", h("code.grow", path), originalButton(source)), body);
+  const { corpus, path, title, quotes = [] } = source;
+  const [notes, body] = [h("div"), h("div.reading", { tabindex: 0 })];
+  const dialog = openDialog("dialog.wide", title || path, h("div.bar", h("code.grow", path), originalButton(source)), notes, body);
+  const showLatest = () => {
+    dialog.close();
+    openReader({ ...source, hash: undefined, commit: undefined });
+  };
   body.focus();
   await load(body, async () => {
-    const { text } = await get(url`v1/corpora/${corpus}/text/${path}`, { ref, hash });
-    return end ? marked(text, start, end) : text;
+    const { reply: { text }, version } = await firstVersion(source, (query) => get(url`v1/corpora/${corpus}/text/${path}`, query));
+    const spans = quotes.map((quote) => spanOf(text, quote.text, quote.start)).filter(Boolean);
+    const note = [NOTES[version], spans.length < quotes.length && "The cited words are no longer in it."].filter(Boolean);
+    const more = version === "cited" && h("button.small", { onclick: showLatest }, "Show the latest");
+    if (note.length) notes.append(h("p.warning.bar", h("span.grow", note.join(" ")), more));
+    const inline = marking(text, spans);
+    return text.length > LONGEST_LAID_OUT ? inline(0, text.length) : prose(text, { inline });
   });
   body.querySelector("mark")?.scrollIntoView({ block: "center" });
+}
+
+/** Cited content can leave the ref, and once newer content is approved a reader may no longer open it. */
+async function firstVersion({ ref, hash, commit }, fetchVersion) {
+  const versions = { asked: { ref, hash }, ...(commit && { cited: { ref: commit, hash }, latest: { ref } }) };
+  for (const [version, query] of Object.entries(versions)) {
+    try {
+      return { version, reply: await fetchVersion(query) };
+    } catch (error) {
+      if (error.problem?.status !== 404) throw error;
+    }
+  }
+  throw Object.assign(new Error("This document has been removed, or you may no longer read it."), { problem: { status: 404 } });
 }
