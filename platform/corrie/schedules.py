@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, cast
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from corrie.access.principal import check_identities
 from corrie.catalog.auth import audit
 from corrie.catalog.database import moment
 from corrie.catalog.model import MAIN, check_name
+from corrie.catalog.scheduler import ONE_RUN
 from corrie.catalog.schema.jobs import jobs
 from corrie.catalog.schema.schedules import schedules
 from corrie.connections.checkout import Checkout
@@ -63,7 +65,7 @@ class Sources:
     def add(
         self,
         corpus: str,
-        source: str,
+        source: str | Path,
         *,
         every: str | float,
         ref: str = MAIN,
@@ -81,12 +83,14 @@ class Sources:
         The server reads the source, with its own files and credentials. The other options are
         those of `corrie_pipelines.sync`. Adding the same source again replaces its options.
         """
-        connection, seconds = self._connection, interval(every)
+        connection, seconds, source = self._connection, interval(every), str(source)
         check_name("corpus", corpus)
         checkout = Checkout(with_servers_reach(connection), ref)
         checkout.require_writable()
         if posix and allow:
             raise InvalidInputError("POSIX modes name every file's readers, so give no others.")
+        if connection.serves_caller and not ("://" in source or Path(source).is_absolute()):
+            raise InvalidInputError("Give a URL, or the full path of a folder on the server.")
         opened = open_source(source, checkout, ListOptions(posix=posix, any_scheme=True))
         given = {"allow": check_identities(allow), "approve": approve, "posix": posix}
         given |= {"source_name": source_name, "metadata": metadata, "model": model}
@@ -107,10 +111,15 @@ class Sources:
             audit.add(sql, connection.principal, "source.add", {"id": id} | key | plan)
             return _get(sql, id)
 
-    def refresh(self, id: str) -> Schedule:
-        """Have the service sync a source now, ahead of its time."""
+    def refresh(self, id: str, *, allow_removal: bool = False) -> Schedule:
+        """Have the service sync a source now, ahead of its time.
+
+        With `allow_removal`, that one run may remove most of the source's documents.
+        """
         with self._connection.database.write() as sql:
-            sql.execute(schedules.update().filter_by(id=id).values(next_at=time.time()))
+            options = _get(sql, id).options | ({ONE_RUN: True} if allow_removal else {})
+            now = {"next_at": time.time(), "options": options}
+            sql.execute(schedules.update().filter_by(id=id).values(now))
             return _get(sql, id)
 
     def remove(self, id: str) -> Schedule:

@@ -3,6 +3,7 @@
 import re
 import threading
 import time
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -11,6 +12,7 @@ import corrie
 from corrie.catalog import scheduler
 from corrie.catalog.schema.schedules import schedules
 from corrie.schedules import interval, span
+from corrie.storage.store import Store
 from corrie_services.api import worker
 from support.commands import wait_for
 from support.service import serving
@@ -97,7 +99,7 @@ def test_service_keeps_a_corpus_fresh_and_shows_how_fresh(service, folder):
         folder[f"{name}.md"] = f"The rules on {name}."
     lake = service.connect("root", "admin")
     options = {"every": "1h", "allow": ["everyone"], "approve": True, "model": "fast"}
-    added = lake.sources.add("wiki", str(folder), **options)
+    added = lake.sources.add("wiki", folder.path, **options)
     assert (added.status, added.age, added.last_success) == ("waiting", None, None)
 
     def figures():
@@ -127,19 +129,32 @@ def test_service_keeps_a_corpus_fresh_and_shows_how_fresh(service, folder):
     assert len(lake.ref().corpus("wiki").documents()) == 3
     assert figures()["last_error_timestamp_seconds"] > shown["last_success_timestamp_seconds"]
 
-    folder["leave.md"] = "The rules on leave."
-    mended = after_next_run(lake.sources, lake.sources.refresh(added.id))
-    assert (mended.status, mended.last_result["removed"]) == ("ok", 1)
-    assert mended.last_error == bad.last_error
+    meant = after_next_run(lake.sources, lake.sources.refresh(added.id, allow_removal=True))
+    assert (meant.status, meant.last_result["removed"]) == ("ok", 2)
+    assert (meant.last_error, meant.options) == (bad.last_error, added.options)
 
     # A sync in which every file fails is no success, and an erasure reaches its report.
-    folder["leave.md"] = folder["secret-plan.md"] = b"\0\1\2" * 100
+    folder["secret-plan.md"] = b"\0\1\2" * 100
     broken = after_next_run(lake.sources, lake.sources.refresh(added.id))
-    assert broken.last_error.startswith("No file could be synced. leave.md: ")
-    lake.branch().corpus("wiki").remove("leave.md", erase=True)
-    assert "leave.md" not in repr([lake.sources.list(), lake._connection.jobs.recent()])
+    assert broken.last_error.startswith("No file could be synced. secret-plan.md: ")
+    lake.branch().corpus("wiki").remove("secret-plan.md", erase=True)
+    assert "secret-plan" not in repr([lake.sources.list(), lake._connection.jobs.recent()])
     lake.sources.remove(added.id)
     assert figures() == {}
+
+
+def test_bucket_is_read_with_the_servers_keys_and_its_failures_are_listed(service, cli):
+    root = service.lake._connection.storage.root
+    inbox = Store(replace(root.credentials, bucket=f"{root.bucket}-inbox"))
+    inbox.ensure_bucket()
+    inbox.put("a.md", b"The rules on leave.")
+    inbox.put("empty.md", b" ")
+    sources = service.connect("root", "admin").sources
+    added = sources.add("inbox", f"s3://{inbox.bucket}/", every="1d", model="fast")
+    assert after_next_run(sources, added).status == "ok"
+    listed = cli("source", "list", env=service.env("root", "admin")).output
+    assert f"1 added, 1 pending, 1 failed\n\n{added.id}: Failed: empty.md: It is empty" in listed
+    sources.remove(added.id)
 
 
 def test_commands_add_list_and_remove_a_source(cli, folder, monkeypatch):
@@ -168,6 +183,7 @@ def test_routes_page_the_sources_and_refuse_what_cannot_run(service):
     for fault in (
         {"source": "https://ada:hunter2@localhost/"},
         {"source": "gopher://localhost/"},
+        {"source": "relative/folder"},
         {"ref": "nowhere"},
         {"allow": ["ada"]},
         {"corpus": "a/b"},

@@ -67,21 +67,21 @@ def crawl(site, tmp_path, pauses):
 
 
 def test_links_are_followed_under_the_prefix_only(site, crawl):
-    links = "leave.html", "team/", "caf%C3%A9 menu", "/docs-old/a", "../top", "mailto:a@b", "gone"
+    links = "leave.html", "team/", "caf%c3%a9 5%", "/docs-old/a", "../top", "mailto:a@b", "gone"
     site["/docs"] = moved("/docs/", 301)
     site["/docs/"] = page("Home", *links, "logo.png", "x/..%2F..%2Ftop", "%2e%2e/top", "http://[")
     site["/docs/leave.html"] = page("Leave", "form.pdf", "/files/a.pdf", "app.js", "get?id=7")
     site["/docs/team/"] = '<base href="/docs/deep/"><frameset><frame src=".NET"></frameset>'
-    site["/docs/deep/.NET"] = site["/docs/caf%C3%A9%20menu"] = page("Text")
+    site["/docs/deep/.NET"] = site["/docs/caf%C3%A9%205%25"] = page("Text")
     site["/docs/form.pdf"] = 200, {"Content-Type": "application/pdf"}, b"%PDF-"
     site["/docs/app.js"] = 200, {"Content-Type": "text/javascript"}, b"x"
     named = {"Content-Type": "", "Content-Disposition": 'attachment; filename="pay.xlsx"'}
     site["/docs/get?id=7"] = 200, named, b"PK"
     found = crawl("/docs")
     assert found.paths == [
-        *("café menu", "deep/%2ENET", "form.pdf", "get?id=7", "index.html", "leave.html")
+        *("café 5%", "deep/%2ENET", "form.pdf", "get?id=7", "index.html", "leave.html")
     ]
-    assert found.files["café menu"].url == f"{site.url}/docs/caf%C3%A9%20menu"
+    assert found.files["café 5%"].url == f"{site.url}/docs/caf%C3%A9%205%25"
     assert (found.complete, found.failed) == (True, [])
     assert found.warnings == ["Left out /files/a.pdf: It is not under /docs/."]
     assert sorted(site.asked()) == sorted([*site, "/docs/gone"])

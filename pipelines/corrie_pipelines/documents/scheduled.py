@@ -47,6 +47,7 @@ def _sync(checkout: Checkout, corpus: str, location: str, given: dict[str, Any])
         ocr_language=given.get("ocr_language"),
         wishes=RecipeOverrides(given.get("model"), given.get("language")),
         guarded=True,
+        allow_removal=given.get("allow_removal", False),
     )
     return Sync(checkout, corpus, source, options, Limits()).run()
 

@@ -12,7 +12,11 @@ from corrie.catalog.schema.schedules import schedules
 
 KIND = "scheduled sync"
 FORMAT = 1
-HAS_OPEN_JOB = sa.exists().where(job_rows.c.id == schedules.c.job, job_rows.c.finished_at.is_(None))
+ONE_RUN = "allow_removal"
+"""The option that holds only for the next run."""
+_HAS_OPEN_JOB = sa.exists().where(
+    job_rows.c.id == schedules.c.job, job_rows.c.finished_at.is_(None)
+)
 
 
 def lane(corpus: str) -> str:
@@ -30,13 +34,14 @@ def queue_due(database: Database, most: int) -> None:
             payload = {"format": FORMAT, "ref": row.ref, "corpus": row.corpus}
             payload |= {"source": row.source, "options": row.options}
             job = jobs.insert(sql, KIND, row.principal, payload, lane(row.corpus))
-            started = {"job": job, "next_at": time.time() + row.every}
+            options = {name: value for name, value in row.options.items() if name != ONE_RUN}
+            started = {"job": job, "next_at": time.time() + row.every, "options": options}
             sql.execute(schedules.update().where(schedules.c.id == row.id).values(started))
 
 
 def _due(sql: sa.Connection, most: int) -> list[Any]:
-    due = schedules.select().where(schedules.c.next_at <= time.time(), ~HAS_OPEN_JOB)
+    due = schedules.select().where(schedules.c.next_at <= time.time(), ~_HAS_OPEN_JOB)
     if not (rows := sql.execute(due.order_by(schedules.c.next_at).limit(most)).all()):
         return []
-    busy = sql.execute(sa.select(sa.func.count()).select_from(schedules).where(HAS_OPEN_JOB))
+    busy = sql.execute(sa.select(sa.func.count()).select_from(schedules).where(_HAS_OPEN_JOB))
     return list(rows[: max(most - busy.scalar_one(), 0)])

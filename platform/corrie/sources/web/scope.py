@@ -99,10 +99,10 @@ def absolute(link: str, base: str) -> str:
 
 def _spelled(text: str) -> str:
     def one_way(escape: re.Match[str]) -> str:
-        character = chr(int(escape[1], 16))
-        return character if _UNRESERVED.match(character) else escape[0].upper()
+        character = unquote(escape[0])
+        return character if _UNRESERVED.match(character) else f"%{(escape[1] or '25').upper()}"
 
-    return re.sub(r"%([0-9a-fA-F]{2})", one_way, quote(text, safe="%/?:@!$&'()*+,;="))
+    return re.sub(r"%([0-9a-fA-F]{2})?", one_way, quote(text, safe="%/?:@!$&'()*+,;="))
 
 
 def _decoded(target: str) -> str:

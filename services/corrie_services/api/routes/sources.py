@@ -50,9 +50,9 @@ def add_source(schedule: NewSchedule, caller: Caller) -> Schedule:
 
 
 @_sources.post("/{id}/refresh", status_code=202)
-def refresh_source(id: str, caller: Caller) -> Schedule:
+def refresh_source(id: str, caller: Caller, allow_removal: bool = False) -> Schedule:
     """Sync a source ahead of its time. For admins."""
-    return _worded(Sources(caller).refresh(id))
+    return _worded(Sources(caller).refresh(id, allow_removal=allow_removal))
 
 
 @_sources.delete("/{id}")

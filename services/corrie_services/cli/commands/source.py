@@ -1,5 +1,7 @@
 """`corrie source`: the syncs that the service repeats."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +12,10 @@ from corrie_services.cli.options import json_option, open_lake, ref_and_json, st
 from corrie_services.cli.output import columns, show
 
 if TYPE_CHECKING:
+    from corrie import Lake
     from corrie.schedules import Schedule, Sources
 
+_MOST_NOTES = 3
 _one_schedule = stacked(
     click.argument("name", metavar="ID|CORPUS"), click.argument("source", required=False)
 )
@@ -61,32 +65,48 @@ def list_sources(corpus: str | None, as_json: bool) -> None:
     """Show each source's last success, its age, and its last error. Times are in UTC."""
     from corrie.schedules import span
 
-    found = sorted(open_lake().sources.list(corpus), key=lambda each: (each.corpus, each.source))
+    lake = open_lake()
+    found = sorted(lake.sources.list(corpus), key=lambda each: (each.corpus, each.source))
     rows = [
         (
             *(each.id, each.corpus, each.ref, each.source, span(each.every), each.status),
             f"{each.last_success:%F %T}" if each.last_success else "never",
             None if each.age is None else span(each.age),
-            ", ".join(f"{n:,} {what}" for what, n in (each.last_result or {}).items() if n),
+            _counts(each.last_result or {}),
         )
         for each in found
     ]
     header = ("ID", "CORPUS", "REF", "SOURCE", "EVERY", "STATUS", "LAST SUCCESS", "AGE", "RESULT")
-    errors = [
-        f"\n{each.id} last failed at {each.last_error_at:%F %T}: {each.last_error}"
-        for each in found
-        if each.last_error
-    ]
-    show(as_json, {"sources": found}, "\n".join([columns(header, rows), *errors]))
+    notes = "\n".join(f"{each.id}: {note}" for each in found for note in _notes(lake, each))
+    show(as_json, {"sources": found}, f"{columns(header, rows)}\n\n{notes}".strip())
+
+
+def _counts(result: dict[str, int]) -> str:
+    return ", ".join(f"{n:,} {what}" for what, n in result.items() if n and what != "warnings")
+
+
+def _notes(lake: "Lake", schedule: "Schedule") -> Iterator[str]:
+    """Its last error, and the first warnings and failures of its latest run."""
+    from corrie.lake import connection_of
+
+    if schedule.last_error:
+        yield f"Last error, at {schedule.last_error_at:%F %T}: {schedule.last_error}"
+    with suppress(NotFoundError):  # ended jobs expire
+        if schedule.job and (result := connection_of(lake).jobs.get(schedule.job).result):
+            yield from (f"Warning: {warning}" for warning in result["warnings"][:_MOST_NOTES])
+            yield from (
+                f"Failed: {f['path']}: {f['reason']}" for f in result["failed"][:_MOST_NOTES]
+            )
 
 
 @group.command()
 @_one_schedule
+@click.option("--allow-removal", is_flag=True, help="Let this run remove most of its documents.")
 @json_option
-def refresh(name: str, source: str | None, as_json: bool) -> None:
+def refresh(name: str, source: str | None, allow_removal: bool, as_json: bool) -> None:
     """Have the service sync a source now, ahead of its time."""
     sources = open_lake().sources
-    due = sources.refresh(_find(sources, name, source).id)
+    due = sources.refresh(_find(sources, name, source).id, allow_removal=allow_removal)
     show(as_json, due, f"The service syncs {due.source} into {due.corpus} now.")
 
 
@@ -108,7 +128,7 @@ def _absolute(source: str) -> str:
 def _find(sources: "Sources", name: str, source: str | None) -> "Schedule":
     found = [each for each in sources.list() if name in (each.id, each.corpus)]
     if source is not None:
-        found = [each for each in found if each.source == _absolute(source)]
+        found = [s for s in found if _absolute(source) in (s.source, s.source.partition("#")[0])]
     if not found:
         raise NotFoundError("No such source is scheduled. `corrie source list` shows the ids.")
     if len(found) > 1:
