@@ -167,7 +167,7 @@ def interval(every: str | float) -> float:
 
 def span(seconds: float) -> str:
     """Seconds as an interval, in its two largest units."""
-    parts, rest = [], int(seconds)
+    parts, rest = list[str](), int(seconds)
     for unit in "dhms":
         count, rest = divmod(rest, _UNITS[unit])
         if count or parts:

@@ -37,8 +37,9 @@ class Site(Source):
             crawl = Crawl(self._scope, self._client, memory, self.stamps, self._bodies)
             crawl.run()
         self.complete, self.warnings = crawl.is_complete, crawl.warnings
-        files = [self._file(target, page) for target, page in crawl.documents.items()]
-        entries = sorted([*files, *crawl.failures], key=lambda entry: entry.path)
+        entries: list[File | Failure] = [*crawl.failures]
+        entries += (self._file(target, page) for target, page in crawl.documents.items())
+        entries.sort(key=lambda entry: entry.path)
         return (entry for entry in entries if entry.path > cursor)
 
     def open(self, file: File) -> IO[bytes]:
