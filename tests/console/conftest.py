@@ -94,7 +94,7 @@ def new_page(browser):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda m: _BREACH(m.text) and faults.append(m.text))
         return page
 
