@@ -35,50 +35,6 @@ def test_a_wrong_token_is_explained_and_signing_out_forgets_the_right_one(servic
     assert page.evaluate("sessionStorage.length") == 0
 
 
-def test_an_upload_waits_for_approval_gets_readers_and_shows_as_text(service, visit):
-    corpus = service.lake.branch("main").fork("uploads").corpus("handbook")
-    page = visit("documents?ref=uploads", "admin")
-    name, path = "a #1 [é]?.txt", "notes/a #1 [é]?.txt"
-    button(page, "Upload").click()
-    page.get_by_label("Files").set_input_files(
-        [
-            {"name": name, "mimeType": "text/plain", "buffer": f"Never write {HOSTILE}".encode()},
-            {"name": "broken.pdf", "mimeType": "application/pdf", "buffer": b"%PDF-1.7 cut short"},
-        ]
-    )
-    page.get_by_label("Folder").fill("notes")
-    submit(page, "Upload")
-    expect(page.get_by_role("alert")).to_contain_text("1 of 2 files could not be added")
-    page.keyboard.press("Escape")
-
-    row = page.get_by_role("row").filter(has_text=path)
-    expect(row).to_contain_text("pending")
-    button(page, f"Approve {path}").click()
-    expect(row).to_contain_text("approved")
-    button(page, f"Readers of {path}").click()
-    page.get_by_role("textbox", name="Readers").fill("finance")
-    submit(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("not a principal")
-    page.get_by_role("textbox", name="Readers").fill("group:finance, user:bo")
-    submit(page, "Save")
-    expect(row).to_contain_text("user:bo")
-    document = corpus.document(path)
-    assert (document.status, document.allow) == ("approved", ("group:finance", "user:bo"))
-
-    button(page, path).click()
-    expect(page.locator(".reading")).to_contain_text(HOSTILE)
-    assert page.title() == "Documents · Corrie"
-    page.keyboard.press("Escape")
-    button(page, f"Remove {path}").click()
-    submit(page, "Remove")
-    expect(row).to_have_count(0)
-    assert corpus.documents("notes/*") == []
-
-    page.get_by_role("link", name="Jobs").click()
-    expect(page.get_by_role("row").filter(has_text="done")).to_contain_text("1 added")
-    expect(page.get_by_role("row").filter(has_text="failed")).to_contain_text("broken.pdf")
-
-
 def test_pages_have_empty_loading_and_error_states(visit):
     page = visit("ask?ref=bare")
     expect(page.get_by_role("heading", name="No documents that you may read")).to_be_visible()

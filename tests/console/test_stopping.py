@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from console.test_branches import offer_merge
 from console.test_console import button, submit
-from console.test_review import choose_files
+from console.test_documents import choose_files
 
 WAYS_OUT = {
     "cancel": lambda page: submit(page, "Cancel"),

@@ -19,7 +19,7 @@ const PAGES = [
   { name: "data", title: "Data" },
   { name: "sql", title: "SQL" },
   { name: "branches", title: "Branches" },
-  { name: "jobs", title: "Jobs", styles: [] },
+  { name: "jobs", title: "Jobs" },
   { name: "access", title: "Access", adminOnly: true },
 ];
 const app = document.getElementById("app");

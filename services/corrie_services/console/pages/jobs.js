@@ -1,53 +1,49 @@
 // Long work that the server does, kept up to date while the page is open.
 
-import { get, pause } from "../api.js";
-import { fill, h } from "../dom.js";
-import { ago, duration } from "../format.js";
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { ago, count, duration } from "../format.js";
 import { table } from "../parts/grid.js";
-import { empty, failure } from "../parts/states.js";
+import { pager, polled } from "../parts/paging.js";
+import { empty } from "../parts/states.js";
+import { link } from "../place.js";
 
-const POLL_MS = 2000;
+const PAGE = 50;
+const NOTES_SHOWN = 3;
+const COUNTS = ["added", "updated", "removed", "unchanged", "pending"];
 
-export async function jobsPage({ isAdmin }) {
-  const [list, errors] = [h("div"), h("div")];
-  let shown;
-
-  async function refresh() {
-    const { jobs } = await get("v1/jobs");
-    fill(errors);
-    if (JSON.stringify(jobs) === shown) return;
-    shown = JSON.stringify(jobs);
-    fill(list, jobs.length
-      ? table("Jobs", ["Job", "State", "By", "Submitted", "Took", "Outcome"], jobs.map(row))
-      : empty("jobs", "No jobs yet", "Uploads and remote syncs appear here."));
-  }
-
-  async function poll() {
-    for (await pause(POLL_MS); list.isConnected; await pause(POLL_MS)) {
-      if (!document.hidden) await refresh().catch((error) => fill(errors, failure(error)));
-    }
-  }
-
-  await refresh();
-  poll();
-  return [h("header.page", h("div", h("h1", "Jobs"), h("p", `${isAdmin ? "Everyone’s" : "Your"} latest work on the server.`))), errors, list];
+export async function jobsPage({ isAdmin, after, signal }) {
+  const draw = ({ jobs, next }) => [
+    jobs.length
+      ? table("Jobs", ["Job", "State", "Submitted", "Outcome"], jobs.map(row))
+      : empty("jobs", after ? "No older jobs" : "No jobs yet", "Uploads and syncs appear here."),
+    pager(next),
+  ];
+  const { element } = await polled(signal, () => get("v1/jobs", { limit: PAGE, after }), draw);
+  const summary = `${isAdmin ? "Everyone’s" : "Your"} latest work on the server.`;
+  return [h("header.page", h("div", h("h1", "Jobs"), h("p", summary))), element];
 }
 
-const row = ({ id, kind, state, subject, created_at, finished_at, result, error }) =>
-  h("tr",
-    h("td", kind, h("small", id.slice(0, 8))),
+function row({ kind, state, subject, corpus, ref, path, source, created_at, finished_at, result, error }) {
+  const folder = path?.slice(0, path.lastIndexOf("/") + 1);
+  const place = corpus && h("a", { href: link({ page: "documents", ref, corpus, folder }) }, corpus);
+  const took = finished_at && `, took ${duration(new Date(finished_at) - new Date(created_at))}`;
+  return h("tr",
+    h("td.name", path ?? source ?? corpus ?? kind, h("small", kind, place && [" to ", place, ` on ${ref}`])),
     h("td", h(`span.badge.${state}`, state)),
-    h("td", subject),
-    h("td.muted", ago(created_at)),
-    h("td.muted", finished_at && duration(new Date(finished_at) - new Date(created_at))),
-    h("td.name", error ? h("span.bad", error) : outcome(result ?? {})),
+    h("td.muted", ago(created_at), h("small", `by ${subject}`, took)),
+    h("td.name", error ? h("span.bad", error) : result && outcome(result)),
   );
+}
 
-/** A result's counts, such as "2 added", and the reason for each file that failed. */
-function outcome(result) {
-  const counts = Object.entries(result).filter(([, value]) => Number.isInteger(value) && value > 0);
-  return [
-    counts.map(([name, value]) => `${value} ${name}`).join(", "),
-    result.failed?.map(({ path, reason }) => h("small.bad", `${path}: ${reason}`)),
+/** A result's counts, such as "2 added", the reason for each file that failed, and the warnings. */
+function outcome({ failed = [], warnings = [], ...result }) {
+  const counts = COUNTS.filter((name) => result[name] > 0).map((name) => `${result[name].toLocaleString("en")} ${name}`);
+  const notes = [
+    ...failed.map(({ path, reason }) => h("small.bad", `${path}: ${reason}`)),
+    ...warnings.map((warning) => h("small", warning)),
   ];
+  const rest = notes.splice(NOTES_SHOWN);
+  const more = rest.length > 0 && h("details", h("summary", count(rest.length, "more note")), rest);
+  return [counts.join(", "), notes, more];
 }

@@ -9,11 +9,11 @@ import { empty } from "./states.js";
  * The corpus that the URL names, or else the first, and a control to choose another. The server
  * lists only those in which the caller may read something, so there may be no such `corpus`.
  */
-export async function chooseCorpus({ ref, corpus: wanted }) {
+export async function chooseCorpus({ page, ref, corpus: wanted }) {
   const { corpora } = await get("v1/corpora", { ref });
   const corpus = wanted ? corpora.find(({ name }) => name === wanted) : corpora[0];
   const chooser = corpora.length > 0 && h("label.inline", "Corpus",
-    h("select", { onchange: (event) => go({ corpus: event.target.value }) },
+    h("select", { onchange: (event) => go({ page, corpus: event.target.value }) },
       !corpus && h("option", { selected: true, disabled: true }, wanted),
       corpora.map(({ name }) => h("option", { selected: name === corpus?.name }, name)),
     ),

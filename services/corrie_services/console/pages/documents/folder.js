@@ -1,0 +1,125 @@
+// One page of a folder, or of what a filter finds in it, and what is selected there.
+
+import { get, url } from "../../api.js";
+import { fill, h } from "../../dom.js";
+import { count } from "../../format.js";
+import { table } from "../../parts/grid.js";
+import { pager } from "../../parts/paging.js";
+import { empty, failure, toast } from "../../parts/states.js";
+import { amend, here, link } from "../../place.js";
+import { offers } from "./actions.js";
+import { row } from "./rows.js";
+import { ofEntries, ofEverything } from "./selection.js";
+
+const PAGE = 50;
+const TYPING_MS = 200;
+
+export async function folderView(context) {
+  const { corpus, ref } = context;
+  const folder = (context.folder ?? "").replace(/([^/])$/, "$1/");
+  const filter = h("input.grow", {
+    type: "search", "aria-label": "Filter", placeholder: "Filter by path, title or reader", maxlength: 200,
+    value: context.filter, oninput: () => narrow(TYPING_MS),
+  });
+  const onlyPending = h("input", { type: "checkbox", checked: Boolean(context.pending), onchange: () => narrow(0) });
+  const list = h("div");
+  let timer, latest;
+
+  function narrow(delay) {
+    amend({ filter: filter.value.trim(), pending: onlyPending.checked && "1", after: "" }, { replace: true });
+    clearTimeout(timer);
+    timer = setTimeout(refresh, delay);
+  }
+
+  async function refresh() {
+    if (context.signal.aborted) return;
+    const { filter = "", pending, after } = here();
+    const scope = { filter, pending: Boolean(pending) };
+    const query = { ...scope, folder, ref, after, limit: PAGE };
+    const asked = (latest = get(url`v1/corpora/${corpus}/browse`, query));
+    const content = await asked.then(
+      (page) => listing(page, scope, { ...context, folder, commit: page.commit, changed }),
+      (error) => failure(error, refresh),
+    );
+    if (asked === latest) fill(list, content);
+  }
+
+  async function changed(message) {
+    await refresh();
+    if (message) toast(message);
+    // The control that had the focus is gone. Wait for its dialog to go too.
+    setTimeout(() => (list.querySelector(".table") ?? filter).focus({ preventScroll: true }));
+  }
+
+  await refresh();
+  return [
+    breadcrumb(corpus, folder),
+    h("div.bar.tools", filter, context.mayWrite && h("label.inline", onlyPending, "Only pending")),
+    list,
+  ];
+}
+
+function breadcrumb(corpus, folder) {
+  const names = folder.split("/").slice(0, -1);
+  const step = (name, depth) => {
+    const href = link({ page: "documents", corpus, folder: names.slice(0, depth).map((each) => `${each}/`).join("") });
+    return h("li", h("a", { href, "aria-current": depth === names.length && "location" }, name));
+  };
+  return h("nav.breadcrumb", { "aria-label": "Folders" }, h("ol", [corpus, ...names].map(step)));
+}
+
+function listing({ total, folders, documents, next }, scope, at) {
+  const entries = [...folders, ...documents];
+  if (!entries.length) return [nothing(total, scope), pager()];
+  const maySelect = at.isAdmin || at.mayCommit;
+  const checkbox = (name, onchange) => maySelect && h("input", { type: "checkbox", "aria-label": name, onchange });
+  const boxes = entries.map(({ path }) => checkbox(`Select ${path}`, () => select()));
+  const wholePage = checkbox("Select this page", () => tick(wholePage.checked));
+  const [summary, buttons] = [h("span", { role: "status" }), h("div.bar")];
+  const bar = h("div.bar.selection", summary, buttons);
+
+  function tick(isChecked, everything) {
+    for (const box of boxes) box.checked = isChecked;
+    select(everything);
+  }
+
+  function select(everything = false) {
+    const ticked = entries.filter((_, index) => boxes[index].checked);
+    const selection = everything ? ofEverything(total, scope) : ofEntries(ticked);
+    const { documents, pending } = ticked.length ? selection : total;
+    const hadFocus = buttons.contains(document.activeElement);
+    const quiet = (label, onclick) => h("button.quiet", { onclick }, label);
+    bar.classList.toggle("active", ticked.length > 0);
+    fill(summary,
+      count(documents, "document"),
+      ticked.length > 0 && " selected",
+      pending > 0 && `, ${pending.toLocaleString("en")} pending`,
+    );
+    if (!maySelect) return;
+    wholePage.checked = ticked.length === entries.length;
+    wholePage.indeterminate = ticked.length > 0 && !wholePage.checked;
+    fill(buttons,
+      selection.documents < total.documents && quiet(`Select all ${total.documents.toLocaleString("en")}`, () => tick(true, true)),
+      ticked.length > 0 && [
+        quiet("Clear", () => tick(false)),
+        offers(selection, at).map(({ verb, open }) => h("button.small", { onclick: open }, verb)),
+      ],
+    );
+    if (hadFocus) buttons.querySelector("button").focus();
+  }
+
+  select();
+  const head = [
+    maySelect && h("th.tick", wholePage), "Name", "Status", "Readers", "Changed",
+    maySelect && h("th", h("span.unseen", "Actions")),
+  ];
+  const rows = entries.map((entry, index) => row(entry, boxes[index], at));
+  return [bar, table("Documents", head.filter(Boolean), rows), pager(next)];
+}
+
+function nothing(total, { filter, pending }) {
+  if (total.documents) return empty("documents", "No more documents", "The rest are on earlier pages.");
+  if (filter) return empty("documents", "No documents match", "None that you may read here has all those words.");
+  if (pending) return empty("documents", "Nothing is pending", "No document here waits for approval.");
+  return empty("documents", "No documents in this folder", "It has none that you may read.");
+}

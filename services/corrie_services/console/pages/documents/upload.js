@@ -1,0 +1,138 @@
+// Adds files to a corpus, and says how each one went.
+
+import { call, get, pause, url } from "../../api.js";
+import { fill, h } from "../../dom.js";
+import { count } from "../../format.js";
+import { field, openForm } from "../../parts/dialogs.js";
+import { chips, readersPicker } from "../../parts/readers.js";
+import { toast } from "../../parts/states.js";
+import { go, goLater } from "../../place.js";
+import { differ } from "./actions.js";
+
+const POLL_MS = 250;
+const NAMES_SHOWN = 5;
+const TAKEN = { end: "taken", note: "already there, and not replaced" };
+
+export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
+  const progress = h("ul.progress", { "aria-live": "polite" });
+  const [refresh, added] = [goLater(), new Map()];
+  const usual = isAdmin ? [] : [`user:${caller.subject}`];
+  const hint = isAdmin
+    ? "With none, a new document is for admins only."
+    : "Stay among them, yourself or by a group, or you will not see what you sent.";
+  const picker = readersPicker({ ref, allow: usual, hint });
+
+  async function submit(form, signal) {
+    const corpus = form.get("corpus").trim();
+    const parts = form.get("folder").split("/").map((part) => part.trim()).filter(Boolean);
+    if ([corpus, ...parts].some((part) => /^\.\.?$/.test(part))) throw new Error("A name cannot be . or ..");
+    const folder = parts.map((part) => `${part}/`).join("");
+    const uploads = form.getAll("files").map((file) => {
+      const path = url`v1/corpora/${corpus}/documents/${folder + file.name}`;
+      // A second try, after some files failed, leaves out those that the first one added.
+      const end = added.get(path) === file.lastModified ? "added" : "unsent";
+      return { file, path, end, note: h("span.muted", end === "added" ? "added" : "waiting") };
+    });
+    const ended = (end) => uploads.filter((upload) => upload.end === end);
+    const sendAll = async (some, query) => {
+      for (const upload of some) {
+        if (signal.aborted) break;
+        // Without waiting, the reply says at once that the server has the file, which Cancel must know.
+        const { end, note } = await add(upload, { ...query, ref, approve: form.has("approve"), wait: 0 }, signal);
+        upload.end = end;
+        fill(upload.note, note).className = ["added", "taken"].includes(end) ? "muted" : "bad";
+        if (end === "added") added.set(upload.path, upload.file.lastModified);
+      }
+    };
+    fill(progress, uploads.map(({ file, note }) => h("li", h("span", file.name), note)));
+
+    const { allow } = picker.chosen();
+    await sendAll(ended("unsent"), { allow, replace: false });
+    const newReaders = differ(allow, usual) ? allow : [];
+    if (ended("taken").length && !signal.aborted && (await mayReplace(ended("taken"), newReaders, form.has("approve")))) {
+      await sendAll(ended("taken"), { allow: newReaders });
+    }
+    report(ended, signal, { page: "documents", corpus, folder });
+  }
+
+  function report(ended, signal, place) {
+    const [done, taken, failed, unknown] = ["added", "taken", "failed", "unknown"].map((end) => ended(end).length);
+    if (signal.aborted) {
+      toast(stopped(ended), "warning");
+      if (done) refresh(place);
+    } else if (failed + unknown) {
+      if (done) signal.addEventListener("abort", () => refresh(place));
+      const verb = unknown ? "may not have been" : "could not be";
+      throw new Error(`${failed + unknown} of ${count(done + taken + failed + unknown, "file")} ${verb} added.`);
+    } else if (done) {
+      toast(`Added ${count(done, "file")} to ${place.corpus}.${listed("Not replaced", ended("taken"))}`);
+      go(place);
+    } else {
+      throw new Error("Nothing was added. Choose another folder, or other files.");
+    }
+  }
+
+  openForm({ title: "Upload documents", verb: "Upload", submit },
+    field("Files", h("input", { type: "file", name: "files", multiple: true, required: true })),
+    h("div.pair",
+      field("Corpus", h("input", { name: "corpus", value: corpus, required: true }), "A new name starts a new corpus."),
+      field("Folder", h("input", { name: "folder", value: folder, placeholder: "optional" })),
+    ),
+    picker.element,
+    isAdmin
+      ? h("label.inline", h("input", { type: "checkbox", name: "approve" }), "Approve at once")
+      : h("p.muted", "A document becomes searchable once an admin approves it."),
+    progress,
+  );
+}
+
+const mayReplace = (uploads, readers, isApproved) =>
+  new Promise((answer) => {
+    const title = `Replace ${uploads.length > 1 ? count(uploads.length, "document") : uploads[0].file.name}?`;
+    openForm({ title, verb: "Replace", danger: true, submit: async () => answer(true) },
+      h("p", listed("Already in this folder", uploads)),
+      readers.length ? h("div", h("small", "The readers that you chose"), chips(readers)) : h("p", "The readers stay as they are."),
+      !isApproved && h("p.muted", "Readers keep the approved version until the new one is approved."),
+    ).addEventListener("close", () => answer(false));
+  });
+
+/** Sends one file and follows its job. `signal` stops the sending; nothing stops a job. */
+async function add({ path, file, note }, query, signal) {
+  let id;
+  try {
+    fill(note, "sending…");
+    ({ job: id } = await call("PUT", path, { query, body: file, signal }));
+    fill(note, "reading…");
+    for (let told = false; ; await pause(POLL_MS)) {
+      const { state, result, error, error_type } = await get(url`v1/jobs/${id}`);
+      if (state === "failed") return error_type === "AlreadyExistsError" ? TAKEN : { end: "failed", note: error };
+      if (state === "done") {
+        const failures = result.failed.map(({ path, reason }) => `${path}: ${reason}`);
+        for (const warning of [...result.notes, ...result.warnings, ...failures].slice(0, NAMES_SHOWN)) toast(warning, "warning");
+        return { end: "added", note: result.pending ? "pending" : "approved" };
+      }
+      if (signal.aborted && !told) toast(`${file.name} had already reached the server, which is still reading it.`, "warning");
+      told = signal.aborted;
+    }
+  } catch (error) {
+    if (error.problem?.error === "AlreadyExistsError") return TAKEN;
+    if (error.problem && !id) return { end: "failed", note: error.message };
+    return { end: "unknown", note: `${error.message} If the file arrived, it is under Jobs.` };
+  }
+}
+
+function listed(label, uploads) {
+  const names = uploads.slice(0, NAMES_SHOWN).map(({ file }) => file.name);
+  const more = uploads.length > NAMES_SHOWN ? ` and ${uploads.length - NAMES_SHOWN} more` : "";
+  return names.length ? ` ${label}: ${names.join(", ")}${more}.` : "";
+}
+
+const stopped = (ended) =>
+  [
+    "Upload stopped.",
+    listed("Already added", ended("added")),
+    listed("Failed", ended("failed")),
+    listed("Not replaced", ended("taken")),
+    listed("Cut off, unless it shows under Jobs", ended("unknown")),
+    listed("Not sent", ended("unsent")),
+  ].join("");
