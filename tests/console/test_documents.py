@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from console.conftest import PHONE
 from console.test_console import HOSTILE, button, submit
 from corrie.access.principal import Principal
 from support import corpus
@@ -99,8 +100,9 @@ def test_readers_are_picked_and_a_mixed_folder_keeps_its_others(service, write, 
     write("share", {"mix/1.txt": "One."}, readers=["group:hr", "user:bo"])
     docs = write("share", {"mix/2.txt": "Two."}, readers=["group:hr", *odd])
     service.token("ada", groups=["Legal Team"])
-    page = visit("documents?ref=share&corpus=docs", "admin")
-    button(page, "Readers of mix/").click()
+    page = visit("documents?ref=share&corpus=docs", "admin", viewport=PHONE)
+    page.get_by_label("Select mix/").check()
+    button(page, "Readers").click()
     expect(picked(page)).to_have_text(["group:hr", *(f"{r}some" for r in (*odd, "user:bo"))])
     page.get_by_label("Add a reader").fill("legal")
     submit(page, "Save")  # refused, since what was typed is not picked yet

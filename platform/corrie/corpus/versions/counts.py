@@ -38,7 +38,7 @@ class _Group(NamedTuple):
 
     standings: tuple[Standing, ...]
     allow: tuple[tuple[str, ...], ...]
-    has_request: bool
+    requested: tuple[str, ...] | None
 
 
 class Tally(NamedTuple):
@@ -57,8 +57,10 @@ class Tally(NamedTuple):
 
         def count(group: _Group, sums: list[int]) -> Count | None:
             for newest in open_to(principal, group.standings)[-1:]:
-                waits = not group.standings[newest].is_approved or (group.has_request and is_writer)
-                return Count(sums[-1], sums[newest], waits, group.allow[newest], newest)
+                requested = group.requested if is_writer else None
+                waits = not group.standings[newest].is_approved or requested is not None
+                allow = requested or group.allow[newest]
+                return Count(sums[-1], sums[newest], waits, allow, newest)
             return None
 
         return [count(*each) for each in self.sums.items()]
@@ -115,7 +117,7 @@ def _tally(manifest: Manifest, range: Range) -> Tally:
         group = _Group(
             tuple(rights.standing(record, revision) for revision in record.revisions),
             tuple(rights.allow_once_approved(record, revision) for revision in record.revisions),
-            rights.requested(record) is not None,
+            rights.requested(record),
         )
         more = [*(revision.chunks for revision in record.revisions), 1]
         sums = tally.sums.get(group, [0] * len(more))

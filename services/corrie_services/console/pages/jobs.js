@@ -32,7 +32,7 @@ function row({ kind, state, subject, corpus, ref, path, source, created_at, fini
     h("td.name", path ?? source ?? corpus ?? kind, h("small", kind, place && [" to ", place, ` on ${ref}`])),
     h("td", h(`span.badge.${state}`, state)),
     h("td.muted", ago(created_at), h("small", `by ${subject}`, took)),
-    h("td.name", error ? h("span.bad", error) : result && outcome(result)),
+    h("td.name", error ? h("span.bad", error.replace(`${path}: `, "")) : result && outcome(result)),
   );
 }
 

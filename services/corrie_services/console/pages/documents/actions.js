@@ -67,7 +67,7 @@ function askReaders(selection, at) {
   const { only, allow, allow_some } = selection;
   const varies = allow_some.length > 0;
   const hint = varies
-    ? "A reader marked “some” keeps the documents that they have, as does any who is not listed."
+    ? "Those marked “some” keep the documents that they have now, unless you take them out."
     : "With none, only admins can read.";
   const picker = readersPicker({ ref: at.ref, allow, allow_some, hint });
   const submit = () => {

@@ -2,7 +2,7 @@
 
 import { get, url } from "../../api.js";
 import { fill, h } from "../../dom.js";
-import { ago } from "../../format.js";
+import { ago, count } from "../../format.js";
 import { openDialog } from "../../parts/dialogs.js";
 import { openReader, originalButton } from "../../parts/reader.js";
 import { chips } from "../../parts/readers.js";
@@ -60,8 +60,11 @@ function difference({ before, after, spans, truncated }) {
     return h("p.warning", before ? cause : "It has no text.");
   }
   const piece = ({ kind, text }) => (kind === "gap" ? h("hr") : h(before ? TAGS[kind] : "span", text));
+  const isChange = (span) => ["removed", "added"].includes(span?.kind);
+  const places = spans.filter((span, index) => isChange(span) && !isChange(spans[index - 1])).length;
+  const legend = [count(places, "change"), " to the approved version: ", h("del", "removed"), " and ", h("ins", "added")];
   return [
-    h("small", before ? ["Against the approved version: ", h("del", "removed"), " and ", h("ins", "added")] : "A new document"),
+    h("small", before ? legend : "A new document"),
     h("div.changes", { tabindex: 0, role: "region", "aria-label": "Changes" }, spans.map(piece)),
     truncated && h("p.warning", "That is only the start. Read the whole text before you decide."),
   ];

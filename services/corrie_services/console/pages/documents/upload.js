@@ -40,7 +40,8 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
         // Without waiting, the reply says at once that the server has the file, which Cancel must know.
         const { end, note } = await add(upload, { ...query, ref, approve: form.has("approve"), wait: 0 }, signal);
         upload.end = end;
-        fill(upload.note, note).className = ["added", "taken"].includes(end) ? "muted" : "bad";
+        upload.note.scrollIntoView({ block: "center" });
+        fill(upload.note, note.replace(`${folder}${upload.file.name}: `, "")).className = ["added", "taken"].includes(end) ? "muted" : "bad";
         if (end === "added") added.set(upload.path, upload.file.lastModified);
       }
     };
@@ -62,6 +63,7 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
       if (done) refresh(place);
     } else if (failed + unknown) {
       if (done) signal.addEventListener("abort", () => refresh(place));
+      setTimeout(() => progress.closest("form").lastChild.scrollIntoView());
       const verb = unknown ? "may not have been" : "could not be";
       throw new Error(`${failed + unknown} of ${count(done + taken + failed + unknown, "file")} ${verb} added.`);
     } else if (done) {
@@ -81,7 +83,7 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
     picker.element,
     isAdmin
       ? h("label.inline", h("input", { type: "checkbox", name: "approve" }), "Approve at once")
-      : h("p.muted", "A document becomes searchable once an admin approves it."),
+      : h("p.muted", "It becomes searchable once an admin approves it."),
     progress,
   );
 }
@@ -90,9 +92,9 @@ const mayReplace = (uploads, readers, isApproved) =>
   new Promise((answer) => {
     const title = `Replace ${uploads.length > 1 ? count(uploads.length, "document") : uploads[0].file.name}?`;
     openForm({ title, verb: "Replace", danger: true, submit: async () => answer(true) },
-      h("p", listed("Already in this folder", uploads)),
+      h("p", uploads.length > 1 ? listed("Already in this folder", uploads) : "This folder has a document of that name."),
       readers.length ? h("div", h("small", "The readers that you chose"), chips(readers)) : h("p", "The readers stay as they are."),
-      !isApproved && h("p.muted", "Readers keep the approved version until the new one is approved."),
+      !isApproved && h("p.muted", "An approved version is searched until the new one is approved."),
     ).addEventListener("close", () => answer(false));
   });
 
