@@ -20,6 +20,7 @@ from corrie.errors import CorrieError
 from corrie_services.api.auth import Caller
 from corrie_services.api.limits import THROTTLED
 from corrie_services.api.routes.search import CORPORA
+from corrie_services.api.wording import for_caller
 
 router = APIRouter(tags=["answers"])
 
@@ -96,5 +97,6 @@ def _events(pieces: Iterator[str | Answer]) -> Iterator[bytes]:
             )
             yield b"event: %s\ndata: %s\n\n" % (name, to_json(data))
     except CorrieError as error:
-        problem = {"error": type(error).__name__, "status": error.status, "detail": str(error)}
+        detail = for_caller(str(error))
+        problem = {"error": type(error).__name__, "status": error.status, "detail": detail}
         yield b"event: error\ndata: %s\n\n" % to_json(problem)

@@ -22,6 +22,7 @@ from corrie_services.api import problems
 from corrie_services.api.auth import Caller
 from corrie_services.api.limits import THROTTLED
 from corrie_services.api.routes.ask import MAY_STREAM, DeferredResponse, event_stream
+from corrie_services.api.wording import for_caller
 
 router = APIRouter(prefix="/v1", tags=["OpenAI-compatible"])
 
@@ -176,7 +177,8 @@ class _Reply:
                 if with_usage:
                     yield chunk(choices=[], usage=self._usage(piece))
         except CorrieError as error:
-            yield _event(problems.for_openai(str(error), type(error).__name__, error.status))
+            detail = for_caller(str(error))
+            yield _event(problems.for_openai(detail, type(error).__name__, error.status))
         yield b"data: [DONE]\n\n"
 
     def _usage(self, answer: Answer) -> dict[str, int]:
