@@ -65,7 +65,7 @@ def test_a_reader_sees_all_that_a_merge_brings_and_no_button(service, visit, acc
     expect(changes.get_by_role("row", name="added")).to_contain_text(["15.txt", "16.txt"])
     expect(button(page, "Next changes to raw")).to_be_focused()
     button(page, "View a").click()
-    expect(page.get_by_role("figure")).to_contain_text(["Label: x", "Label: y"])
+    expect(page.get_by_role("figure")).to_contain_text("Label: y, was x")
     submit(page, "Close")
     expect(region(page, "History").get_by_role("listitem").nth(1)).to_contain_text(HOSTILE)
     expect(page.get_by_role("button").filter(has_text="Merge")).to_have_count(0)
@@ -91,6 +91,29 @@ def test_conflicts_show_what_clashes_and_both_sides_can_be_kept(service, visit, 
     merge(page, target)
     rows = target.sql("select fare, place from trips order by fare").to_pydict()
     assert rows == {"fare": [1, 6, 20], "place": [1, 2, 3]}
+
+
+def test_naming_a_key_makes_it_possible_to_keep_both(service, visit):
+    source, target, place = fork(service, "keyless")
+    source.import_table("alike", {"a": [1, 1, 2, 1], "b": [1, 1, 1, 2], "n": [1, 2, 1, 1]})
+    source.merge(target)
+    for side, n in ((source, 8), (target, 9)):
+        side.execute(f"update alike set n = {n} where n = 2")
+        side.files("both").put({"a": str(n).encode()})
+    page = visit(place, "writer")
+    table, files = (
+        page.get_by_role("group", name=n, exact=True) for n in ("table alike", "files both")
+    )
+    files.get_by_label("Keep both, with keyless’s").check()
+    with page.expect_download() as download:
+        button(files, "Download: a").last.click()
+    assert download.value.path().read_bytes() == b"9"
+    expect(table.get_by_label("Keep both")).to_have_count(0)
+    button(table, "Match by these").click()
+    table.get_by_label("Keep both, with keyless’s").check()
+    merge(page, target)
+    assert target.sql("select max(n) from alike")[0][0].as_py() == 8
+    assert target.files("both").open("a").read() == b"8"
 
 
 def test_what_was_not_kept_stays_on_the_page(service, visit):

@@ -91,7 +91,8 @@ def test_rows_that_no_columns_tell_apart_are_still_shown_side_by_side(pair):
     conflict, ways = pair.conflict()
     assert versions(conflict["clashes"], "fare") == [[["2"], ["8"], ["9"]]]
     assert ways == ["keep source", "keep target"]
-    assert "keep_rows source" in pair.conflict(key=conflict["clashes"]["key"])[1]
+    key = [f"table:alike={column}" for column in conflict["clashes"]["key"]]
+    assert "keep_rows source" in pair.conflict(key=[*key, "table:trips=id"])[1]
 
 
 def test_new_tables_appends_and_features_show_their_values(pair):

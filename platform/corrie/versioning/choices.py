@@ -1,5 +1,6 @@
 """A caller's ways out of conflicts: `--keep`, `--keep-rows`, `--key` and `--recompute`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from corrie.catalog.model import Change, Entry, Key, State
 from corrie.connections.connection import Connection
 from corrie.errors import InvalidInputError
 from corrie.kinds import STORED, noun_of
+
+_SCOPED_COLUMN = re.compile(r"table:([\w.-]+)=(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,10 @@ class Choices:
         side = self.keep_rows.get(":".join(entry.key))
         if not side and entry.kind == "table":
             side = self.keep_rows.get(entry.name)
-        return MergeOptions(side, self.key, self.recompute)
+        scoped = [_SCOPED_COLUMN.fullmatch(column) for column in self.key]
+        own = tuple(found[2] for found in scoped if found and found[1] == entry.name)
+        common = tuple(column for column in self.key if not _SCOPED_COLUMN.fullmatch(column))
+        return MergeOptions(side, own or common, self.recompute)
 
 
 def recomputed(

@@ -51,8 +51,8 @@ class LeftOut:
 class Review:
     """The ref is at `commit`, and the other at `target`. They parted at `base`.
 
-    `ahead` are the commits that the target lacks, and `behind` counts those that the ref lacks,
-    both among the latest thousand. `merged_in` is the target's last merge of the ref.
+    `ahead` are the commits that the target lacks, up to a thousand, and `behind` counts those
+    that the ref lacks. `merged_in` is the target's last merge of the ref.
     """
 
     commit: str
@@ -83,7 +83,14 @@ class Reviewer:
         left_out = tuple(self._left_out(merges, head, other))
         merged_in = merges[0].id if merges else None
         return Review(
-            head.id, other.id, base.id, tuple(ahead), len(behind), entries, merged_in, left_out
+            head.id,
+            other.id,
+            base.id,
+            tuple(ahead[:_MOST_COMMITS]),
+            len(behind),
+            entries,
+            merged_in,
+            left_out,
         )
 
     def listing(self, ref: str, against: str, key: Key, page: Page) -> Listing:
@@ -135,9 +142,10 @@ class Reviewer:
         try:
             self._combiner.combined(again, Choices(recompute=True), dry_run=True)
         except EntryConflictError as error:
+            # Without a key, rows that both lack are in doubt, and were not lost.
             found = error.clashes
-            if found and any(clash.source != clash.target for clash in found.items):
-                return found
+            if found and (lost := tuple(c for c in found.items if c.source != c.target)):
+                return replace(found, items=lost, total=found.total - len(found.items) + len(lost))
         except LimitError:
             pass
         return None
@@ -168,7 +176,7 @@ def _apart(sql: sa.Connection, one: Vertex, other: Vertex) -> tuple[list[str], l
     owners.setdefault(other.id, set()).add(1)
     own: tuple[list[str], list[str]] = [], []
     # By falling generation, so that all of a commit's owners are known before its turn.
-    while any(len(owners[id]) == 1 for id in waiting) and len(owners) <= _MOST_COMMITS:
+    while any(len(owners[id]) == 1 for id in waiting):
         vertex = waiting.pop(max(waiting, key=lambda id: waiting[id].generation))
         if len(owners[vertex.id]) == 1:
             own[min(owners[vertex.id])].append(vertex.id)
@@ -182,12 +190,9 @@ def _apart(sql: sa.Connection, one: Vertex, other: Vertex) -> tuple[list[str], l
 def _merges_of(sql: sa.Connection, source: Vertex, target: Vertex) -> Iterator[Vertex]:
     """The target's merges of the source, newest first, back to where their first parents meet."""
     merges: dict[str, Vertex] = {}
-    for _ in range(_MOST_COMMITS):
-        if source.generation >= target.generation and source.id in merges:
-            yield merges[source.id]
-        if source.id == target.id:
-            return
+    while source.id != target.id:
         if source.generation >= target.generation:
+            yield from [merges[source.id]] if source.id in merges else ()
             source = graph.get(sql, source.parents[0])
         else:
             merges |= dict.fromkeys(target.parents[1:], target)

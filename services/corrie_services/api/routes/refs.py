@@ -133,7 +133,8 @@ def preview_merge(ref: str, caller: WatchedCaller, request: PreviewRequest) -> P
     choices = Choices(request.keep, request.keep_rows, request.key, request.recompute)
     found = preview(caller, ref, request.into, choices, request.expect, request.expect_target)
     worded = (replace(each, cause=for_caller(each.cause)) for each in found.conflicts)
-    return replace(found, conflicts=tuple(worded))
+    checks = (replace(c, fault=c.fault and for_caller(c.fault)) for c in found.checks)
+    return replace(found, conflicts=tuple(worded), checks=tuple(checks))
 
 
 @router.post("/{ref:path}/merge")

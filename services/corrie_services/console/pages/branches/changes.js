@@ -5,7 +5,7 @@ import { fill, h } from "../../dom.js";
 import { count } from "../../format.js";
 import { action, load } from "../../parts/states.js";
 import { viewer } from "./content.js";
-import { changeTable, nounOf } from "./items.js";
+import { changeTable, nounOf, withShortHashes } from "./items.js";
 
 const AT_A_TIME = 15;
 
@@ -40,7 +40,7 @@ export function entryChanges(entry, span, { open = false, title = entryTitle(ent
 export function changes(entry, span, first) {
   const { kind, name } = entry;
   const { notes, counts, total } = first;
-  const note = (line) => h({ "+": "ins", "-": "del" }[line[0]] ?? "span", line);
+  const note = (line) => h({ "+": "ins", "-": "del" }[line[0]] ?? "span", withShortHashes(line));
   const [items, place] = [h("div"), h("small.grow", { role: "status" })];
   const open = viewer(entry);
   const view = open && (({ before, after }) => {

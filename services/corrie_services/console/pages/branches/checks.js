@@ -11,7 +11,7 @@ export function checkList(checks) {
         fault !== undefined && (fault ? h("span.badge.failed", "failed") : h("span.badge.done", "passed")),
         h("code.grow", query),
       ),
-      fault && h("p.bad", `It ${fault.replace(/([\d,]+) row\(s\)/, (_, n) => `${n} row${n === "1" ? "" : "s"}`)}`),
+      fault && h("p.bad", `It ${fault.replace(" 1 row(s)", " 1 row").replace("row(s)", "rows").replace(/\.?$/, ".")}`),
       rows.length > 0 && plainTable(`Rows found by ${query}`, rows),
     );
   return checks.length > 0 && h("ul.checks", { "aria-label": "Checks" }, checks.map(check));

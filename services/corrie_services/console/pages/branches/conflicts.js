@@ -4,60 +4,64 @@ import { fill, h } from "../../dom.js";
 import { count } from "../../format.js";
 import { changes, listing, tally } from "./changes.js";
 import { viewer } from "./content.js";
-import { clashTable, nounOf } from "./items.js";
+import { clashTable, nounOf, withShortHashes } from "./items.js";
 
 const OTHER = { source: "target", target: "source" };
 
+export const idOf = ({ kind, name }) => `${kind}:${name}`;
+
 /**
- * `sides` and `commits` hold the names and the commits of the `source` and the `target`, and the `base`.
+ * `sides` names the `source` and the `target`, and `commits` has theirs and the `base`.
  * It calls `choose(way)`, or `matchBy(columns)` where the user knows the table's key better.
  */
-export function conflictFields(conflict, { sides, commits, choose, matchBy }) {
+export function conflictFields(conflict, { sides, commits, chosen, choose, matchBy }) {
   const { kind, name, clashes, ways } = conflict;
   const open = viewer(conflict);
-  const view = open && ((side, item, base) => open({ item, commit: commits[side] }, base && { item: base, commit: commits.base }));
+  const view = (side, item, base) => open({ item, commit: commits[side] }, base && { item: base, commit: commits.base });
   function option(way) {
-    const [title, ...effects] = describe(way, conflict, sides);
-    const radio = h("input", { type: "radio", name: `${kind}:${name}`, onchange: () => choose(way) });
-    const dropped = way.option === "keep" && drops(conflict, OTHER[way.side], sides, commits);
-    return h("div.way", h("label", radio, h("span", h("strong", title), h("small", effects, dropped?.summary))), dropped?.details);
+    const [title, effect] = describe(conflict, way, sides);
+    const checked = way.option === chosen?.option && way.side === chosen.side;
+    const { summary, details } = way.option === "keep" ? drops(conflict, OTHER[way.side], sides, commits) : {};
+    return h("div.way",
+      h("label",
+        h("input", { type: "radio", name: idOf(conflict), checked, onchange: () => choose(way) }),
+        h("span", h("strong", title), h("small", effect, summary ?? ".")),
+      ),
+      details,
+    );
   }
   return h("fieldset",
     h("legend", `${kind} ${name}`),
     h("p", cause(conflict, sides)),
-    clashes && clashTable(`Clashes in ${name}`, kind, clashes, sides, view),
-    clashes && kind === "table" && matchBy && keyChooser(conflict, matchBy),
+    clashes && clashTable(`Clashes in ${kind} ${name}`, kind, clashes, sides, open && view),
+    clashes && matchBy && keyChooser(conflict, matchBy),
     ways.map(option),
     !ways.length && h("p.warning", "You may not drop either side’s changes. Ask an admin to merge."),
   );
 }
 
-/** The options of a merge that takes these ways out, given by entry. */
-export function optionsOf(chosen) {
-  const options = { keep: {}, keep_rows: {}, recompute: false };
-  for (const [entry, { option, side, recompute }] of chosen) {
-    if (side) options[option][entry] = side;
-    options.recompute ||= recompute;
-  }
+/** The options of a merge that takes one of the `ways` out of each of the `conflicts`. */
+export function optionsOf(conflicts, ways) {
+  const options = { keep: {}, keep_rows: {}, recompute: ways.some(({ recompute }) => recompute) };
+  ways.forEach(({ option, side }, place) => side && (options[option][idOf(conflicts[place])] = side));
   return options;
 }
 
-/** A title, and then what comes of it. */
-export function describe({ option, side, recompute }, { kind, clashes }, sides) {
+export const inBrief = (conflict, way, sides) =>
+  h("p", h("strong", `${conflict.name}: `), `${describe(conflict, way, sides).join(". ")}.`);
+
+/** A title, and what comes of it. */
+function describe({ kind, clashes }, { option, side, recompute }, sides) {
   const [kept, lost] = [sides[side], sides[OTHER[side]]];
-  const again = "The features that come from SQL are computed again, on the merged rows.";
-  if (option === "recompute") return ["Keep both, and recompute", `Drops nothing. ${again}`];
+  const again = recompute ? ". Features from SQL are computed again, on the merged rows" : "";
+  if (option === "recompute") return ["Keep both, and recompute", `Drops nothing${again}`];
   if (option === "keep") return [`Keep only ${kept}’s`, `Drops all that ${lost} did to it`];
-  const those = clashes.total === 1 ? `that ${nounOf(kind)}` : `those ${count(clashes.total, nounOf(kind))}`;
-  return [
-    `Keep both, with ${kept}’s where they clash`,
-    `Drops only ${lost}’s version of ${those}. `,
-    recompute && again,
-  ];
+  const those = count(clashes.total, `clashing ${nounOf(kind)}`);
+  return [`Keep both, with ${kept}’s where they clash`, `Drops only ${lost}’s version of ${those}${again}`];
 }
 
 function cause({ kind, cause, clashes, ways }, sides) {
-  const named = cause.replace(/\bthe (source|target)\b/g, (_, side) => sides[side]);
+  const named = withShortHashes(cause).replace(/\bthe (source|target)\b/g, (_, side) => sides[side]);
   const sentence = `${/^the (source|target)\b/.test(cause) ? named : named[0].toUpperCase() + named.slice(1)}.`;
   if (!clashes) return sentence;
   const clash = `Both sides changed ${count(clashes.total, nounOf(kind))}, and differently.`;
@@ -67,17 +71,20 @@ function cause({ kind, cause, clashes, ways }, sides) {
 /** What `side` did to the entry, in a line and in full. Both fill in when it has been fetched. */
 function drops(entry, side, sides, commits) {
   const span = { ref: commits[side], against: commits[OTHER[side]], base: commits.base };
-  const [summary, details] = [h("span", "."), h("div")];
+  const [summary, details] = [h("span", ": counting…"), h("div")];
   function show(first) {
     if (first.change === "removed") return fill(summary, `: ${sides[side]} removed it.`);
     const isView = entry.kind === "view";
     const line = [tally(entry.kind, first.counts), ...first.notes.slice(0, isView ? 0 : 2)].filter(Boolean).join("; ");
-    fill(summary, line && `: ${line}`, first.notes.length > 2 && !isView ? "; …" : ".");
+    fill(summary, line && `: ${withShortHashes(line)}`, first.notes.length > 2 && !isView ? "; …" : ".");
     const title = h("summary", `What ${sides[side]} would lose`);
     fill(details, h("details.change", { open: isView }, title, h("div", changes(entry, span, first))));
   }
-  // Where a table and a view share a name, only one side has each.
-  const fail = ({ problem, message }) => problem?.status !== 404 && fill(details, h("small.bad", message));
+  function fail({ problem, message }) {
+    fill(summary, ".");
+    // Where a table and a view share a name, only one side has each.
+    if (problem?.status !== 404) fill(details, h("small.bad", message));
+  }
   listing(entry, span).then(show, fail);
   return { summary, details };
 }
@@ -85,8 +92,9 @@ function drops(entry, side, sides, commits) {
 function keyChooser({ name, clashes: { key, items }, ways }, matchBy) {
   const { base, source, target } = items[0];
   const names = Object.keys([...base, ...source, ...target][0]);
+  const ticked = key.length < names.length ? key : [];
   const box = (value) =>
-    h("label.inline", h("input", { type: "checkbox", value, checked: key.length < names.length && key.includes(value) }), value);
+    h("label.inline", h("input", { type: "checkbox", value, checked: ticked.includes(value) }), value);
   const boxes = h("div.bar", { role: "group", "aria-label": `Columns that identify a row of ${name}` }, names.map(box));
   const onclick = () => matchBy([...boxes.querySelectorAll(":checked")].map(({ value }) => value));
   const isNeeded = !ways.some(({ option }) => option === "keep_rows");

@@ -49,12 +49,15 @@ const samples = (name) => (now, earlier) => {
     const { fields } = await get(url`v1/datasets/${name}/sample`, { ref: commit, key });
     const draw = pictures({ name, commit }, undefined, PICTURE_SIDE);
     const show = (field) => (field.type === "image" ? draw(key, field) : fieldPreview(field, { named: true }));
-    return h("figure", h("figcaption", caption, item.label !== null && `Label: ${item.label}`), fields.map(show));
+    const was = !caption && earlier && earlier.item.label !== item.label ? `, was ${earlier.item.label}` : "";
+    const label = item.label !== null && `Label: ${item.label}${was}`;
+    return h("figure", h("figcaption", caption, label), fields.map(show));
   }
   function onclick() {
     const body = h("div.pair");
     openDialog("dialog.wide", key, body);
-    load(body, () => Promise.all(earlier ? [figure(earlier, "Before. "), figure(now, "After. ")] : [figure(now)]));
+    const isRepacked = earlier && earlier.item.checksum !== now.item.checksum;
+    load(body, () => Promise.all(isRepacked ? [figure(earlier, "Before. "), figure(now, "After. ")] : [figure(now)]));
   }
   return h("button.quiet", { onclick, "aria-label": `View ${key}` }, "View");
 };

@@ -12,6 +12,9 @@ const LONGEST_KEY = 3;
 
 export const nounOf = (kind) => NOUNS[kind];
 
+/** A recipe names its model's revision in full. */
+export const withShortHashes = (text) => text.replace(/@([0-9a-f]{8})[0-9a-f]{32,}/g, "@$1");
+
 /** `view(change)` may give a last cell, which opens the item. */
 export function changeTable(label, kind, { key, items }, view) {
   const differs = (name) => items.some(({ before, after }) => before && after && differ(kind, before, after, name));
@@ -73,11 +76,12 @@ const unseen = (text) => h("th", h("span.unseen", text));
 const differ = (kind, one, other, name) =>
   kind === "table" ? one[name] !== other[name] : (one[name] ?? null) !== (other[name] ?? null);
 
-/** The key comes first and then what differs, so that a wide table shows its changes unscrolled. */
+/** The key's start comes first and then what differs, so that a wide table shows its changes unscrolled. */
 function columns(items, kind, key, differs) {
   const names = [...new Set(items.flatMap((item) => Object.keys(item ?? {})))];
   if (kind !== "table") return names.filter((name) => items.some((item) => item?.[name]));
-  return [...new Set([...(key.length <= LONGEST_KEY ? key : []), ...names.filter(differs), ...names])];
+  const known = key.length <= LONGEST_KEY ? key : [];
+  return [...new Set([...known.slice(0, 1), ...names.filter(differs), ...known, ...names])];
 }
 
 function value(kind, item, name) {

@@ -7,7 +7,7 @@ import { field, openForm } from "../../parts/dialogs.js";
 import { failure, load, toast } from "../../parts/states.js";
 import { go, goLater } from "../../place.js";
 import { checkList } from "./checks.js";
-import { conflictFields, describe, optionsOf } from "./conflicts.js";
+import { conflictFields, idOf, inBrief, optionsOf } from "./conflicts.js";
 
 const WATCH_MS = 600_000;
 const POLL_MS = 2000;
@@ -25,49 +25,64 @@ export function mergeCard(review, sides, target, { mayWrite, signal }) {
   const unrun = (when) => target.checks.length > 0 &&
     [h("p.muted", `The checks of ${target.name} run ${when}.`), checkList(target.checks.map((query) => ({ query })))];
 
-  /** A refusal is shown in the preview's place. */
-  const preview = (options, render) =>
-    send("preview", reviewed, options, signal).then(render, (error) => {
+  function preview(container, options, render) {
+    function refused(error) {
       if (error.problem?.status === 403) return h("p.warning", error.message);
       if (error.problem?.status === 409) return explain(error);
       throw error;
-    });
+    }
+    return load(container, () => send("preview", reviewed, options, signal).then(render, refused), "Trying the merge…");
+  }
 
-  const start = (key = []) =>
-    load(body, () => preview({ key }, (found) => (found.conflicts.length ? settle(found, key) : verdict(found, { key }))),
-      "Trying the merge…",
-    );
+  // By `KIND:NAME`: the user's ways out, and the columns that they say identify a table's rows.
+  const [chosen, keys] = [new Map(), new Map()];
+  const key = () => [...keys].flatMap(([entry, columns]) => columns.map((column) => `${entry}=${column}`));
 
-  function settle({ conflicts }, key) {
-    const chosen = new Map();
+  function start() {
+    const options = { key: key() };
+    return preview(body, options, (found) => (found.conflicts.length ? settle(found) : verdict(found, options)));
+  }
+
+  function settle({ conflicts }) {
     const result = h("div.stack", h("p.muted", "Choose for each conflict, to see the result."), unrun("then"));
-    const choose = (conflict) => (way) => {
-      chosen.set(`${conflict.kind}:${conflict.name}`, { ...way, conflict });
-      if (chosen.size < conflicts.length) return;
-      const options = { ...optionsOf(chosen), key };
-      load(result, () => preview(options, (found) => verdict(found, options, [...chosen.values()])), "Trying the merge…");
-    };
-    const rematch = (columns) => start(columns).then(() => body.focus());
-    const fields = (conflict) => {
-      const matchBy = (conflict.clashes?.key_is_guessed || key.length > 0) && rematch;
-      return conflictFields(conflict, { sides, commits, choose: choose(conflict), matchBy });
-    };
+    function tryChoices() {
+      const ways = conflicts.map((conflict) => chosen.get(idOf(conflict)));
+      if (!ways.every(Boolean)) return;
+      const options = { ...optionsOf(conflicts, ways), key: key() };
+      const lines = conflicts.map((conflict, place) => inBrief(conflict, ways[place], sides));
+      preview(result, options, (found) => verdict(found, options, lines));
+    }
+    function fields(conflict) {
+      const id = idOf(conflict);
+      function choose(way) {
+        chosen.set(id, way);
+        tryChoices();
+      }
+      async function matchBy(columns) {
+        keys.set(id, columns);
+        chosen.delete(id);
+        await start();
+        (body.querySelector(`[name="${id}"]`) ?? body).focus();
+      }
+      const mayRematch = conflict.clashes?.key_is_guessed || keys.has(id);
+      return conflictFields(conflict, { sides, commits, chosen: chosen.get(id), choose, matchBy: mayRematch && matchBy });
+    }
+    tryChoices();
     return [h("p", h("strong", `${count(conflicts.length, "conflict")}.`)), conflicts.map(fields), result];
   }
 
-  function verdict({ entries, conflicts, checks }, options, ways = []) {
-    if (conflicts.length) return conflicts.map(({ name, cause }) => h("p.warning", `That does not work for ${name}: ${cause}.`));
-    const failed = checks.filter(({ fault }) => fault).length;
-    const names = entries.map(({ kind, name }) => `${kind} ${name}`).join(", ");
-    const effect = names ? `One commit changes ${names}.` : `This changes nothing in ${target.name}, and only marks ${sides.source} as merged.`;
-    const onclick = () => confirm(reviewed, options, [
-      h("p", effect),
-      ways.map((way) => h("p", h("strong", `${way.conflict.name}: `), inBrief(way, sides))),
-    ]);
+  function verdict({ entries, conflicts, checks }, options, choices = []) {
+    if (conflicts.length) {
+      return conflicts.map(({ name, cause }) => h("p.warning", `That does not work for ${name}: ${cause}.`));
+    }
+    const effect = entries.length
+      ? `One commit changes ${entries.map(({ kind, name }) => `${kind} ${name}`).join(", ")}.`
+      : `This changes nothing in ${target.name}, and only marks ${sides.source} as merged.`;
+    const onclick = () => confirm(reviewed, options, [h("p", effect), choices]);
     return [
-      h("p", !ways.length && h("strong", "No conflicts. "), effect),
+      h("p", !choices.length && h("strong", "No conflicts. "), effect),
       checkList(checks),
-      failed
+      checks.some(({ fault }) => fault)
         ? h("p.warning", `${target.name} is protected, and takes no merge until all its checks pass on the result.`)
         : h("div", h("button.primary", { onclick }, `Merge into ${target.name}`)),
     ];
@@ -76,11 +91,6 @@ export function mergeCard(review, sides, target, { mayWrite, signal }) {
   if (mayWrite) start();
   else fill(body, h("p", "A writer or an admin can merge this."), unrun("for them"));
   return h("section.card", { "aria-label": "Merge" }, h("header", h("h2", "Merge")), body);
-}
-
-function inBrief(way, sides) {
-  const [title, effect] = describe(way, way.conflict, sides);
-  return `${title}. ${effect.replace(/\.? ?$/, ".")}`;
 }
 
 function confirm(reviewed, options, effects) {
@@ -120,7 +130,8 @@ async function reportCancelled({ source, into, expect, expect_target }) {
       toast(`Cancelled. ${source} was not merged into ${into}.`);
       return false;
     }
-    if (!waited) toast(`Cancelled, and ${into} is unchanged so far. If the server had begun the merge, it will still land.`, "warning");
+    const soFar = `Cancelled, and ${into} is unchanged so far. If the server had begun the merge, it will still land.`;
+    if (!waited) toast(soFar, "warning");
     await pause(POLL_MS);
   }
   return false;

@@ -11,6 +11,7 @@ import { clashTable, nounOf } from "./items.js";
 import { mergeCard } from "./merge.js";
 
 const OPEN_AT_FIRST = 5;
+const MOST_AHEAD = 1000;
 let wasChoosing = false;
 
 /** `pending` promises the review of `source` against `target`. The page's ref is one of the two. */
@@ -68,11 +69,12 @@ function targetChooser(target, { ref, refs }) {
 }
 
 function summary({ ahead, entries, merged_in, commit: head }, { source, target }, { isAdmin }) {
-  if (entries.length) return [`A merge brings ${count(ahead.length, "commit")} to ${target}, up to `, commit(head), "."];
+  const commits = `${count(ahead.length, "commit")}${ahead.length < MOST_AHEAD ? "" : " or more"}`;
+  if (entries.length) return [`A merge brings ${commits} to ${target}, up to `, commit(head), "."];
   const nothing = h("strong", "Nothing to merge. ");
   if (ahead.length) {
     const unless = isAdmin ? "" : " that you may read";
-    return [nothing, `${source} has ${count(ahead.length, "commit")}, which would change nothing in ${target}${unless}.`];
+    return [nothing, `${source} has ${commits}, which would change nothing in ${target}${unless}.`];
   }
   if (!merged_in) return [nothing, `${source} has no commits of its own.`];
   return [nothing, `${source} was merged into ${target} by `, commitLink(merged_in), ", and has no commits since."];
