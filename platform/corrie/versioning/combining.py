@@ -30,7 +30,7 @@ Sides = tuple[Entries, Entries, Entries]
 class Outcome:
     """The changes to the target and the `names` to report, unless there are `conflicts`."""
 
-    changes: Sequence[Change] = ()
+    changes: list[Change] = field(default_factory=list)
     names: tuple[EntryName, ...] = ()
     conflicts: dict[Key, EntryConflictError] = field(default_factory=dict)
 
