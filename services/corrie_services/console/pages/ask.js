@@ -32,7 +32,8 @@ export async function askPage(context) {
 
   const thread = openThread(context);
   const card = (exchange) => exchangeCard(exchange, thread, { namesCorpus: names.length > 1 });
-  const hint = empty("ask", "Every answer shows where it comes from", "If the documents may not hold the answer, Corrie says so.");
+  const hint = empty("ask", "Every answer shows where it comes from",
+    "If the documents may not hold the answer, Corrie says so.");
   const cards = h("div.thread", thread.exchanges().length ? thread.exchanges().map(card).reverse() : hint);
   const restart = h("button", { hidden: hint.parentNode === cards, onclick: newThread }, icon("plus"), "New thread");
   const form = questionForm(corpus, (question) => {

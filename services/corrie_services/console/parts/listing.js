@@ -12,7 +12,8 @@ const PAGE = 50;
  * back to it as the parameter `cursor`.
  */
 export async function listing({ label, head, path, query, rows, none, cursor = "after" }) {
-  const fetchPage = (last) => get(path, { ...query, ...(last?.commit && { ref: last.commit }), limit: PAGE, [cursor]: last?.next });
+  const fetchPage = (last) =>
+    get(path, { ...query, ...(last?.commit && { ref: last.commit }), limit: PAGE, [cursor]: last?.next });
   let page = await fetchPage();
   const first = rows(page);
   if (!first.length) return none;

@@ -38,14 +38,16 @@ export function originalButton(source) {
 export async function openReader(source) {
   const { corpus, path, title, quotes = [] } = source;
   const [notes, body] = [h("div"), h("div.reading", { tabindex: 0 })];
-  const dialog = openDialog("dialog.wide", title || path, h("div.bar", h("code.grow", path), originalButton(source)), notes, body);
+  const bar = h("div.bar", h("code.grow", path), originalButton(source));
+  const dialog = openDialog("dialog.wide", title || path, bar, notes, body);
+  const fetchText = (query) => get(url`v1/corpora/${corpus}/text/${path}`, query);
   const showLatest = () => {
     dialog.close();
     openReader({ ...source, hash: undefined, commit: undefined });
   };
   body.focus();
   await load(body, async () => {
-    const { reply: { text }, version } = await firstVersion(source, (query) => get(url`v1/corpora/${corpus}/text/${path}`, query));
+    const { reply: { text }, version } = await firstVersion(source, fetchText);
     const spans = quotes.map((quote) => spanOf(text, quote.text, quote.start)).filter(Boolean);
     const note = [NOTES[version], spans.length < quotes.length && "The cited words are no longer in it."].filter(Boolean);
     const more = version === "cited" && h("button.small", { onclick: showLatest }, "Show the latest");
@@ -66,5 +68,6 @@ async function firstVersion({ ref, hash, commit }, fetchVersion) {
       if (error.problem?.status !== 404) throw error;
     }
   }
-  throw Object.assign(new Error("This document has been removed, or you may no longer read it."), { problem: { status: 404 } });
+  const gone = new Error("This document has been removed, or you may no longer read it.");
+  throw Object.assign(gone, { problem: { status: 404 } });
 }

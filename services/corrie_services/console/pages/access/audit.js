@@ -18,7 +18,8 @@ export function auditView({ subject, action = "", since }) {
   const controls = [
     h("label.inline", "Who", suggesting({ name: "subject", value: subject, placeholder: "Anyone" }, knownUsers)),
     h("label.inline", "What", h("select", { name: "action" }, options(ACTIONS, action))),
-    h("label.inline", "Since", h("input", { type: "date", name: "since", value: since, min: "2000-01-01", max: "9999-12-31" })),
+    h("label.inline", "Since",
+      h("input", { type: "date", name: "since", value: since, min: "2000-01-01", max: "9999-12-31" })),
   ];
   return filtered(controls, ({ subject, action, since }) =>
     listing({

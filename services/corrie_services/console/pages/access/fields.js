@@ -39,7 +39,9 @@ export function suggesting(attributes, suggest) {
 export const knownPrincipals = async (filter) => (await get("v1/principals", { filter })).principals;
 
 export const knownUsers = async (text) =>
-  (await knownPrincipals(text || "user:")).filter((name) => name.startsWith("user:")).map((name) => name.slice("user:".length));
+  (await knownPrincipals(text || "user:"))
+    .filter((name) => name.startsWith("user:"))
+    .map((name) => name.slice("user:".length));
 
 /** A bar of filters, which live in the address, and the list that `render(address)` draws for them. */
 export function filtered(controls, render, ...tools) {

@@ -17,12 +17,13 @@ export function personView({ subject, role, groups, corpus, ref }) {
     event.preventDefault();
     go({ page: "access", view: "person", subject: new FormData(event.target).get("subject").trim() });
   };
-  const name = suggesting({ name: "subject", value: subject, placeholder: "Their name", required: true, "data-first": !subject }, knownUsers);
+  const input = { name: "subject", value: subject, placeholder: "Their name", required: true, "data-first": !subject };
+  const name = suggesting(input, knownUsers);
   const result = h("div.review");
   if (subject) load(result, () => review({ subject, role, group: groupsIn(groups), ref }, corpus));
   return [
     h("form.bar.tools.who", { onsubmit }, field("What can this person read?", name), h("button.primary", "Show")),
-    subject ? result : empty("access", "Name someone", "Corrie looks at the lake with their rights, and lists what it finds."),
+    subject ? result : empty("access", "Name someone", "Corrie then looks at the lake with their rights."),
   ];
 }
 
@@ -62,7 +63,8 @@ const entries = (query) =>
     head: ["Name", "Kind", "May"],
     path: "v1/access",
     query,
-    rows: ({ entries }) => entries.map((entry) => h("tr", h("td.name", entry.name), h("td", KINDS[entry.kind] ?? entry.kind), h("td", may(entry)))),
+    rows: ({ entries }) => entries.map((entry) =>
+      h("tr", h("td.name", entry.name), h("td", KINDS[entry.kind] ?? entry.kind), h("td", may(entry)))),
     none: empty("access", "Nothing at this ref"),
   });
 

@@ -10,9 +10,11 @@ import { action, empty, toast } from "../../parts/states.js";
 import { go, link } from "../../place.js";
 import { filtered, groupsField, groupsIn, knownUsers, roleField, suggesting } from "./fields.js";
 
+const FILTER = "Filter by name";
+
 export function tokensView({ subject, ended, caller }) {
   const controls = [
-    h("input", { type: "search", name: "subject", value: subject, "aria-label": "Filter by name", placeholder: "Filter by name" }),
+    h("input", { type: "search", name: "subject", value: subject, "aria-label": FILTER, placeholder: FILTER }),
     h("label.inline", h("input", { type: "checkbox", name: "ended", checked: Boolean(ended) }), "Revoked and expired too"),
   ];
   const render = ({ subject, ended }) =>
@@ -30,15 +32,17 @@ export function tokensView({ subject, ended, caller }) {
 function row(token, caller) {
   const { id, subject, role, groups, created_at, expires_at, revoked } = token;
   const end = revoked ? "revoked" : new Date(expires_at) < Date.now() && "expired";
+  const until = h("time", { datetime: expires_at }, `until ${expires_at.slice(0, 10)}`);
+  const label = `Revoke token ${id} of ${subject}`;
   const reads = link({ page: "access", view: "person", subject, role, groups: groups.join("\n") });
   return h("tr",
     h("td.name", h("a", { href: reads, title: "What can they read?" }, subject), h("small", id)),
     h("td", role),
     h("td", groups.map((group) => h("span.chip", group))),
     h("td.muted", ago(created_at)),
-    h("td.muted", end ? h("span.badge.removed", end) : h("time", { datetime: expires_at }, `until ${expires_at.slice(0, 10)}`)),
+    h("td.muted", end ? h("span.badge.removed", end) : until),
     h("td.actions",
-      !end && h("button.small", { "aria-label": `Revoke token ${id} of ${subject}`, onclick: () => revoke(token, caller) }, "Revoke"),
+      !end && h("button.small", { "aria-label": label, onclick: () => revoke(token, caller) }, "Revoke"),
     ),
   );
 }
@@ -52,10 +56,12 @@ function issue() {
     showSecret(made);
   };
   const dialog = openForm({ title: "New token", verb: "Issue", submit },
-    field("Name", suggesting({ name: "subject", required: true, maxlength: 255 }, knownUsers), "The person or program that will use it."),
+    field("Name", suggesting({ name: "subject", required: true, maxlength: 255 }, knownUsers),
+      "The person or program that will use it."),
     h("div.pair",
       roleField(),
-      field("Days until it expires", h("input", { type: "number", name: "days", value: 90, min: 1, max: 3650, required: true })),
+      field("Days until it expires",
+        h("input", { type: "number", name: "days", value: 90, min: 1, max: 3650, required: true })),
     ),
     groupsField(),
   );
@@ -69,7 +75,10 @@ function showSecret({ subject, token }) {
   };
   const dialog = openDialog("dialog", `Token for ${subject}`,
     field("Secret", secret, "Copy it now. Corrie keeps only its hash, so nobody can see it again."),
-    h("footer", navigator.clipboard && action("button", {}, "Copy", copy), h("button.primary", { onclick: () => dialog.close() }, "Done")),
+    h("footer",
+      navigator.clipboard && action("button", {}, "Copy", copy),
+      h("button.primary", { onclick: () => dialog.close() }, "Done"),
+    ),
   );
   dialog.addEventListener("close", () => go());
   secret.focus();

@@ -41,10 +41,11 @@ function answered({ reply, ref }, namesCorpus) {
     const cited = index % 2 ? part.match(/\d+/g).map((number) => cards.get(Number(number))) : [null];
     return cited.every(Boolean) ? [...new Set(cited)].map(marker) : part;
   };
+  const headings = reply.citations.flatMap(({ title, section }) => [title, `${title} > ${section}`]);
   const inline = (start, end) => {
     const words = reply.answer.slice(start, end);
     const [line, name] = words.match(/^(.+):(?:\n|$)/) ?? [];
-    const isSection = line && reply.citations.some(({ title, section }) => [title, `${title} > ${section}`].some((s) => s.endsWith(name)));
+    const isSection = line && headings.some((heading) => heading.endsWith(name));
     return [isSection && h("small", name), words.slice(isSection ? line.length : 0).split(MARKERS).map(withMarkers)];
   };
   const text = prose(reply.answer, { inline });
