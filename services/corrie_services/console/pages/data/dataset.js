@@ -13,6 +13,8 @@ import { openSample } from "./sample.js";
 const PAGE = 48;
 const CLASSES_SHOWN = 24;
 const LINES_IN_A_TILE = 4;
+// To count, the server holds the whole list of samples. Merely opening a page must not cost much.
+const MOST_COUNTED = 1_000_000;
 
 const number = (value) => value.toLocaleString("en");
 
@@ -81,20 +83,23 @@ function samples(dataset) {
     );
   }
 
-  // Counting reads the whole list, so the samples do not wait for it.
+  // The samples do not wait for their counts, and do without them.
+  const counts = async (query, most) =>
+    info.samples > MOST_COUNTED ? null : select(dataset, query, most).catch(() => null);
+
   async function countMatches() {
     const { where } = here();
     const turn = (counting = Symbol());
     fill(matching);
     const query = `select count(*) ${dataset.from} samples where (${where}\n)`;
-    const reply = where && (await select(dataset, query).catch(() => null));
+    const reply = where && (await counts(query));
     if (reply && turn === counting) fill(matching, `${number(reply.rows[0][0])} of ${count(info.samples, "sample")}`);
   }
 
   async function countClasses() {
     if (!["class", "int64"].includes(info.label_type)) return;
     const query = `select label, count(*) ${dataset.from} group by label order by try_cast(label as double), label`;
-    const reply = await select(dataset, query, CLASSES_SHOWN).catch(() => null);
+    const reply = await counts(query, CLASSES_SHOWN);
     const chip = ([label, samples]) => {
       const where = `label = ${info.classes.length ? literal(label) : label}`;
       const named = `Only ${label}: ${count(samples, "sample")}`;
