@@ -73,9 +73,12 @@ def test_a_table_and_a_view_show_their_size_columns_and_rows(visit, accessible):
 
     press(page.get_by_role("link", name="south"))
     expect(page.get_by_role("region", name="south, view")).to_contain_text("1 row")
-    in_sql = page.get_by_role("link", name="Open in SQL")
-    expect(in_sql).to_have_attribute("href", re.compile(r"#/sql\?q=select.*south"))
+    press(page.get_by_role("link", name="Open in SQL"))
+    expect(page.get_by_role("textbox", name="Query")).to_contain_text('from "south"')
+    expect(page.get_by_role("cell", name="S", exact=True)).to_be_visible()
 
+    page.go_back()
+    expect(page.get_by_role("heading", name="south")).to_be_visible()
     page.get_by_label("Ref", exact=True).select_option("bare")
     expect(page.get_by_role("heading", name="No view named south")).to_be_visible()
 
