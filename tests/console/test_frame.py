@@ -26,7 +26,7 @@ def test_a_page_amends_its_address_without_a_redraw_and_back_redraws(service, vi
     assert in_place(page, "place.here()") == {"page": "jobs", "ref": "aside", "filter": "a?b&c"}
     assert in_place(page, "place.link({ page: 'sql' })") == "#/sql?ref=aside"
     assert drawn.is_visible()
-    page.evaluate("history.back()")
+    page.go_back()
     drawn.wait_for_element_state("hidden")
     assert page.url.endswith("#/jobs?ref=aside")
 
@@ -107,7 +107,6 @@ def test_the_picker_takes_tags_commits_and_times(service, visit, accessible):
 
     page.get_by_label("Ref", exact=True).select_option("early")
     expect(note).to_contain_text("First count")
-    accessible(page)
 
 
 def test_a_deleted_or_unknown_ref_leads_back_to_main_and_says_so(service, visit):

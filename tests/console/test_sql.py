@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
-from console.test_console import button
+from console.test_console import button, downloaded
 from support.commands import wait_for
 from support.service import serving
 
@@ -53,15 +53,7 @@ def cells(page):
 
 
 def saved(page, name):
-    """The text of the file that a button saves. A stock Firefox reports no download to a driver."""
-    page.evaluate("""() => {
-        const create = URL.createObjectURL;
-        window.saved = new Promise((resolve) => {
-            URL.createObjectURL = (blob) => (resolve(blob.text()), create(blob));
-        });
-    }""")
-    button(page, name).click()
-    return page.evaluate("window.saved")
+    return downloaded(page, name).path().read_bytes().decode()
 
 
 def busy_workers():
@@ -125,7 +117,7 @@ def test_a_result_stays_under_its_own_text_through_edits_back_and_reload(visit, 
     button(page, "Run").click()
     expect(cells(page)).to_have_text(["2"])
     expect(output).not_to_contain_text("This output is from")
-    page.evaluate("history.back()")
+    page.go_back()
     expect(cells(page)).to_have_text(["1"])
     expect(editor(page)).to_have_text("select 1 as one")
 

@@ -37,7 +37,8 @@ export function chart(reply) {
       remarks.unshift(`Only the first ${count(reply.rows.length, "row")} are drawn. Group them in the query.`);
     }
     picture.ariaLabel = `${y.name} by ${x.name}${x.zoned ? " (UTC)" : ""}${by ? `, for each ${by.name}` : ""}`;
-    fill(caption, picture.ariaLabel, x.scale === "time" && rows.length > 0 && period(x, rows));
+    const times = x.scale === "time" && rows.length > 0 && period(x, rows);
+    fill(caption, picture.ariaLabel, h("small", count(rows.length, "row"), times));
     fill(picture, rows.length > 0 && draw(chosen, rows, width));
     fill(notes, remarks.map((remark) => h("p.warning", remark)));
   }
@@ -87,5 +88,5 @@ function drawable({ x, y, by, kind }) {
 /** The axis leaves out the year, and even the day, when that does not change. */
 function period({ labels, values }, rows) {
   const inOrder = rows.toSorted((a, b) => values[a] - values[b]);
-  return h("small", `${labels[inOrder[0]]} to ${labels[inOrder.at(-1)]}`);
+  return `, from ${labels[inOrder[0]]} to ${labels[inOrder.at(-1)]}`;
 }
