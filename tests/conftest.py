@@ -27,6 +27,8 @@ for _name in list(os.environ):
     if _name.startswith(("CORRIE_", "AWS_")) and not _name.startswith(_KEPT):
         del os.environ[_name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Else a thread of torch spins while it waits for one that another test has pushed off its core.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 fuzz.make_repeatable()
 
 

@@ -139,4 +139,4 @@ class Stack(ExitStack):
             check = service["healthcheck"]["test"][1:]
             return self.spawn(name, *check, stderr=subprocess.DEVNULL).wait() == 0
 
-        wait_for(is_healthy)
+        wait_for(is_healthy, pause=0.5)  # a check starts Python, which slows what it waits for

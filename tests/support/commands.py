@@ -25,12 +25,12 @@ def corrie(*arguments, env, exit_code=0, bin=BIN):
     return done
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=180, pause=0.1):
     """The first true result of `condition`, which may fail while a server starts."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError, OSError):
             if result := condition():
                 return result
-        time.sleep(0.1)
+        time.sleep(pause)
     raise TimeoutError(f"still not true after {seconds} s")

@@ -75,10 +75,13 @@ class Nodes(ExitStack):
         command = [Path(sys.executable).with_name("ray"), "start", "--block"]
         command += [f"--node-ip-address={HOST}"]
         command += [f"--num-cpus={cpus}", f"--object-store-memory={400 * 2**20}"]
+        # Nothing here reads the workers' logs or scales the cluster, and both monitors poll.
+        command += ["--include-log-monitor=false"]
         if self._started:
             command += [f"--address={HEAD}"]
         else:
             command += ["--head", "--include-dashboard=false", f"--temp-dir={self.home}"]
+            command += ["--no-monitor"]
             command += ["--ray-client-server-port=10001"] if client else []
         if core is not None:
             command = ["taskset", "--cpu-list", core, *command]
