@@ -102,6 +102,15 @@ def test_no_statement_on_an_agents_branch_reaches_main(service):
     assert lake.ref().sql("select n from t union all from pay").num_rows == 2
 
 
+def test_agent_cannot_close_a_table_on_main_by_renaming_it_on_its_branch(service):
+    tools, reader = service.agents["admin"], service.agents["reader"]
+    write = {"branch": tools("create_branch", branch="renamed")["branch"], "message": "x"}
+    script = "drop table pay; alter table t rename to pay; insert into pay values (3)"
+    assert "may not rename" in tools.refusal("write", statements=script, **write)
+    tools("write", statements="alter table t rename column n to m", **write)
+    assert reader("sql", query="select n from t")["rows"] == [[1]]
+
+
 def test_grants_and_protection_hold_on_an_agents_branch(service):
     tools = service.agents["writer"]
     write = {"branch": tools("create_branch", branch="granted")["branch"], "message": "x"}

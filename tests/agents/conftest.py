@@ -4,6 +4,7 @@ import pytest
 from support import agent, corpus
 from support.service import serving
 
+URL = "https://wiki.example.com/handbook"
 LEAVE = "Parental leave is 18 weeks at full pay."
 LAPTOPS = "A laptop is kept for three years. " * 10
 
@@ -15,7 +16,7 @@ def service(new_lake):
         main = lake.branch()
         main.import_table("trips", pa.table({"id": [1, 2, 3], "fare": [5.0, -1.0, 12.5]}))
         main.execute("create view paid as from trips where fare > 0")
-        corpus.write(lake, {"leave.txt": LEAVE, "laptops.txt": LAPTOPS})
+        corpus.write(lake, {"leave.txt": LEAVE, "laptops.txt": LAPTOPS}, url=URL)
         yield service
 
 

@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pytest
 
-from agents.conftest import LEAVE
+from agents.conftest import LEAVE, URL
 from corrie.corpus.records.documents import Chunk, Content, content_hash
 from corrie.corpus.write.writer import CorpusWriter
 from corrie_services.mcp import tool
@@ -23,7 +23,7 @@ def bounded(agent, name, **arguments):
 def test_hit_leads_to_its_place_in_the_document(service, reader):
     found = reader("search", query="time off for a new parent", k=1)
     [hit] = found["hits"]
-    assert (hit["text"], found["truncated"]) == (LEAVE, False)
+    assert (hit["text"], hit["url"], found["truncated"]) == (LEAVE, URL, False)
     assert found["commit"] == service.lake.ref().commit
     page = reader("read_document", corpus=hit["corpus"], path=hit["path"], ref=found["commit"])
     assert page["text"][hit["start"] : hit["end"]] == LEAVE

@@ -75,6 +75,11 @@ def is_query(script: str) -> bool:
     return len(parts) == 1 and parts[0][_verb(parts[0])].word not in (*_VERBS, *_STARTS, *_ENDS)
 
 
+def renames(script: str) -> bool:
+    """Whether it gives a table or a view another name."""
+    return any(each.tree and each.tree.find(exp.AlterRename) for each in parse(script))
+
+
 def name_of(table: exp.Expr) -> str:
     """The lake's name for the table or the view that a statement names."""
     named: exp.Table = table.this if isinstance(table, exp.Schema) else cast(exp.Table, table)

@@ -58,6 +58,11 @@ def is_query(connection: Connection, sql: str) -> bool:
     return fenced(connection, parsing.is_query, sql)
 
 
+def renames(connection: Connection, script: str) -> bool:
+    """Whether it renames a table or a view: the one statement with an effect on other refs."""
+    return fenced(connection, parsing.renames, script)
+
+
 def parameters_of(connection: Connection, sql: str) -> list[str]:
     """The names of the parameters of a query or a script. Those of `?` are numbers, in order."""
     return fenced(connection, parameters.listed, sql)

@@ -137,6 +137,11 @@ class Write(_Sql):
         _require_own(lake, self.branch)
         if statements.is_query(lake, self.statements):
             raise InvalidInputError("That changes no table. To read, use the tool sql.")
+        if statements.renames(lake, self.statements):
+            raise AccessDeniedError(
+                "An agent may not rename, since the new name's grants would hold on main too. "
+                "Use CREATE TABLE new AS FROM old, and DROP the old one."
+            )
         checkout = Checkout(lake, self.branch)
         executed = statements.execute(checkout, self.statements, self.params, self.message)
         done = executed.statements
