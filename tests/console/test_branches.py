@@ -130,7 +130,7 @@ def test_what_was_not_kept_stays_on_the_page(service, visit):
     expect(region(page, "Left out").get_by_role("insertion")).to_have_text("66")
 
 
-def test_a_protected_branch_shows_every_check_and_a_button_once_they_pass(service, visit):
+def test_every_check_is_shown_and_the_button_once_they_pass(service, visit, accessible):
     source, target, place = fork(service, "guarded")
     target.protect(["from trips where fare < 0", "select count(*) > 0 from trips"])
     source.files("notes").put({"a": b""})
@@ -139,6 +139,7 @@ def test_a_protected_branch_shows_every_check_and_a_button_once_they_pass(servic
     expect(checks).to_contain_text(["It finds 1 row", "passed"])
     expect(checks.get_by_role("cell", name="-10")).to_be_visible()
     expect(button(page, "Merge into guarded-target")).to_have_count(0)
+    accessible(page)
     source.table("trips").delete("fare < 0")
     page.reload()
     expect(checks).to_contain_text(["passed", "passed"])

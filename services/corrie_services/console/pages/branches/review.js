@@ -31,6 +31,8 @@ export function reviewCards(pending, source, target, context) {
       ),
       entryList(review),
       leftOut(review, sides),
+      review.merged_in && !context.mayWrite &&
+        h("small", "A merge may also have dropped single rows or items that clashed. Writers and admins see which."),
     ];
   });
   const title = takingIn ? `New on ${source.name}` : `Changes on ${source.name}`;
