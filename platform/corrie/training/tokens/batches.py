@@ -163,7 +163,8 @@ class TokenBatches:
 
 def _gather(held: list[_Rows], places: range) -> tuple[Ints, list[Tokens]]:
     """Take the rows for these places out of `held`, with their numbers. An epoch may end sooner."""
-    numbers, found, views = [], [], []
+    numbers, found = [], []
+    views: list[Tokens] = []
     for rows in held:
         count = rows.places.searchsorted(places.stop)
         numbers.append(rows.wanted[:count])
