@@ -87,7 +87,7 @@ def test_files_are_browsed_by_folder_and_downloaded(visit, accessible):
     page = visit("data?files=raw")
     expect(page.get_by_text("102 files")).to_be_visible()
     press(page.get_by_role("link", name="logs"))
-    press(page.get_by_role("button", name="Next"))
+    press(page.get_by_role("link", name="Next page"))
     downloads = page.get_by_role("button", name="Download")
     expect(downloads).to_have_count(1)
     page.reload()
@@ -122,9 +122,9 @@ def test_each_sample_gets_a_tile_that_fits_it(visit, accessible):
 
 def test_samples_are_paged_and_filtered_in_the_address(visit):
     page = visit("data?dataset=notes")
-    press(page.get_by_role("button", name="Next"))
+    press(page.get_by_role("link", name="Next page"))
     expect(tiles(page)).to_contain_text(["48", "49"])
-    press(page.get_by_role("button", name="Previous"))
+    press(page.get_by_role("link", name="First page"))
     expect(tiles(page)).to_have_count(48)
 
     condition = page.get_by_label("Filter, in SQL")

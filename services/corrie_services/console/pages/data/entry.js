@@ -3,6 +3,7 @@
 import { call } from "../../api.js";
 import { fill, h } from "../../dom.js";
 import { icon } from "../../parts/icons.js";
+import { pager } from "../../parts/paging.js";
 import { load } from "../../parts/states.js";
 import { amend, here, link } from "../../place.js";
 
@@ -50,39 +51,29 @@ export function entryFrame({ kind, name, tab, isNamed }, { facts, action, notes 
  * signal aborts when that page is left. The result's `show` reads the address again.
  */
 export function paged({ signal }, read) {
-  const [items, buttons] = [h("div", { tabindex: -1 }), h("nav.bar.pager", { "aria-label": "Paging" })];
-  const previous = new Map();
+  // It turns in place, so that the pages are of one commit, and what was counted is not counted again.
+  const onclick = (event) => {
+    if (!event.target.href || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    amend({ after: new URLSearchParams(event.target.hash.split("?")[1]).get("after") });
+    show();
+    items.focus();
+  };
+  const [items, links] = [h("div", { tabindex: -1 }), h("div", { onclick })];
   let turn = new AbortController();
-
-  const turnTo = (label, after) =>
-    h("button", {
-      type: "button",
-      onclick: () => {
-        amend({ after });
-        show();
-        items.focus();
-      },
-    }, label);
 
   function show() {
     turn.abort();
     const own = AbortSignal.any([signal, (turn = new AbortController()).signal]);
-    const { after = "" } = here();
-    if (!after) previous.clear();
-    fill(buttons);
+    fill(links);
     load(items, async () => {
-      const { content, next } = await read(after, own);
+      const { content, next } = await read(here().after, own);
       own.throwIfAborted();
-      previous.set(next, after);
-      fill(buttons,
-        after && previous.get(after) !== "" && turnTo("First", ""),
-        previous.has(after) && turnTo("Previous", previous.get(after)),
-        next && turnTo("Next", next),
-      );
+      fill(links, pager(next));
       return content;
     });
   }
 
   show();
-  return { element: h("div", items, buttons), show };
+  return { element: h("div", items, links), show };
 }
