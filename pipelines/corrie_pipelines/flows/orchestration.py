@@ -1,4 +1,8 @@
-"""A flow as a Dagster job, with its schedule and its sensor."""
+"""A flow as a Dagster job, with its schedule and its sensor.
+
+Prefect 3.9 would add 50 packages to Dagster's 20, lower FastAPI, start an API server for each run,
+and need events of our own to poll a store. Skipping is ours, as it follows from a commit's entries.
+"""
 
 import json
 import os
