@@ -39,7 +39,7 @@ def test_pages_have_empty_loading_and_error_states(visit):
     page = visit("ask?ref=bare")
     expect(page.get_by_role("heading", name="No documents that you may read")).to_be_visible()
     held = []
-    page.route("**/v1/jobs", lambda route: held.append(route), times=1)
+    page.route("**/v1/jobs?*", lambda route: held.append(route), times=1)
     page.get_by_role("link", name="Jobs").click()
     expect(page.get_by_text("Loading…")).to_be_visible()
     while not held:
