@@ -1,6 +1,7 @@
 """Cited answers."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -77,10 +78,16 @@ def ask_across(request: AskAcrossRequest, caller: Caller) -> Response:
 
 def _reply(checkout: Checkout, corpora: CorpusNames, request: AskRequest) -> Response:
     question = Question(request.question, request.history, request.filter, request.threshold)
-    pieces = answers.stream(checkout, corpora, question)
+    pieces = map(_worded, answers.stream(checkout, corpora, question))
     if request.stream:
         return event_stream(_events(pieces))
     return DeferredResponse(lambda: answers.whole(pieces))
+
+
+def _worded(piece: str | Answer) -> str | Answer:
+    if isinstance(piece, str):
+        return piece
+    return replace(piece, warnings=tuple(map(for_caller, piece.warnings)))
 
 
 def event_stream(events: Iterator[bytes]) -> StreamingResponse:

@@ -21,7 +21,10 @@ export async function documentsPage(context) {
   const body = showsSources ? sourcesView : corpus ? folderView : () => noCorpus(context, "Upload some to start.");
   return [
     h("header.page", h("h1.grow", "Documents"), !showsSources && chooser, mayCommit && add),
-    isAdmin && h("nav.tabs", { "aria-label": "Views" }, tab("Folders", "", !showsSources), tab("Sources", "sources", showsSources)),
+    isAdmin && h("nav.tabs", { "aria-label": "Views" },
+      tab("Folders", "", !showsSources),
+      tab("Sources", "sources", showsSources),
+    ),
     await body(at),
   ];
 }

@@ -43,8 +43,8 @@ function askApproval(selection, at) {
   const { allow, allow_some, pending, pendingRequest } = selection;
   const submit = () => send("approve", pendingRequest, selection, at);
   ask(at, { title: `Approve ${nameOf(selection, pending)}?`, verb: "Approve", submit },
-    h("p", "Readers will find what is pending in searches and answers. Whatever arrived after this list was loaded stays pending."),
-    h("div", h("small", allow_some.length ? "Readers, which vary by document" : "Readers"), chips([...allow, ...allow_some])),
+    h("p", "Searches and answers will use these. Whatever arrived after this list was loaded stays pending."),
+    h("div", h("small", allow_some.length ? "Readers, which vary" : "Readers"), chips([...allow, ...allow_some])),
   );
 }
 

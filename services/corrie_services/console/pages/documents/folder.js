@@ -99,7 +99,8 @@ function listing({ total, folders, documents, next }, scope, at) {
     wholePage.checked = ticked.length === entries.length;
     wholePage.indeterminate = ticked.length > 0 && !wholePage.checked;
     fill(buttons,
-      selection.documents < total.documents && quiet(`Select all ${total.documents.toLocaleString("en")}`, () => tick(true, true)),
+      selection.documents < total.documents &&
+        quiet(`Select all ${total.documents.toLocaleString("en")}`, () => tick(true, true)),
       ticked.length > 0 && [
         quiet("Clear", () => tick(false)),
         offers(selection, at).map(({ verb, open }) => h("button.small", { onclick: open }, verb)),

@@ -13,7 +13,10 @@ export function ofEntries(entries) {
   const named = [...new Set(parts.flatMap(({ allow, allow_some }) => [...allow, ...allow_some]))];
   const allow = named.filter((reader) => parts.every((part) => part.allow.includes(reader)));
   const paths = (chosen) => chosen.map(({ path }) => path);
-  const request = (chosen) => ({ folders: paths(chosen.filter(isFolder)), paths: paths(chosen.filter((e) => !isFolder(e))) });
+  const request = (chosen) => ({
+    folders: paths(chosen.filter(isFolder)),
+    paths: paths(chosen.filter((entry) => !isFolder(entry))),
+  });
   return {
     documents: sum("documents"),
     pending: sum("pending"),

@@ -26,7 +26,7 @@ export async function sourcesView({ after, signal }) {
   const draw = ({ sources, next }) => [
     sources.length
       ? table("Sources", head(), sources.map((source) => row(source, () => list.refresh())))
-      : empty("jobs", "No sources yet", "A source is a repository, a site or a drive that the server syncs again and again."),
+      : empty("jobs", "No sources yet", "A source is a repository, a site or a drive that the server keeps in sync."),
     pager(next),
   ];
   const list = await polled(signal, read, draw);
@@ -46,11 +46,13 @@ function row({ id, source, corpus, ref, every, status, last_success, last_result
   const askRemoval = () =>
     openForm({ title: `Stop syncing ${source}?`, verb: "Remove", danger: true, submit },
       h("p", `Its documents stay in ${corpus}, and no longer follow the source.`));
-  const counts = COUNTS.filter((name) => last_result?.[name]).map((name) => `${last_result[name].toLocaleString("en")} ${name}`);
+  const counts = COUNTS.filter((name) => last_result?.[name])
+    .map((name) => `${last_result[name].toLocaleString("en")} ${name}`);
+  const documents = h("a", { href: link({ page: "documents", ref, corpus }) }, corpus);
   return h("tr",
     h("td.name",
       source,
-      h("small", "to ", h("a", { href: link({ page: "documents", ref, corpus }) }, corpus), ` on ${ref}, every ${interval(every)}`),
+      h("small", "to ", documents, ` on ${ref}, every ${interval(every)}`),
       status === "failed" && h("small.bad", "Failed ", ago(last_error_at), `: ${last_error}`),
     ),
     h("td", h(`span.badge.${BADGES[status]}`, status)),
@@ -68,7 +70,8 @@ function interval(seconds) {
 }
 
 export function openNewSource({ ref, corpus }) {
-  const picker = readersPicker({ ref, hint: "For documents whose source names no readers. With none, only admins can read them." });
+  const hint = "For documents whose source names no readers. With none, only admins can read them.";
+  const picker = readersPicker({ ref, hint });
   const submit = async (form) => {
     const [source, corpus, every] = ["source", "corpus", "every"].map((name) => form.get(name).trim());
     await post("v1/sources", { source, corpus, every, ref, allow: picker.chosen().allow, approve: form.has("approve") });

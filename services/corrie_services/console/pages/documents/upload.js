@@ -41,7 +41,8 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
         const { end, note } = await add(upload, { ...query, ref, approve: form.has("approve"), wait: 0 }, signal);
         upload.end = end;
         upload.note.scrollIntoView({ block: "center" });
-        fill(upload.note, note.replace(`${folder}${upload.file.name}: `, "")).className = ["added", "taken"].includes(end) ? "muted" : "bad";
+        fill(upload.note, note.replace(`${folder}${upload.file.name}: `, ""));
+        upload.note.className = ["added", "taken"].includes(end) ? "muted" : "bad";
         if (end === "added") added.set(upload.path, upload.file.lastModified);
       }
     };
@@ -93,7 +94,9 @@ const mayReplace = (uploads, readers, isApproved) =>
     const title = `Replace ${uploads.length > 1 ? count(uploads.length, "document") : uploads[0].file.name}?`;
     openForm({ title, verb: "Replace", danger: true, submit: async () => answer(true) },
       h("p", uploads.length > 1 ? listed("Already in this folder", uploads) : "This folder has a document of that name."),
-      readers.length ? h("div", h("small", "The readers that you chose"), chips(readers)) : h("p", "The readers stay as they are."),
+      readers.length
+        ? h("div", h("small", "The readers that you chose"), chips(readers))
+        : h("p", "The readers stay as they are."),
       !isApproved && h("p.muted", "An approved version is searched until the new one is approved."),
     ).addEventListener("close", () => answer(false));
   });
@@ -107,10 +110,12 @@ async function add({ path, file, note }, query, signal) {
     fill(note, "reading…");
     for (let told = false; ; await pause(POLL_MS)) {
       const { state, result, error, error_type } = await get(url`v1/jobs/${id}`);
-      if (state === "failed") return error_type === "AlreadyExistsError" ? TAKEN : { end: "failed", note: error };
+      if (error_type === "AlreadyExistsError") return TAKEN;
+      if (state === "failed") return { end: "failed", note: error };
       if (state === "done") {
         const failures = result.failed.map(({ path, reason }) => `${path}: ${reason}`);
-        for (const warning of [...result.notes, ...result.warnings, ...failures].slice(0, NAMES_SHOWN)) toast(warning, "warning");
+        const warnings = [...failures, ...result.notes, ...result.warnings];
+        for (const warning of warnings.slice(0, NAMES_SHOWN)) toast(warning, "warning");
         return { end: "added", note: result.pending ? "pending" : "approved" };
       }
       if (signal.aborted && !told) toast(`${file.name} had already reached the server, which is still reading it.`, "warning");
