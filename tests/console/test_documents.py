@@ -68,7 +68,7 @@ def test_a_folder_of_200_is_paged_and_approved_in_one_dialog(write, visit, acces
     expect(button(page, "050.txt")).to_be_visible()
     link(page, "docs").click()
 
-    page.get_by_label("Select a[1]*/").press("Space")
+    page.get_by_label("Select a[1]*/", exact=True).press("Space")
     accessible(page)
     write("bulk", {"a[1]*/late.txt": "A rule."}, approve=False)
     button(page, "Approve").press("Enter")
