@@ -17,6 +17,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 NO_TELEMETRY = {"LANGSMITH_TRACING_V2": "false"}
 SHOWN = {
     "README.md": "18 weeks",
+    "tutorial.md": "Riders tip 0.1 of the fare, and 0.2 to the airport.",
     "history.md": "+ column tip_rate",
     "security.md": "hr.holidays",
     "files.md": "As it came.",
