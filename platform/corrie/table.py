@@ -17,7 +17,7 @@ from corrie.connections.checkout import Checkout
 from corrie.connections.selections import Selection
 from corrie.errors import InvalidInputError
 from corrie.executors import Cluster, Executor
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sql.names import table_name
 from corrie.warehouse import scanning
 from corrie.warehouse.features import features

@@ -26,7 +26,7 @@ from corrie.formats.values.cells import (
 )
 from corrie.formats.values.dates import DateFormat, Dates, Times
 from corrie.formats.values.numbers import Numbers
-from corrie.formats.wording import shown
+from corrie.host.wording import shown
 
 _MISSING = pa.array(sorted(MISSING))
 # How databases write NULL in text, which no text is.

@@ -16,7 +16,7 @@ from corrie.formats.parts import Part
 from corrie.formats.readers.frames import open_frames
 from corrie.formats.readers.registry import open_file
 from corrie.formats.sources import Finder
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 
 # A path, folder, glob or URL; Arrow data or a data frame; or a list or an iterator of these.
 Importable: TypeAlias = Any

@@ -23,8 +23,8 @@ from corrie.formats.settling import keep_meaning, settle
 from corrie.formats.values import room
 from corrie.formats.values.casts import Losses, holdable, is_text, widen
 from corrie.formats.values.cells import MISFITS, Misfit, first_misfit
-from corrie.formats.wording import counted, shown
 from corrie.host.progress import progress
+from corrie.host.wording import counted, shown
 
 if TYPE_CHECKING:
     from corrie.connections.checkout import Checkout

@@ -12,7 +12,7 @@ from corrie.formats.layout import distinct_names, name_key
 from corrie.formats.options import ReadOptions, RecordOptions
 from corrie.formats.parts import Part, ahead
 from corrie.formats.values.casts import holdable, is_text
-from corrie.formats.wording import counted, shown
+from corrie.host.wording import counted, shown
 
 
 class SchemaInference:

@@ -9,7 +9,7 @@ from corrie.formats.inference import Column
 from corrie.formats.values import ambiguity
 from corrie.formats.values.dates import Dates, Times
 from corrie.formats.values.numbers import Numbers
-from corrie.formats.wording import shown
+from corrie.host.wording import shown
 
 
 def keep_meaning(columns: Sequence[Column]) -> str | None:

@@ -26,7 +26,7 @@ from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, NotFoundError
 from corrie.formats import delta, limits
 from corrie.formats.origin import Origin
-from corrie.formats.wording import without_secrets
+from corrie.host.wording import without_secrets
 from corrie.sources.folder import Folder
 
 _COMPRESSIONS: tuple[tuple[bytes, str, Callable[[Path], Any]], ...] = (

@@ -10,7 +10,7 @@ from corrie.catalog.model import Change
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
 from corrie.errors import CorrieError
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sql.engine import Deadline
 from corrie.sql.planner import Params
 from corrie.sql.spooling import Result, fenced

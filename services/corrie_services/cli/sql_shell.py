@@ -14,7 +14,7 @@ from rich.cells import cell_len
 from corrie import statements
 from corrie.connections.checkout import Checkout
 from corrie.errors import CorrieError, InvalidInputError
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sql import Engine, rendering
 from corrie_services.cli.output import printable, short
 

@@ -16,7 +16,7 @@ from corrie.formats.parts import BLOCK_BYTES, empty_batch, sized_by_values
 from corrie.formats.values import casts
 from corrie.formats.values.cells import MISFITS, first_misfit
 from corrie.formats.values.numbers import Extent
-from corrie.formats.wording import shown, without_secrets
+from corrie.host.wording import shown, without_secrets
 
 _ADDRESS = re.compile(r"(?:[^:@/?]*(?::(?P<password>[^@/?]*))?@)?[^@?]*(?:\?(?P<options>[^@]*))?")
 _AS_THEY_COME = {"bool", "int2", "int4", "int8", "float4", "float8", "bytea", "uuid", "time"}

@@ -29,7 +29,7 @@ from corrie.formats.readers.dialect import (
 )
 from corrie.formats.readers.quotes import has_stray_quotes, swallowed
 from corrie.formats.values.cells import may_hold, nullify
-from corrie.formats.wording import counted, shown
+from corrie.host.wording import counted, shown
 
 
 def open_delimited(

@@ -12,7 +12,7 @@ from corrie.errors import InvalidInputError
 from corrie.formats.layout import Layout, Row
 from corrie.formats.options import ReadOptions
 from corrie.formats.parts import Block, Part
-from corrie.formats.wording import counted, shown
+from corrie.host.wording import counted, shown
 
 TOTAL = r"(?i)(grand |sub)?totals?( général| general)?:?|sum(me)?:?|gesamt(summe)?:?|合計|合计"
 

@@ -18,7 +18,7 @@ from corrie.formats.readers import jsontext
 from corrie.formats.readers.jsonshapes import Shape, shape_of
 from corrie.formats.values.casts import Losses, as_json, cast, holdable, widen
 from corrie.formats.values.cells import MISFITS
-from corrie.formats.wording import shown
+from corrie.host.wording import shown
 
 # Nested objects with more keys than this are maps: their keys are data.
 _MOST_FIELDS = 200

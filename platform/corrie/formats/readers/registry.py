@@ -24,7 +24,7 @@ from corrie.formats.readers import columnar
 from corrie.formats.readers.delimited import open_delimited
 from corrie.formats.readers.jsonrows import open_json
 from corrie.formats.sources import File
-from corrie.formats.wording import shown
+from corrie.host.wording import shown
 
 _TEXT = (None, "csv", "tsv", "json", "jsonl")
 

@@ -16,7 +16,7 @@ from corrie.formats.layout import HEAD_ROWS, Layout, Merge, Row, kind, plan
 from corrie.formats.options import ReadOptions
 from corrie.formats.parts import BLOCK_CELLS, BLOCK_ROWS, Block, Part, spool
 from corrie.formats.readers import grid
-from corrie.formats.wording import counted, shown
+from corrie.host.wording import counted, shown
 
 
 def open_workbook(

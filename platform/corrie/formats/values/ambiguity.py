@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corrie.formats.values.cells import all_match, first, matching
-from corrie.formats.wording import shown
+from corrie.host.wording import shown
 
 # The words of a column's name that tell what its values are.
 _VERSION = (

@@ -13,7 +13,7 @@ from corrie.catalog.auth.rights import Access
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, LimitError, NotFoundError
 from corrie.executors import Threads
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sortedmap import Row
 from corrie.sql import check_expression
 from corrie.sql.worker_pool import Worker, borrow_worker

@@ -17,7 +17,7 @@ from corrie import formats
 from corrie.connections.checkout import Checkout
 from corrie.errors import AlreadyExistsError, InvalidInputError
 from corrie.executors import Executor
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sql import Engine, check_expression
 from corrie.sql.names import quote, split_name
 from corrie.warehouse.features import backfill

@@ -13,7 +13,7 @@ from pyiceberg.types import NestedField
 
 from corrie.catalog.kind import Details, DiffOptions
 from corrie.connections.connection import Connection
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sql import Engine
 from corrie.sql.names import quote
 from corrie.warehouse.features.features import Feature, features_of

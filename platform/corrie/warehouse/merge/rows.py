@@ -16,7 +16,7 @@ from pyiceberg.table import FileScanTask
 
 from corrie.catalog.kind import EntryConflictError, MergeOptions
 from corrie.catalog.listing import MOST_CLASHES, Clash, Clashes, Item, item
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sql import Engine
 from corrie.sql.names import quote
 from corrie.warehouse.iceberg import schemas

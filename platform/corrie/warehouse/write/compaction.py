@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pyiceberg.table import FileScanTask
 
 from corrie.connections.checkout import Checkout
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sql import Engine
 from corrie.warehouse.iceberg.datafiles import WriteProperties
 from corrie.warehouse.write.draft import Draft, Written, commit_with_engine

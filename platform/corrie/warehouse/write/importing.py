@@ -14,7 +14,7 @@ from corrie.catalog.model import MAIN
 from corrie.connections.checkout import Checkout, retry_races
 from corrie.errors import InvalidInputError, StaleError
 from corrie.formats import databases
-from corrie.formats.wording import without_secrets
+from corrie.host.wording import without_secrets
 from corrie.sql import Engine
 from corrie.sql.names import table_name
 from corrie.warehouse.iceberg.stored import KIND, StoredTable

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from corrie.errors import InvalidInputError
 from corrie.formats import Origin
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sortedmap import Row
 from corrie.warehouse.iceberg import taken
 from corrie.warehouse.iceberg.lineage import new_token

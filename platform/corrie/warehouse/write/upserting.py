@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 from pyiceberg.types import DateType, IntegerType, LongType, NestedField, StringType
 
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie.sql import Engine, literal
 from corrie.sql.names import quote
 from corrie.warehouse.scan.reading import prune, scan_table

@@ -10,7 +10,7 @@ from pyiceberg.types import IcebergType, NestedField
 from corrie.errors import ConflictError, InvalidInputError
 from corrie.formats.values import casts
 from corrie.formats.values.cells import MISFITS, Misfit, first_misfit
-from corrie.formats.wording import counted, shown
+from corrie.host.wording import counted, shown
 from corrie.sql import Engine
 from corrie.warehouse.iceberg import schemas
 from corrie.warehouse.iceberg.lineage import new_token

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from corrie.errors import NotFoundError
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie_services.cli.options import (
     dry_run_option,
     open_branch,

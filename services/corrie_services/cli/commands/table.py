@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from corrie.formats.wording import counted
+from corrie.host.wording import counted
 from corrie_services.cli.file_options import file_options
 from corrie_services.cli.options import open_branch, open_lake, ref_and_json
 from corrie_services.cli.output import columns, printable, short, show
