@@ -116,8 +116,9 @@ def test_stdio_with_a_token_has_its_rights_and_passes_a_cancel_on(service):
         wait_for(lambda: not service.slots.running, 30)
 
 
-def test_stdio_with_a_wrong_token_ends_with_the_cause(service):
-    env = {"CORRIE_URL": service.url, "CORRIE_TOKEN": "corrie_wrong"}
+@pytest.mark.parametrize("path", ["", "/mcp"])
+def test_stdio_with_a_wrong_token_ends_with_the_cause(service, path):
+    env = {"CORRIE_URL": service.url + path, "CORRIE_TOKEN": "corrie_wrong"}
     result = CliRunner().invoke(main, ["mcp"], env=env)
     assert (result.exit_code, result.stdout) == (1, "")
     assert "The token is unknown" in result.stderr

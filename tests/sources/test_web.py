@@ -322,3 +322,41 @@ def test_charset_that_only_the_header_names_is_not_lost(site, crawl, charset, te
 def test_option_that_makes_no_sense_is_refused(options):
     with pytest.raises(corrie.InvalidInputError, match=r"no option of a crawl|not under"):
         Scope.parse(f"https://site/docs/#{options}")
+
+
+@pytest.mark.parametrize(
+    "barrier",
+    [
+        page("Use your company account.", "/"),
+        page("Use your company account.", head='<meta name="robots" content="noindex">'),
+        moved("/sso"),
+    ],
+    ids=["in place", "noindex", "redirect"],
+)
+@pytest.mark.parametrize("linked", [[], ["hr/pay", "hr/leave"]], ids=["hidden", "linked"])
+def test_an_unknown_kind_of_login_page_before_a_section_removes_nothing(
+    site, crawl, barrier, linked
+):
+    site["/"], site["/it"] = page("Home", "hr/", "it", *linked), page("Laptops")
+    site["/hr/"], site["/sso"] = page("People", "pay", "leave"), page("Use your company account.")
+    site["/hr/pay"], site["/hr/leave"] = page("Pay"), page("Leave")
+    crawl()
+    site["/hr/"] = site["/hr/pay"] = site["/hr/leave"] = barrier
+    listing = crawl()
+    assert (listing.paths, listing.complete) == (["index.html", "it"], False)
+    assert "login page" in listing.reasons["hr/index.html"]
+
+
+def test_an_index_that_drops_its_links_still_removes_their_pages(site, crawl):
+    site["/"], site["/a"], site["/b"] = page("Home", "a", "b"), page("A"), page("B")
+    crawl()
+    site["/"], site["/b"] = page("Nothing is left."), 404
+    listing = crawl()
+    assert (listing.paths, listing.complete) == (["index.html"], True)
+
+
+def test_a_start_that_misses_its_site_says_what_to_type(site, crawl):
+    site["/old"], site["/wiki/Home"] = moved("/wiki/Home"), page("Home", "Leave")
+    with pytest.raises(corrie.AccessDeniedError, match=r"to /wiki/Home.* Sync that address"):
+        crawl("/old")
+    assert "such as /wiki/Leave, add #prefix=" in crawl("/wiki/Home").warnings[0]

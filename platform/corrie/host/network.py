@@ -7,6 +7,8 @@ import ipaddress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from corrie.errors import InvalidInputError
+
 if TYPE_CHECKING:
     import httpx
 
@@ -27,7 +29,10 @@ def http_client(url: str, **options: Any) -> "httpx.Client":
     import httpx
 
     # Without `trust_env`, httpx would also ignore SSL_CERT_FILE.
-    options["verify"] = options.get("verify") or httpx.create_ssl_context()
+    try:
+        options["verify"] = options.get("verify") or httpx.create_ssl_context()
+    except OSError as error:
+        raise InvalidInputError("SSL_CERT_FILE names no readable file of certificates.") from error
     return httpx.Client(trust_env=not is_loopback(url), **options)
 
 

@@ -14,6 +14,7 @@ from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, UnavailableError
 from corrie.host.wording import without_secrets
 from corrie.settings import Settings
+from corrie.sources import misspelt
 from corrie.sources.bucket import open_bucket
 from corrie.sources.credentials import login_for, refuse_in_url
 from corrie.sources.folder import Folder
@@ -61,6 +62,8 @@ def open_source(
 
     It checks the location, and fetches nothing yet.
     """
+    if options.any_scheme and isinstance(location, str):
+        misspelt.refuse(location)
     if not isinstance(location, str) or "://" not in location:
         return Folder(location, options)
     if options.posix:

@@ -84,6 +84,16 @@ def redirect(url: str, target: str) -> str:
     return f"{url} redirects to {without_secrets(target)}. Sync that, unless it is a login page."
 
 
+def unreachable(error: Exception) -> str:
+    """Why a request got no answer, with the way on if the server's certificate is the cause."""
+    if found := re.search(r"certificate verify failed: ([^(]+)", str(error)):
+        return (
+            f"its certificate is not trusted ({found[1].rstrip(' .')}). If your own authority "
+            "signs it, name that one's PEM file in SSL_CERT_FILE"
+        )
+    return str(error).rstrip(".") or type(error).__name__
+
+
 def scrubbed(message: str, settings: Settings) -> str:
     """Another program's message on one line, without the secrets that it may quote."""
     for secret in re.findall(r"://[^:\s]*:(\S+)@", settings.source_credentials):

@@ -34,7 +34,8 @@ class WebDav(Source):
         parts = urlsplit(url.removeprefix("webdav+"))
         if parts.query or parts.fragment or not parts.hostname:
             raise InvalidInputError(
-                f"{without_secrets(url)} is not of the form webdav+https://HOST/PATH."
+                f"{without_secrets(url)} is not of the form webdav+https://HOST/PATH. In a name, "
+                "write # as %23 and ? as %3F."
             )
         self._site, self._settings = f"{parts.scheme}://{parts.netloc}", settings
         self._root = f"{unquote(parts.path).rstrip('/')}/"
@@ -127,9 +128,14 @@ class WebDav(Source):
                     raise NotFoundError(f"{url} does not exist.")
                 if reply.next_request:
                     raise InvalidInputError(credentials.redirect(url, str(reply.next_request.url)))
+                if reply.status_code in (405, 501) and method == "PROPFIND":
+                    raise InvalidInputError(
+                        f"{url} does not speak WebDAV. Give the address that the server's "
+                        "settings show for it, not the one in your browser."
+                    )
                 if reply.status_code not in (200, 207):
                     raise InvalidInputError(f"{url} answered with the status {reply.status_code}.")
                 yield reply
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause = credentials.scrubbed(str(error) or type(error).__name__, self._settings)
+            cause = credentials.scrubbed(credentials.unreachable(error), self._settings)
             raise UnavailableError(f"{self._site} cannot be reached: {cause}.") from None

@@ -81,7 +81,9 @@ class Git(Source):
         repo, folder = self._revision.repo, self._address.folder
         if not (tree := history.tree_at(repo, self._revision.commit, folder)):
             where = f"{self._address.remote} at {self._revision.label}"
-            raise NotFoundError(f"{where} has no folder {folder!r}.")
+            raise NotFoundError(
+                f"{where} has no folder {folder!r}. A branch goes after @, and a folder after #."
+            )
         found = iter_tree_contents(repo.object_store, tree)
         return {os.fsdecode(entry.path): (entry.mode, entry.sha) for entry in found}
 

@@ -47,8 +47,11 @@ class Address:
 
     @property
     def name(self) -> str:
-        """Another revision is the same source, so that its documents are updated."""
-        return str(replace(self, rev=""))
+        """Another revision is the same source, and hosts serve it with and without `.git`."""
+        remote = (
+            self.remote if self.remote.startswith("file:") else self.remote.removesuffix(".git")
+        )
+        return str(replace(self, remote=remote, rev=""))
 
 
 def page_of(remote: str, rev: str, path: str) -> str | None:

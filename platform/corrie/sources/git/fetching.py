@@ -63,10 +63,11 @@ def fetch(address: Address, settings: Settings) -> Revision:
         raise AccessDeniedError(credentials.refusal(address.remote)) from None
     except NotGitRepository:
         raise NotFoundError(
-            f"{address.remote} is no git repository, or is hidden from this login."
+            f"{address.remote} is no git repository, or is hidden from this login. Give the "
+            "address that `git clone` takes, and then any @REV and #FOLDER."
         ) from None
     except Exception as error:  # dulwich passes on whatever its transports and parsers raise
-        cause = credentials.scrubbed(str(error) or type(error).__name__, settings)
+        cause = credentials.scrubbed(credentials.unreachable(error), settings)
         if isinstance(error, ValueError):
             cause = "its answer is not git's, and may be a login page"
         raise UnavailableError(f"{address.remote} cannot be fetched: {cause}.") from None

@@ -16,7 +16,7 @@ from corrie.sources.web.client import Client, Unread
 from corrie.sources.web.crawl import Crawl
 from corrie.sources.web.memory import Memory
 from corrie.sources.web.pages import Page, fetch
-from corrie.sources.web.scope import Scope
+from corrie.sources.web.scope import Scope, identity
 
 
 class Site(Source):
@@ -24,7 +24,7 @@ class Site(Source):
 
     def __init__(self, url: str, settings: Settings) -> None:
         self._scope, self._settings = Scope.parse(url), settings
-        self.name = self._scope.origin + self._scope.start.removesuffix("/")
+        self.name = self._scope.origin + identity(self._scope.start).removesuffix("/")
         self._bodies = SpillDict[bytes]()
 
     @cached_property

@@ -13,7 +13,7 @@ from protego import Protego
 from corrie.errors import UnavailableError
 from corrie.host.network import http_client
 from corrie.host.wording import without_secrets
-from corrie.sources.credentials import Login
+from corrie.sources.credentials import Login, unreachable
 from corrie.sources.web.scope import Scope, absolute, resolve
 
 AGENT = "Corrie"
@@ -35,6 +35,10 @@ class Gone(Unread):
 
 class Refused(Unread):
     """The page may well exist, but not for this caller."""
+
+
+class Moved(Refused):
+    """It redirects to where the crawl does not go."""
 
 
 class Failed(Unread):
@@ -142,8 +146,7 @@ class Client:
                 wanted = most(reply.headers) if reply.is_success else 2**16
                 return Reply(reply.status_code, reply.headers, self._body(reply, wanted))
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            cause = str(error).rstrip(".") or type(error).__name__
-            raise Failed(f"The site cannot be reached: {cause}.") from error
+            raise Failed(f"The site cannot be reached: {unreachable(error)}.") from error
 
     def _body(self, reply: httpx.Response, most: int) -> bytes | None:
         declared = reply.headers.get("Content-Length", "")
@@ -168,4 +171,4 @@ def destination(location: str, url: str) -> str:
         elsewhere = without_secrets(absolute(location, url).partition("#")[0])
     except ValueError:
         elsewhere = "a malformed address"
-    raise Refused(f"It redirects to {elsewhere}, and a crawl never leaves its site.")
+    raise Moved(f"It redirects to {elsewhere}, and a crawl never leaves its site.")

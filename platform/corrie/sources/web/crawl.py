@@ -1,7 +1,8 @@
 """One crawl, breadth first: which pages a site has now, and whether that list is complete."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, MutableMapping
+from contextlib import suppress
 from dataclasses import replace
 
 from corrie.errors import (
@@ -16,8 +17,8 @@ from corrie.host.wording import counted, without_secrets
 from corrie.sources.credentials import VARIABLE
 from corrie.sources.source import Failure
 from corrie.sources.web import pages, sitemap
-from corrie.sources.web.client import MOST_REDIRECTS, Client, Failed, Gone, Refused, Unread
-from corrie.sources.web.duplicates import distinct, overwritten
+from corrie.sources.web.client import MOST_REDIRECTS, Client, Failed, Gone, Moved, Refused, Unread
+from corrie.sources.web.duplicates import TOO_MANY_ALIKE, distinct, overwritten
 from corrie.sources.web.memory import Memory
 from corrie.sources.web.pages import Page
 from corrie.sources.web.scope import Scope, identity, resolve
@@ -46,8 +47,10 @@ class Crawl:
         self._found: dict[str, tuple[str, Page]] = {}
         self._left_out: dict[str, set[str]] = defaultdict(set)
         self._too_deep: set[str] = set()
+        self._dead_ends: dict[str, str] = {}
         self._failing = 0
         self._witness: str | None = None
+        self._beside_start: list[str] = []
         self.documents: dict[str, Page] = {}
         self.failures: list[Failure] = []
         self.warnings: list[str] = []
@@ -71,9 +74,7 @@ class Crawl:
             self._cut(f"its limit of depth={scope.depth}")
         self._check_login()
         self.documents = distinct(dict(self._found.values()), scope)
-        for target in overwritten(self.documents, scope, self._stamps):
-            del self.documents[target]
-            self._fail(target, "It now has the same text as other pages, as an error page would.")
+        self._drop_stand_ins()
         self._report()
         if self.is_complete and not self.failures:
             self._memory.keep_only(self._answers)
@@ -124,6 +125,10 @@ class Crawl:
                 self._left_out[f"It is not under {self._scope.prefix}."].add(link)
             elif pages.is_file(link) or not self._scope.is_sitemap:
                 self._enqueue(link, depth + 1)
+        if page.text_digest and self._is_new_dead_end(asked, page):
+            self._dead_ends[asked] = page.text_digest
+        if asked == self._scope.start:
+            self._beside_start = [link for link in page.links if not self._scope.holds(link)]
         if page.canonical and not self._scope.is_sitemap:
             self._enqueue(page.canonical, depth)
         if page.noindex and self._scope.noindex != "keep":
@@ -146,7 +151,7 @@ class Crawl:
                 return target, page
             if not self._scope.holds(target := page.location):
                 place = target.partition("?")[0]
-                raise Refused(f"It redirects to {place}, which is not under {self._scope.prefix}.")
+                raise Moved(f"It redirects to {place}, which is not under {self._scope.prefix}.")
         raise Refused("Its redirects never end.")
 
     def _fetch(self, target: str) -> Page:
@@ -190,6 +195,39 @@ class Crawl:
             except Unread as error:
                 raise self._error(self._witness, error) from error
 
+    def _is_new_dead_end(self, asked: str, page: Page) -> bool:
+        """Whether a document's address now shows a page that leads to no other but the start."""
+        if self._stamps.get(self._scope.path(asked), page.digest) == page.digest:
+            return False
+        onward = set(map(self._identity, filter(self._scope.holds, page.links)))
+        return self._synced.isdisjoint(onward - {*map(self._identity, (asked, self._scope.start))})
+
+    def _barriers(self) -> set[str]:
+        """The texts of dead ends that stand in for several documents, as a login page does.
+
+        One in place of a section's index hides its pages, so those are asked for too.
+        """
+        counts = Counter(self._dead_ends.values())
+        texts = {text for text, count in counts.items() if count >= TOO_MANY_ALIKE}
+        lost = (path for path in self._stamps if identity(path) not in self._found)
+        for target in filter(None, map(self._scope.target, lost if counts else ())):
+            if target not in self._answers and not self._is_cut():
+                with suppress(Unread):
+                    texts.add(self._follow(target)[1].text_digest)
+        return texts & counts.keys()
+
+    def _drop_stand_ins(self) -> None:
+        barriers = self._barriers()
+        replaced = {asked for asked, text in self._dead_ends.items() if text in barriers}
+        replaced.update(overwritten(self.documents, self._scope, self._stamps))
+        self.documents = {
+            target: page
+            for target, page in self.documents.items()
+            if target not in replaced and page.text_digest not in barriers
+        }
+        for target in sorted(replaced):
+            self._fail(target, "It now has the same text as other pages, as a login page would.")
+
     def _is_cut(self) -> bool:
         scope, client = self._scope, self._client
         if client.requests >= scope.pages:
@@ -210,6 +248,11 @@ class Crawl:
             first = min(targets).partition("?")[0]
             others = f" and {counted(len(targets) - 1, 'other')}" if len(targets) > 1 else ""
             self.warnings.append(f"Left out {first}{others}: {reason}")
+        if len(self.documents) == 1 and self._beside_start and self._scope.depth:
+            self.warnings.append(
+                f"Only one page lies under {self._scope.prefix}. To follow its other links, such "
+                f"as {self._beside_start[0].partition('?')[0]}, add #prefix=/FOLDER/."
+            )
         if not self.documents:
             causes = [
                 *(f"{each.path}: {each.reason}" for each in self.failures[:1]),
@@ -225,5 +268,7 @@ class Crawl:
     def _error(self, target: str, error: Unread) -> CorrieError:
         message = f"{self._scope.origin}{target}: {error} Nothing was changed."
         if isinstance(error, Refused):
-            return AccessDeniedError(f"{message} Check the address, and its login in {VARIABLE}.")
+            moved = f"Sync that address or, if it is a login page, give a login in {VARIABLE}."
+            closed = f"Check the address, and its login in {VARIABLE}."
+            return AccessDeniedError(f"{message} {moved if isinstance(error, Moved) else closed}")
         return (NotFoundError if isinstance(error, Gone) else UnavailableError)(message)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from corrie.sources.web.pages import Page
 from corrie.sources.web.scope import Scope, identity
 
-_TOO_MANY_ALIKE = 3
+TOO_MANY_ALIKE = 3
 
 
 def distinct(pages: Mapping[str, Page], scope: Scope) -> dict[str, Page]:
@@ -49,5 +49,5 @@ def overwritten(pages: Mapping[str, Page], scope: Scope, stamps: Mapping[str, st
             and (before := stamps.get(scope.path(target), page.digest)) != page.digest
         ):
             by_text[page.text_digest][target] = before
-    groups = (group for group in by_text.values() if len(set(group.values())) >= _TOO_MANY_ALIKE)
+    groups = (group for group in by_text.values() if len(set(group.values())) >= TOO_MANY_ALIKE)
     return [target for group in groups for target in group]

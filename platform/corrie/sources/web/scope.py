@@ -69,6 +69,12 @@ class Scope:
         # A sync would pass over `.NET` as a hidden file, and take `.acl` for a list of readers.
         return re.sub(r"(?<![^/])\.|[\0-\x1f\x7f]", lambda found: f"%{ord(found[0]):02X}", path)
 
+    def target(self, path: str) -> str | None:
+        """Where a document's path came from, as far as the path tells."""
+        route = re.sub(r"(?<![^/])index\.html$", "", path.partition("?")[0])
+        query = path.removeprefix(path.partition("?")[0])
+        return resolve((self.prefix + route + query).replace("#", "%23"), self.origin)
+
 
 def identity(path: str) -> str:
     """What `leave`, `leave/` and `leave/index.html` have in common."""

@@ -2,8 +2,6 @@
 
 import click
 
-from corrie_services.cli.options import open_lake
-
 
 @click.command()
 def mcp() -> None:
@@ -13,10 +11,13 @@ def mcp() -> None:
     """
     import asyncio
 
-    from corrie.lake import connection_of
+    from corrie.lake import connect, connection_of
+    from corrie.settings import Settings
     from corrie_services.mcp import stdio
 
-    asyncio.run(stdio.serve(connection_of(open_lake())))
+    # People paste the address that a client of HTTP takes.
+    with connect(Settings.load().url.rstrip("/").removesuffix("/mcp")) as lake:
+        asyncio.run(stdio.serve(connection_of(lake)))
 
 
 COMMANDS = [mcp]

@@ -50,8 +50,10 @@ def add(corpus: str, source: str, metadata: str | None, as_json: bool, **options
     SOURCE is what `docs sync` takes. The server reads it, with its own files and credentials.
     """
     from corrie.schedules import span
+    from corrie.sources import misspelt
     from corrie_pipelines.documents.pipeline import parse_metadata
 
+    misspelt.refuse(source)  # before it is made the path of a folder
     fields = parse_metadata(metadata)
     added = open_lake().sources.add(corpus, _absolute(source), metadata=fields, **options)
     text = f"The service syncs {added.source} into {corpus} now, and every {span(added.every)}."
