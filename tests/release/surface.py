@@ -160,6 +160,22 @@ def needs(name, required):
     return [f"{name} needs {', '.join(required) or 'nothing'}"]
 
 
+def broken(promised, present):
+    """The promised lines that no longer hold. A call may need fewer arguments than it did."""
+
+    def needed(line):
+        name, _, required = line.partition(" needs ")
+        return name, set(required.split(", ")) - {"nothing"}
+
+    now = dict(needed(line) for line in present if " needs " in line)
+
+    def needs_less(line):
+        name, then = needed(line)
+        return " needs " in line and name in now and now[name] <= then
+
+    return sorted(line for line in promised - present if not needs_less(line))
+
+
 def command_lines():
     for path, command in commands():
         arguments = [p for p in command.params if isinstance(p, click.Argument)]
