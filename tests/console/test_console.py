@@ -29,6 +29,7 @@ def test_a_wrong_token_is_explained_and_signing_out_forgets_the_right_one(servic
     page = visit("jobs")
     button(page, "Sign out").click()
     page.reload()
+    expect(page.get_by_role("main")).not_to_contain_text("corrie token")
     page.get_by_label("Token").fill("wrong")
     button(page, "Sign in").click()
     expect(page.get_by_role("alert")).to_contain_text("token")

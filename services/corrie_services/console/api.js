@@ -92,6 +92,12 @@ export async function* events(reply) {
   }
 }
 
+/** The page may call only its own origin, so it cannot follow a redirect to the store. */
+export async function saveFile(name, path, ref) {
+  const reply = await request("GET", url`v1/files/${name}/content/${path}`, { query: { ref, redirect: false } });
+  await save(reply, path.split("/").pop());
+}
+
 /** Saves a reply's body as opaque bytes. Opened as a page, an uploaded file could read the token. */
 export async function save(reply, name) {
   const blob = new Blob([await inSession(reply.blob())], { type: "application/octet-stream" });

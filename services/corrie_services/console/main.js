@@ -3,19 +3,20 @@
 import { get, hasToken, signOut } from "./api.js";
 import { fill, h } from "./dom.js";
 import { finishProviderSignIn, signInPage } from "./pages/sign-in.js";
+import { pageHeader } from "./parts/controls.js";
 import { icon } from "./parts/icons.js";
 import { locate, refPicker } from "./parts/refs.js";
 import { empty, failure, load } from "./parts/states.js";
 import { amend, arrive, depart, here, link } from "./place.js";
 
 // The page NAME is the async function `NAMEPage(context)` of pages/NAME.js, with the icon NAME.
-// Its stylesheet, which applies only while it shows, is styles/NAME.css, unless `styles` lists
-// others, as in ["ask", "reader"]. With `adminOnly: true`, nobody else is offered the page.
+// Its stylesheet, which applies only while it shows, is styles/NAME.css.
+// With `adminOnly: true`, nobody else is offered the page.
 // `context` holds the address's parameters, `caller`, `refs`, `isAdmin`, `mayWrite`, `mayCommit`
 // (to this ref), and a `signal` that aborts when the page is left or redrawn.
 const PAGES = [
-  { name: "ask", title: "Ask", styles: ["ask", "reader"] },
-  { name: "documents", title: "Documents", styles: ["documents", "reader"] },
+  { name: "ask", title: "Ask" },
+  { name: "documents", title: "Documents" },
   { name: "data", title: "Data" },
   { name: "sql", title: "SQL" },
   { name: "branches", title: "Branches" },
@@ -61,11 +62,11 @@ async function show(reason) {
   if (document.activeElement === main) main.querySelector("[data-first]")?.focus();
 }
 
-async function render({ name, title, adminOnly, styles = [name] }, context) {
+async function render({ name, title, adminOnly }, context) {
   if (adminOnly && !context.isAdmin) {
-    return [h("header.page", h("h1", title)), empty(name, "This page is for admins", "Ask one for what you need.")];
+    return [pageHeader(title), empty(name, "This page is for admins", "Ask one for what you need.")];
   }
-  const [module] = await Promise.all([import(`./pages/${name}.js`), useStyles(styles)]).catch((cause) => {
+  const [module] = await Promise.all([import(`./pages/${name}.js`), useStyles(name)]).catch((cause) => {
     // A browser remembers that an import failed, so only a reload helps.
     throw new Error("This page could not be fetched. Check the connection, and reload.", { cause });
   });
@@ -74,13 +75,13 @@ async function render({ name, title, adminOnly, styles = [name] }, context) {
 
 const sheets = new Map();
 
-function useStyles(names) {
-  for (const [name, { element }] of sheets) element.media = names.includes(name) ? "all" : "not all";
-  for (const name of names.filter((name) => !sheets.has(name))) {
-    const element = document.head.appendChild(h("link", { rel: "stylesheet", href: `console/styles/${name}.css` }));
-    sheets.set(name, { element, loaded: new Promise((onload, onerror) => Object.assign(element, { onload, onerror })) });
+function useStyles(page) {
+  for (const [name, { element }] of sheets) element.media = name === page ? "all" : "not all";
+  if (!sheets.has(page)) {
+    const element = document.head.appendChild(h("link", { rel: "stylesheet", href: `console/styles/${page}.css` }));
+    sheets.set(page, { element, loaded: new Promise((onload, onerror) => Object.assign(element, { onload, onerror })) });
   }
-  return Promise.all(names.map((name) => sheets.get(name).loaded));
+  return sheets.get(page).loaded;
 }
 
 function sidebar({ caller, isAdmin, ref, refs }, current) {

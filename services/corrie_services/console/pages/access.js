@@ -1,6 +1,6 @@
 // For admins: who can get in, what they can read, and what they did.
 
-import { h } from "../dom.js";
+import { pageHeader, tabs } from "../parts/controls.js";
 import { link } from "../place.js";
 import { auditView } from "./access/audit.js";
 import { grantsView } from "./access/grants.js";
@@ -16,11 +16,10 @@ const VIEWS = [
 
 export async function accessPage(context) {
   const current = VIEWS.find(({ name }) => name === context.view) ?? VIEWS[0];
-  const tab = ({ name, title }) =>
-    h("a", { href: link({ page: "access", view: name }), "aria-current": name === current.name && "page" }, title);
+  const tab = ({ name, title }) => ({ title, href: link({ page: "access", view: name }), isCurrent: name === current.name });
   return [
-    h("header.page", h("div", h("h1", "Access"), h("p", "Who can get in, what they can read, and what they did."))),
-    h("nav.views", { "aria-label": "Access" }, VIEWS.map(tab)),
+    pageHeader("Access", "Who can get in, what they can read, and what they did."),
+    tabs("Access", VIEWS.map(tab)),
     await current.render(context),
   ];
 }

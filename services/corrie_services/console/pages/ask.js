@@ -2,7 +2,8 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { noCorpus } from "../parts/corpora.js";
+import { pageHeader } from "../parts/controls.js";
+import { corpusChooser, noCorpus } from "../parts/corpora.js";
 import { icon } from "../parts/icons.js";
 import { empty } from "../parts/states.js";
 import { draft, go, link } from "../place.js";
@@ -18,11 +19,10 @@ export async function askPage(context) {
   const names = (await get("v1/corpora", { ref })).corpora.map(({ name }) => name);
   if (context.signal.aborted) return null;
   const header = (...tools) =>
-    h("header.page",
-      h("div.grow", h("h1", "Ask"), h("p", "Cited answers, from the documents that you may read.")),
-      names.length > 0 && corpusChooser(names, corpus),
+    pageHeader("Ask", "Cited answers, from the documents that you may read.",
+      corpusChooser(names, corpus, (name) => go({ corpus: name }), h("option", { value: "" }, "All")),
       tools,
-      isAdmin && h("a", { href: link({ page: "ask", view: "missed" }) }, "Missed questions"),
+      isAdmin && h("a.button", { href: link({ page: "ask", view: "missed" }) }, "Missed questions"),
     );
   if (corpus && !names.includes(corpus)) return [header(), unknownCorpus(context, names)];
   if (!names.length) {
@@ -67,15 +67,6 @@ function questionForm(corpus, ask) {
   };
   return h("form.question", { onsubmit }, input, h("button.primary", "Ask"));
 }
-
-const corpusChooser = (names, chosen = "") =>
-  h("label.inline", "Corpus",
-    h("select", { onchange: (event) => go({ corpus: event.target.value }) },
-      h("option", { value: "" }, "All"),
-      chosen && !names.includes(chosen) && h("option", { selected: true, disabled: true }, chosen),
-      names.map((name) => h("option", { selected: name === chosen }, name)),
-    ),
-  );
 
 /** Only an admin can tell an absent corpus from a closed one. */
 const unknownCorpus = ({ corpus, ref, isAdmin }, names) =>

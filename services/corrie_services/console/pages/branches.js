@@ -4,6 +4,7 @@
 
 import { call, get, post, url } from "../api.js";
 import { h } from "../dom.js";
+import { pageHeader } from "../parts/controls.js";
 import { field, openForm } from "../parts/dialogs.js";
 import { icon } from "../parts/icons.js";
 import { toast } from "../parts/states.js";
@@ -21,8 +22,7 @@ export async function branchesPage(context) {
     );
   const mainFirst = refs.toSorted((one, other) => (other.name === "main") - (one.name === "main"));
   return [
-    h("header.page",
-      h("div.grow", h("h1", "Branches"), h("p", "Tables, documents, files and datasets share one history.")),
+    pageHeader("Branches", "Tables, documents, files and datasets share one history.",
       mayDelete(current, context) && h("button", { onclick: () => askDeletion(current) }, `Delete ${current.kind}`),
       mayWrite && h("button.primary", { onclick: () => askNewRef(ref) }, icon("plus"), "New"),
     ),

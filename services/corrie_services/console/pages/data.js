@@ -2,6 +2,7 @@
 
 import { get, url } from "../api.js";
 import { h } from "../dom.js";
+import { pageHeader } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { empty, load } from "../parts/states.js";
 import { link } from "../place.js";
@@ -18,9 +19,7 @@ export async function dataPage(context) {
   const all = Object.keys(ENTRIES).flatMap((kind) => contents[KINDS[kind].list].map((name) => ({ kind, name })));
   const named = Object.keys(ENTRIES).find((kind) => context[kind]);
   const { kind, name } = named ? { kind: named, name: context[named] } : (all[0] ?? {});
-  const header = h("header.page",
-    h("div", h("h1", "Data"), h("p", `Tables, views, files and datasets at ${context.ref}.`)),
-  );
+  const header = pageHeader("Data", `Tables, views, files and datasets at ${context.ref}.`);
   if (!kind) return [header, empty("data", "No data at this ref", "What you may read shows here once it is added.")];
 
   const shown = h("div");

@@ -1,6 +1,7 @@
 // A corpus's documents, by folder, and the sources that keep them fresh.
 
 import { h } from "../dom.js";
+import { pageHeader, tabs } from "../parts/controls.js";
 import { chooseCorpus, noCorpus } from "../parts/corpora.js";
 import { icon } from "../parts/icons.js";
 import { link } from "../place.js";
@@ -13,18 +14,14 @@ export async function documentsPage(context) {
   const { corpus, chooser } = await chooseCorpus(context);
   const at = { ...context, corpus: corpus?.name ?? context.corpus ?? "" };
   const showsSources = isAdmin && context.view === "sources";
-  const tab = (title, view, isCurrent) =>
-    h("a", { href: link({ view, after: "" }), "aria-current": isCurrent && "page" }, title);
+  const tab = (title, view, isCurrent) => ({ title, href: link({ view, after: "" }), isCurrent });
   const add = showsSources
     ? h("button.primary", { onclick: () => openNewSource(at) }, icon("plus"), "Add a source")
     : h("button.primary", { onclick: () => openUpload(at) }, icon("upload"), "Upload");
   const body = showsSources ? sourcesView : corpus ? folderView : () => noCorpus(context, "Upload some to start.");
   return [
-    h("header.page", h("h1.grow", "Documents"), !showsSources && chooser, mayCommit && add),
-    isAdmin && h("nav.tabs", { "aria-label": "Views" },
-      tab("Folders", "", !showsSources),
-      tab("Sources", "sources", showsSources),
-    ),
-    await body(at),
+    pageHeader("Documents", "What answers are drawn from, and who may read it.", !showsSources && chooser, mayCommit && add),
+    isAdmin && tabs("Views", [tab("Folders", "", !showsSources), tab("Sources", "sources", showsSources)]),
+    body(at),
   ];
 }

@@ -1,27 +1,26 @@
 // Long work that the server does, kept up to date while the page is open.
 
-import { get } from "../api.js";
 import { h } from "../dom.js";
-import { ago, count, duration } from "../format.js";
-import { table } from "../parts/grid.js";
-import { pager, polled } from "../parts/paging.js";
+import { ago, count, counted, duration } from "../format.js";
+import { pageHeader } from "../parts/controls.js";
+import { listing } from "../parts/paging.js";
 import { empty } from "../parts/states.js";
 import { link } from "../place.js";
 
-const PAGE = 50;
 const NOTES_SHOWN = 3;
 const COUNTS = ["added", "updated", "removed", "unchanged", "pending"];
 
-export async function jobsPage({ isAdmin, after, signal }) {
-  const draw = ({ jobs, next }) => [
-    jobs.length
-      ? table("Jobs", ["Job", "State", "Submitted", "Outcome"], jobs.map(row))
-      : empty("jobs", after ? "No older jobs" : "No jobs yet", "Uploads and syncs appear here."),
-    pager(next),
-  ];
-  const { element } = await polled(signal, () => get("v1/jobs", { limit: PAGE, after }), draw);
-  const summary = `${isAdmin ? "Everyone’s" : "Your"} latest work on the server.`;
-  return [h("header.page", h("div", h("h1", "Jobs"), h("p", summary))), element];
+export async function jobsPage({ isAdmin, signal }) {
+  const list = listing({
+    label: "Jobs",
+    head: ["Job", "State", "Submitted", "Outcome"],
+    path: "v1/jobs",
+    rows: ({ jobs }) => jobs.map(row),
+    none: empty("jobs", "No jobs yet", "Uploads and syncs appear here."),
+    signal,
+    live: true,
+  });
+  return [pageHeader("Jobs", `${isAdmin ? "Everyone’s" : "Your"} latest work on the server.`), list.element];
 }
 
 function row({ kind, state, subject, corpus, ref, path, source, created_at, finished_at, result, error }) {
@@ -38,12 +37,11 @@ function row({ kind, state, subject, corpus, ref, path, source, created_at, fini
 
 /** A result's counts, such as "2 added", the reason for each file that failed, and the warnings. */
 function outcome({ failed = [], warnings = [], ...result }) {
-  const counts = COUNTS.filter((name) => result[name] > 0).map((name) => `${result[name].toLocaleString("en")} ${name}`);
   const notes = [
     ...failed.map(({ path, reason }) => h("small.bad", `${path}: ${reason}`)),
     ...warnings.map((warning) => h("small", warning)),
   ];
   const rest = notes.splice(NOTES_SHOWN);
   const more = rest.length > 0 && h("details", h("summary", count(rest.length, "more note")), rest);
-  return [counts.join(", "), notes, more];
+  return [counted(result, COUNTS), notes, more];
 }

@@ -17,8 +17,9 @@ export function signInPage(reason) {
     keepToken(token.value.trim());
     go();
   };
+  const offer = (provider) => action("button.primary", {}, "Continue with your company account", () => leaveFor(provider));
   get("console/provider").then(
-    (provider) => fill(company, provider && action("button.primary", {}, "Continue with your company account", () => leaveFor(provider))),
+    (provider) => fill(company, provider && offer(provider)),
     (error) => fill(company, failure(error)),
   );
   return h("main.alone",
@@ -28,7 +29,7 @@ export function signInPage(reason) {
       h("p.muted", "Your tables, documents and training data."),
       reason && failure(new Error(reason)),
       company,
-      field("Token", token, ["Ask an admin, who runs ", h("code", "corrie token create"), "."]),
+      field("Token", token, "An admin can give you one."),
       h("button.primary", "Sign in"),
     ),
   );
@@ -53,9 +54,11 @@ export async function finishProviderSignIn() {
   sessionStorage.removeItem(ATTEMPT);
   history.replaceState(null, "", location.pathname + (attempt?.place ?? ""));
   if (attempt?.state !== reply.get("state")) throw new Error("That sign-in did not start here. Try again.");
-  if (!reply.has("code")) throw new Error(`The identity provider refused: ${reply.get("error_description") ?? reply.get("error")}`);
-  const { token } = await post("console/provider", { code: reply.get("code"), code_verifier: attempt.verifier, nonce: attempt.nonce, redirect_uri });
-  keepToken(token);
+  if (!reply.has("code")) {
+    throw new Error(`The identity provider refused: ${reply.get("error_description") ?? reply.get("error")}`);
+  }
+  const grant = { code: reply.get("code"), code_verifier: attempt.verifier, nonce: attempt.nonce, redirect_uri };
+  keepToken((await post("console/provider", grant)).token);
 }
 
 const secret = () => base64url(crypto.getRandomValues(new Uint8Array(32)));

@@ -3,14 +3,16 @@
 import { get, url } from "../api.js";
 import { fill, h } from "../dom.js";
 import { count } from "../format.js";
+import { pageHeader } from "../parts/controls.js";
+import { relation, someRowsOf } from "../parts/queries.js";
 import { locate } from "../parts/refs.js";
 import { empty, load } from "../parts/states.js";
 import { amend, draft, go } from "../place.js";
-import { quote, sqlEditor } from "./sql/editor.js";
+import { sqlEditor } from "./sql/editor.js";
 import { result, stopped } from "./sql/result.js";
 import { describer, tableList } from "./sql/tables.js";
 
-const preview = (table) => `select *\nfrom ${table.split(".").map(quote).join(".")}\nlimit 100`;
+const preview = (table) => someRowsOf(relation(table));
 
 export async function sqlPage({ ref, q: linked, signal }) {
   const { tables, views } = await get(url`v1/refs/${ref}/entries`);
@@ -83,7 +85,7 @@ export async function sqlPage({ ref, q: linked, signal }) {
     fill(body, empty("sql", "Run a query to see its rows", "DuckDB’s SQL, read-only, on the tables of this ref."));
   }
   return [
-    h("header.page", h("div.grow", h("h1", "SQL"), h("p", `${count(tables.length, "table")} at ${ref}.`))),
+    pageHeader("SQL", `${count(tables.length, "table")} at ${ref}.`),
     h("div.split",
       tableList(schema, open),
       h("div",

@@ -12,14 +12,20 @@ import { empty } from "./states.js";
 export async function chooseCorpus({ page, ref, corpus: wanted }) {
   const { corpora } = await get("v1/corpora", { ref });
   const corpus = wanted ? corpora.find(({ name }) => name === wanted) : corpora[0];
-  const chooser = corpora.length > 0 && h("label.inline", "Corpus",
-    h("select", { onchange: (event) => go({ page, corpus: event.target.value }) },
-      !corpus && h("option", { selected: true, disabled: true }, wanted),
-      corpora.map(({ name }) => h("option", { selected: name === corpus?.name }, name)),
-    ),
-  );
+  const names = corpora.map(({ name }) => name);
+  const chooser = corpusChooser(names, corpus?.name ?? wanted, (name) => go({ page, corpus: name }));
   return { corpus, chooser };
 }
+
+/** `first` may be an option to put above the corpora. */
+export const corpusChooser = (names, chosen, choose, first) =>
+  names.length > 0 && h("label.inline", "Corpus",
+    h("select", { onchange: (event) => choose(event.target.value) },
+      first,
+      chosen && !names.includes(chosen) && h("option", { selected: true, disabled: true }, chosen),
+      names.map((name) => h("option", { selected: name === chosen }, name)),
+    ),
+  );
 
 /** What a page shows without a corpus. Only an admin can tell an absent one from a closed one. */
 export function noCorpus({ corpus, isAdmin, mayWrite, mayCommit }, howToAdd) {

@@ -1,13 +1,14 @@
 // Modal dialogs. The browser keeps the focus inside, and closes them on Escape.
 
 import { fill, h } from "../dom.js";
+import { icon } from "./icons.js";
 import { failure, toast } from "./states.js";
 
 export function openDialog(selector, title, ...content) {
   const dialog = h(selector, { "aria-label": title, onclose: () => dialog.remove() },
     h("header",
       h("h2", title),
-      h("button.quiet", { type: "button", "aria-label": "Close", onclick: () => dialog.close() }, "✕"),
+      h("button.quiet", { type: "button", "aria-label": "Close", onclick: () => dialog.close() }, icon("close")),
     ),
     content,
   );

@@ -7,6 +7,9 @@ export const isNumeric = ({ type }) =>
 
 export const text = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
 
+/** The heading of a column that needs none for the eye. */
+export const unseen = (name) => h("th", h("span.unseen", name));
+
 /** It scrolls on its own, so it takes the focus and has a name. */
 export const table = (label, head, rows) =>
   h("div.table", { tabindex: 0, role: "region", "aria-label": label },

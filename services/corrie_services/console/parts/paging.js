@@ -1,46 +1,100 @@
-// Lists that the server gives a page at a time, and lists that keep themselves up to date.
+// Lists that the server gives a page at a time. The address's `after` says which page shows.
 
-import { pause } from "../api.js";
+import { call, pause } from "../api.js";
 import { fill, h } from "../dom.js";
-import { draft, here, link } from "../place.js";
-import { failure } from "./states.js";
+import { amend, draft, here, link } from "../place.js";
+import { table } from "./grid.js";
+import { failure, load, settle } from "./states.js";
 
+const PAGE = 50;
 const POLL_MS = 2000;
 
-/** Links to the pages around the address's `after`. A listing only names the next, so the way back is remembered. */
-export function pager(next) {
-  const [{ after = "" }, trail] = [here(), draft("paging.trail")];
-  const previous = trail.get()?.[link({})];
-  const remember = () => trail.set({ ...trail.get(), [link({ after: next })]: after });
-  return (after || next) && h("nav.pager", { "aria-label": "Paging" },
-    after && h("a", { href: link({ after: "" }) }, "First page"),
-    after && previous && h("a", { href: link({ after: previous }) }, "Previous page"),
-    next && h("a", { href: link({ after: next }), onclick: remember }, "Next page"),
-  );
-}
+/**
+ * Shows `draw(reply, signal)` for a page of the route at `path`. Its `signal` aborts when that is replaced. The reply's
+ * `next` goes back as the parameter `cursor`. A `live` list keeps itself up to date, until `signal` aborts.
+ *
+ * The result's `show` and `refresh` read the address and `query()` again. The second keeps the old rows meanwhile.
+ */
+export function paged({ path, query = () => ({}), draw, cursor = "after", signal, live = false }) {
+  const [items, links] = [h("div", { tabindex: -1 }), h("div")];
+  let [turn, shown] = [new AbortController()];
 
-/** An element that shows `draw(await read())` until `signal` aborts, and redraws only after a change. */
-export async function polled(signal, read, draw) {
-  const [errors, list] = [h("div"), h("div")];
-  let shown;
+  /** Null if a later read has begun, or if a poll finds what shows already. */
+  async function read(isPoll) {
+    turn.abort();
+    const own = AbortSignal.any([(turn = new AbortController()).signal, signal].filter(Boolean));
+    const asked = { limit: PAGE, ...query(), [cursor]: here().after };
+    const reply = await call("GET", path, { query: asked, signal: own }).catch((error) => {
+      if (!own.aborted) throw error;
+    });
+    if (own.aborted) return null;
+    const content = h("div", draw(reply, own));
+    if (isPoll && content.textContent + reply.next === shown) return null;
+    shown = content.textContent + reply.next;
+    fill(links, pager(reply.next, turnPage));
+    return content;
+  }
 
-  async function refresh() {
-    const found = await read();
-    fill(errors);
-    if (JSON.stringify(found) === shown) return;
-    shown = JSON.stringify(found);
-    const focused = list.contains(document.activeElement) && document.activeElement.ariaLabel;
-    fill(list, draw(found));
-    [...list.querySelectorAll("[aria-label]")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
+  function show() {
+    shown = undefined;
+    fill(links);
+    return load(items, read);
+  }
+
+  async function refresh(isPoll = false) {
+    const content = await read(isPoll).catch((error) => {
+      shown = "";
+      return failure(error, show);
+    });
+    if (!content) return;
+    const focused = items.contains(document.activeElement) && document.activeElement.ariaLabel;
+    settle(items, content);
+    [...items.querySelectorAll("[aria-label]")].find(({ ariaLabel }) => ariaLabel === focused)?.focus();
+  }
+
+  // In place, so that the rest of the page is not read again, and stays at its commit.
+  function turnPage(after) {
+    amend({ after });
+    show();
+    items.focus();
   }
 
   async function poll() {
     for (await pause(POLL_MS); !signal.aborted; await pause(POLL_MS)) {
-      if (!document.hidden) await refresh().catch((error) => fill(errors, failure(error)));
+      if (!document.hidden && shown !== undefined) await refresh(true);
     }
   }
 
-  await refresh();
-  poll();
-  return { element: [errors, list], refresh };
+  show();
+  if (live) poll();
+  return { element: h("div", items, links), show, refresh: () => refresh() };
+}
+
+/** A `paged` table. `rows(reply)` draws a page, and `none` stands in for one without rows. */
+export function listing({ label, head, rows, none, ...options }) {
+  const draw = (reply) => {
+    const drawn = rows(reply);
+    return drawn.length ? table(label, head, drawn) : none;
+  };
+  return paged({ ...options, draw });
+}
+
+/** A reply only names the next page, so the way back is remembered. */
+function pager(next, turnPage) {
+  const [{ after = "" }, trail] = [here(), draft("paging.trail")];
+  const previous = trail.get()?.[link({})];
+  function step(label, to) {
+    function onclick(event) {
+      if (to === next) trail.set({ ...trail.get(), [link({ after: next })]: after });
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      turnPage(to);
+    }
+    return h("a.button", { href: link({ after: to }), onclick }, label);
+  }
+  return (after || next) && h("nav.pager", { "aria-label": "Paging" },
+    after && step("First page", ""),
+    after && previous && step("Previous page", previous),
+    next && step("Next page", next),
+  );
 }

@@ -12,6 +12,7 @@ import { action, load, toast } from "./states.js";
 
 // A browser takes seconds to lay out more than this as lists and tables.
 const LONGEST_LAID_OUT = 300_000;
+const SPANS = { same: "span", removed: "del", added: "ins" };
 const NOTES = {
   cited: "This is the version that was cited. The document has since been changed or removed.",
   latest: "The document has changed since it was cited. This is its latest version.",
@@ -34,6 +35,12 @@ export function originalButton(source) {
     action("button.quiet", { "aria-label": name, title: "Download" }, [icon("download"), label], download),
   ];
 }
+
+/** The `spans` of a comparison of two versions. */
+export const changedText = (spans) =>
+  h("div.reading", { tabindex: 0, role: "region", "aria-label": "Changes", dir: "auto" },
+    spans.map(({ kind, text }) => (kind === "gap" ? h("hr") : h(SPANS[kind], text))),
+  );
 
 export async function openReader(source) {
   const { corpus, path, title, quotes = [] } = source;

@@ -27,6 +27,12 @@ export async function load(container, render, text) {
   if (latest.get(container) === turn) fill(container, content);
 }
 
+/** Shows `content` now, in place of whatever a `load` may still bring. */
+export function settle(container, content) {
+  latest.delete(container);
+  fill(container, content);
+}
+
 export function toast(text, kind = "done") {
   const note = h(`p.toast.${kind}`, text);
   document.getElementById("toasts").append(note);

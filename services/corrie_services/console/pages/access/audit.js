@@ -2,17 +2,19 @@
 
 import { h } from "../../dom.js";
 import { commit, count } from "../../format.js";
-import { listing } from "../../parts/listing.js";
+import { options } from "../../parts/controls.js";
+import { listing } from "../../parts/paging.js";
 import { empty } from "../../parts/states.js";
-import { filtered, knownUsers, options, suggesting } from "./fields.js";
+import { here } from "../../place.js";
+import { filtered, knownUsers, suggesting } from "./fields.js";
 
 const DOCUMENTS_NAMED = 10;
 // Each is the start of some actions' names.
-const ACTIONS = [
-  ["", "Anything"], ["ask", "Questions"], ["search", "Searches"], ["docs.read", "Documents opened"],
-  ["docs.", "Documents"], ["token.", "Tokens"], ["grant.", "Grants"], ["branch.", "Protection"],
-  ["source.", "Sources"], ["files.", "Files"], ["model.", "Models"],
-];
+const ACTIONS = {
+  "": "Anything", ask: "Questions", search: "Searches", "docs.read": "Documents opened", "docs.": "Documents",
+  "token.": "Tokens", "grant.": "Grants", "branch.": "Protection", "source.": "Sources", "files.": "Files",
+  "model.": "Models",
+};
 
 export function auditView({ subject, action = "", since }) {
   const controls = [
@@ -21,17 +23,21 @@ export function auditView({ subject, action = "", since }) {
     h("label.inline", "Since",
       h("input", { type: "date", name: "since", value: since, min: "2000-01-01", max: "9999-12-31" })),
   ];
-  return filtered(controls, ({ subject, action, since }) =>
-    listing({
-      label: "Audit log",
-      head: ["When", "Who", "Action", "Detail"],
-      path: "v1/audit",
-      // From that day's start where the reader is. A year is half typed for a moment.
-      query: { subject, action, paths: true, since: since > "2000" ? new Date(`${since}T00:00`).toJSON() : undefined },
-      cursor: "before",
-      rows: ({ events, paths }) => events.map((event) => row(event, paths)),
-      none: empty("access", "No such events", "A name must match in full."),
-    }));
+  return filtered(controls, listing({
+    label: "Audit log",
+    head: ["When", "Who", "Action", "Detail"],
+    path: "v1/audit",
+    query,
+    cursor: "before",
+    rows: ({ events, paths }) => events.map((event) => row(event, paths)),
+    none: empty("access", "No such events", "A name must match in full."),
+  }));
+}
+
+function query() {
+  const { subject, action, since } = here();
+  // From that day's start where the reader is. A year is half typed for a moment.
+  return { subject, action, paths: true, since: since > "2000" ? new Date(`${since}T00:00`).toJSON() : undefined };
 }
 
 const moment = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });

@@ -2,18 +2,15 @@
 
 import { get } from "../../api.js";
 import { fill, h } from "../../dom.js";
+import { options } from "../../parts/controls.js";
 import { field } from "../../parts/dialogs.js";
-import { load } from "../../parts/states.js";
-import { amend, here } from "../../place.js";
+import { amend } from "../../place.js";
 
-const ROLES = ["reader", "writer", "admin"];
+const ROLES = { reader: "reader", writer: "writer", admin: "admin" };
 let lists = 0;
 
-export const options = (choices, chosen) =>
-  choices.map(([value, label]) => h("option", { value, selected: value === chosen }, label));
-
 export const roleField = (role = "reader") =>
-  field("Role", h("select", { name: "role" }, options(ROLES.map((name) => [name, name]), role)));
+  field("Role", h("select", { name: "role" }, options(ROLES, role)));
 
 /** A group's name can hold commas and spaces. */
 export const groupsField = (groups = []) =>
@@ -43,15 +40,12 @@ export const knownUsers = async (text) =>
     .filter((name) => name.startsWith("user:"))
     .map((name) => name.slice("user:".length));
 
-/** A bar of filters, which live in the address, and the list that `render(address)` draws for them. */
-export function filtered(controls, render, ...tools) {
-  const list = h("div");
-  const show = () => load(list, () => render(here()));
+/** A bar of filters, which live in the address, above the `listing` whose query reads them there. */
+export function filtered(controls, list, ...tools) {
   const oninput = ({ target }) => {
     const value = target.type === "checkbox" ? target.checked && "yes" : target.value.trim();
-    amend({ [target.name]: value }, { replace: true });
-    show();
+    amend({ [target.name]: value, after: "" }, { replace: true });
+    list.show();
   };
-  show();
-  return [h("div.bar.tools", { oninput }, controls, h("span.grow"), tools), list];
+  return [h("div.bar.tools", { oninput }, controls, h("span.grow"), tools), list.element];
 }

@@ -2,31 +2,33 @@
 
 import { get, post, request, url } from "../../api.js";
 import { fill, h } from "../../dom.js";
+import { options } from "../../parts/controls.js";
 import { field, openForm } from "../../parts/dialogs.js";
+import { unseen } from "../../parts/grid.js";
 import { icon } from "../../parts/icons.js";
-import { listing } from "../../parts/listing.js";
+import { listing } from "../../parts/paging.js";
 import { action, empty, toast } from "../../parts/states.js";
 import { go } from "../../place.js";
-import { knownPrincipals, options, suggesting } from "./fields.js";
+import { knownPrincipals, suggesting } from "./fields.js";
 
 const SCOPES = { table: "table or view", namespace: "namespace", dataset: "dataset", files: "set of files" };
 const LEVELS = { read: "read", write: "read and write" };
 // What stands in for the last grant on a name once that is revoked.
 const ADMINS_ONLY = "admins only";
 
-export async function grantsView({ ref }) {
+export function grantsView({ ref }) {
   return [
     h("div.bar.tools",
       h("p.grow.muted", "A name is open to every role until its first grant. Grants hold on every ref."),
       action("button.primary", {}, [icon("plus"), "New grant"], () => add(ref)),
     ),
-    await listing({
+    listing({
       label: "Grants",
-      head: ["On", "Who", "May", h("th", h("span.unseen", "Actions"))],
+      head: ["On", "Who", "May", unseen("Actions")],
       path: "v1/grants",
       rows: ({ grants }) => grants.map(row),
       none: empty("access", "No grants", "Everyone with a token can read every table, view, file and dataset."),
-    }),
+    }).element,
   ];
 }
 
@@ -49,7 +51,7 @@ async function add(ref) {
   const relations = [...tables, ...views];
   const namespaces = new Set(relations.map((name) => (name.includes(".") ? name.split(".")[0] : "default")));
   const names = { table: relations, namespace: [...namespaces], dataset: datasets, files };
-  const scope = h("select", { name: "scope" }, options(Object.entries(SCOPES)));
+  const scope = h("select", { name: "scope" }, options(SCOPES));
   const [name, suggestions] = suggesting({ name: "name", required: true }, async () => names[scope.value]);
   const caution = h("div", { role: "status" });
   // A misspelt name would be granted, and leave the real one open.
@@ -67,7 +69,7 @@ async function add(ref) {
     caution,
     h("div.pair",
       field("Who", suggesting({ name: "principal", required: true, placeholder: "group:finance" }, knownPrincipals)),
-      field("May", h("select", { name: "level" }, options(Object.entries(LEVELS)))),
+      field("May", h("select", { name: "level" }, options(LEVELS))),
     ),
     h("p.muted", "The first grant on a name closes it to everyone else but admins."),
   );

@@ -4,7 +4,7 @@ import { get, url } from "../../api.js";
 import { h } from "../../dom.js";
 import { commit, count } from "../../format.js";
 import { field } from "../../parts/dialogs.js";
-import { listing } from "../../parts/listing.js";
+import { listing } from "../../parts/paging.js";
 import { chips } from "../../parts/readers.js";
 import { empty, load } from "../../parts/states.js";
 import { go, link } from "../../place.js";
@@ -28,22 +28,21 @@ export function personView({ subject, role, groups, corpus, ref }) {
 }
 
 async function review(query, corpus) {
-  const [found, list] = await Promise.all([
-    get("v1/access", { ...query, limit: 1 }),
-    corpus ? documents(query, corpus) : entries(query),
-  ]);
-  const back = h("a", { href: link({ corpus: "" }) }, "All that they can read");
-  return [rights(found), corpus && h("div.bar", h("h2.grow", `Documents of ${corpus}`), back), list];
+  const found = await get("v1/access", { ...query, limit: 1 });
+  const list = corpus ? documents(query, corpus) : entries(query);
+  const back = h("a", { href: link({ corpus: "", after: "" }) }, "All that they can read");
+  return [rights(found), corpus && h("div.bar", h("h2.grow", `Documents of ${corpus}`), back), list.element];
 }
 
 /** Groups come with a token, so one person can hold several sets of rights. */
 function rights({ person, holds, commit: id }) {
   const spelt = ({ role, groups }) => `${role}, in ${groups.length ? groups.join(" and ") : "no group"}`;
   const others = holds.filter((held) => spelt(held) !== spelt(person));
-  const other = (held) => h("a", { href: link({ role: held.role, groups: held.groups.join("\n") }) }, spelt(held));
+  const other = (held) =>
+    h("a", { href: link({ role: held.role, groups: held.groups.join("\n"), after: "" }) }, spelt(held));
   const onsubmit = (event) => {
     event.preventDefault();
-    go(Object.fromEntries(new FormData(event.target)));
+    go({ ...Object.fromEntries(new FormData(event.target)), after: "" });
   };
   return h("div.card",
     h("p", h("strong", person.subject), ` as ${spelt(person)}, at `, commit(id)),
@@ -62,14 +61,14 @@ const entries = (query) =>
     label: "What they can read",
     head: ["Name", "Kind", "May"],
     path: "v1/access",
-    query,
+    query: () => query,
     rows: ({ entries }) => entries.map((entry) =>
       h("tr", h("td.name", entry.name), h("td", KINDS[entry.kind] ?? entry.kind), h("td", may(entry)))),
     none: empty("access", "Nothing at this ref"),
   });
 
 function may({ name, kind, writable, documents, obstacle }) {
-  if (kind === "corpus") return h("a", { href: link({ corpus: name }) }, `read ${count(documents, "document")}`);
+  if (kind === "corpus") return h("a", { href: link({ corpus: name, after: "" }) }, `read ${count(documents, "document")}`);
   if (obstacle) return ["see its query, but not its rows", h("small", `They are told: ${obstacle}`)];
   return writable ? "read and write" : "read";
 }
@@ -79,7 +78,7 @@ const documents = (query, corpus) =>
     label: "Their documents",
     head: ["Document", "Status", "Readers"],
     path: url`v1/access/corpora/${corpus}`,
-    query,
+    query: () => query,
     rows: ({ documents }) => documents.map(({ path, status, allow }) =>
       h("tr", h("td.name", path), h("td", h(`span.badge.${status}`, status)), h("td", chips(allow)))),
     none: empty("documents", "None of its documents"),

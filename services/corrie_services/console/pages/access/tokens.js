@@ -4,10 +4,11 @@ import { post, request, url } from "../../api.js";
 import { h } from "../../dom.js";
 import { ago } from "../../format.js";
 import { field, openDialog, openForm } from "../../parts/dialogs.js";
+import { unseen } from "../../parts/grid.js";
 import { icon } from "../../parts/icons.js";
-import { listing } from "../../parts/listing.js";
+import { listing } from "../../parts/paging.js";
 import { action, empty, toast } from "../../parts/states.js";
-import { go, link } from "../../place.js";
+import { go, here, link } from "../../place.js";
 import { filtered, groupsField, groupsIn, knownUsers, roleField, suggesting } from "./fields.js";
 
 const FILTER = "Filter by name";
@@ -17,16 +18,15 @@ export function tokensView({ subject, ended, caller }) {
     h("input", { type: "search", name: "subject", value: subject, "aria-label": FILTER, placeholder: FILTER }),
     h("label.inline", h("input", { type: "checkbox", name: "ended", checked: Boolean(ended) }), "Revoked and expired too"),
   ];
-  const render = ({ subject, ended }) =>
-    listing({
-      label: "Tokens",
-      head: ["Name", "Role", "Groups", "Issued", "Expires", h("th", h("span.unseen", "Actions"))],
-      path: "v1/tokens",
-      query: { subject, ended },
-      rows: ({ tokens }) => tokens.map((token) => row(token, caller)),
-      none: empty("access", "No such token", "People who use the company’s sign-in need none."),
-    });
-  return filtered(controls, render, h("button.primary", { onclick: issue }, icon("plus"), "New token"));
+  const list = listing({
+    label: "Tokens",
+    head: ["Name", "Role", "Groups", "Issued", "Expires", unseen("Actions")],
+    path: "v1/tokens",
+    query: () => ({ subject: here().subject, ended: here().ended }),
+    rows: ({ tokens }) => tokens.map((token) => row(token, caller)),
+    none: empty("access", "No such token", "People who use the company’s sign-in need none."),
+  });
+  return filtered(controls, list, h("button.primary", { onclick: issue }, icon("plus"), "New token"));
 }
 
 function row(token, caller) {

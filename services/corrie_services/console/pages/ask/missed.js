@@ -3,46 +3,40 @@
 import { request, save } from "../../api.js";
 import { h } from "../../dom.js";
 import { ago } from "../../format.js";
+import { pageHeader, toggle } from "../../parts/controls.js";
 import { icon } from "../../parts/icons.js";
-import { listing } from "../../parts/listing.js";
-import { action, empty, load } from "../../parts/states.js";
+import { listing } from "../../parts/paging.js";
+import { action, empty } from "../../parts/states.js";
 import { amend, here, link } from "../../place.js";
 
 const OUTCOMES = { "": "All", declined: "Declined", unhelpful: "Not helpful" };
 
 export function missedQuestions({ outcome = "" }) {
-  const list = h("div");
   const query = () => ({ outcome: here().outcome });
-  const show = () =>
-    load(list, () => listing({
-      label: "Missed questions",
-      head: ["Question", "Outcome", "Asked by", "When"],
-      path: "v1/questions",
-      query: query(),
-      rows: ({ questions }) => questions.map(row),
-      none: empty("ask", "No missed questions", "A question shows here when it is declined, or rated as not helpful."),
-    }));
-  const onchange = ({ target }) => {
-    amend({ outcome: target.value });
-    show();
+  const list = listing({
+    label: "Missed questions",
+    head: ["Question", "Outcome", "Asked by", "When"],
+    path: "v1/questions",
+    query,
+    rows: ({ questions }) => questions.map(row),
+    none: empty("ask", "No missed questions", "A question shows here when it is declined, or rated as not helpful."),
+  });
+  const choose = (outcome) => {
+    amend({ outcome, after: "" });
+    list.show();
   };
-  const choices = Object.entries(OUTCOMES).map(([value, label]) =>
-    h("label", h("input", { type: "radio", name: "outcome", value, checked: value === outcome }), label));
   const download = async () => save(await request("GET", "v1/questions.csv", { query: query() }), "questions.csv");
-  show();
   return [
-    h("header.page",
-      h("div.grow", h("h1", "Missed questions"), h("p", "What people asked in vain, on any ref.")),
-      h("a", { href: link({ page: "ask" }) }, "Back to Ask"),
-    ),
+    pageHeader("Missed questions", "What people asked in vain, on any ref.",
+      h("a.button", { href: link({ page: "ask" }) }, "Back to Ask")),
     h("div.bar.tools",
-      h("div.switch", { role: "radiogroup", "aria-label": "Outcome", onchange }, choices),
+      toggle("Outcome", OUTCOMES, outcome, choose),
       h("span.grow"),
       action("button", {}, [icon("download"), "Export as an evaluation set"], download),
     ),
     h("p.muted.tools",
       "In the export, fill in the right document and answer. A row without either is a question that should be declined."),
-    list,
+    list.element,
   ];
 }
 

@@ -2,7 +2,7 @@
 
 import { get, url } from "../../api.js";
 import { fill, h } from "../../dom.js";
-import { count } from "../../format.js";
+import { count, number } from "../../format.js";
 import { action, load } from "../../parts/states.js";
 import { viewer } from "./content.js";
 import { changeTable, nounOf, withShortHashes } from "./items.js";
@@ -10,14 +10,14 @@ import { changeTable, nounOf, withShortHashes } from "./items.js";
 const AT_A_TIME = 15;
 
 /** The changes of the commit `ref` since it parted from the commit `against`, at `base`. */
-export const listing = ({ kind, name }, { ref, against }, page) =>
+export const readChanges = ({ kind, name }, { ref, against }, page) =>
   get(url`v1/refs/${ref}/changes`, { against, kind, name, limit: AT_A_TIME, ...page });
 
 /** "2 rows added, 1 changed" */
 export function tally(kind, counts) {
   const verbs = ["added", "changed", "removed"].filter((verb) => counts[verb]);
-  const number = (n, place) => (place ? n.toLocaleString("en") : count(n, nounOf(kind)));
-  return verbs.map((verb, place) => `${number(counts[verb], place)} ${verb}`).join(", ");
+  const amount = (n, place) => (place ? number(n) : count(n, nounOf(kind)));
+  return verbs.map((verb, place) => `${amount(counts[verb], place)} ${verb}`).join(", ");
 }
 
 export const entryTitle = ({ kind, name }) => [h("strong", name), h("span.muted", kind)];
@@ -26,7 +26,7 @@ export const entryTitle = ({ kind, name }) => [h("strong", name), h("span.muted"
 export function entryChanges(entry, span, { open = false, title = entryTitle(entry) } = {}) {
   const [counts, body] = [h("span.tally"), h("div")];
   async function render() {
-    const first = await listing(entry, span);
+    const first = await readChanges(entry, span);
     fill(counts, tally(entry.kind, first.counts));
     return changes(entry, span, first);
   }
@@ -50,7 +50,7 @@ export function changes(entry, span, first) {
   let offset = 0;
   function show(page) {
     fill(items, changeTable(`Changes to ${kind} ${name} in ${span.ref.slice(0, 7)}`, kind, page, view));
-    const [from, to, all] = [offset + 1, offset + page.items.length, total].map((n) => n.toLocaleString("en"));
+    const [from, to, all] = [offset + 1, offset + page.items.length, total].map(number);
     fill(place, `${from} to ${to} of ${all}`);
     // Unlike `disabled`, this leaves the focus on the button.
     previous.ariaDisabled = offset === 0;
@@ -59,7 +59,7 @@ export function changes(entry, span, first) {
   const turn = (label, step) =>
     action("button.small", { "aria-label": `${label} changes to ${name}` }, label, async (button) => {
       if (button.ariaDisabled === "true") return;
-      const page = await listing(entry, span, { offset: offset + step });
+      const page = await readChanges(entry, span, { offset: offset + step });
       offset += step;
       show(page);
     });

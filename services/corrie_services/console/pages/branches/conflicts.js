@@ -2,7 +2,7 @@
 
 import { fill, h } from "../../dom.js";
 import { count } from "../../format.js";
-import { changes, listing, tally } from "./changes.js";
+import { changes, readChanges, tally } from "./changes.js";
 import { viewer } from "./content.js";
 import { clashTable, nounOf, withShortHashes } from "./items.js";
 
@@ -85,7 +85,7 @@ function drops(entry, side, sides, commits) {
     // Where a table and a view share a name, only one side has each.
     if (problem?.status !== 404) fill(details, h("small.bad", message));
   }
-  listing(entry, span).then(show, fail);
+  readChanges(entry, span).then(show, fail);
   return { summary, details };
 }
 

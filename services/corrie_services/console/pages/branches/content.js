@@ -1,14 +1,13 @@
 // The content behind an item: a document's text, a sample, or a file to download.
 
-import { get, request, save, url } from "../../api.js";
+import { get, saveFile, url } from "../../api.js";
 import { h } from "../../dom.js";
 import { openDialog } from "../../parts/dialogs.js";
+import { changedText, openReader } from "../../parts/reader.js";
 import { action, load } from "../../parts/states.js";
 import { fieldPreview, pictures } from "../data/previews.js";
 
-const LONGEST_TEXT = 200_000;
 const PICTURE_SIDE = 512;
-const SPANS = { same: "span", added: "ins", removed: "del", gap: "span.gap" };
 
 /**
  * Gives `view(now, earlier)`, which makes a cell's content, if this kind has any. Each argument is
@@ -16,32 +15,20 @@ const SPANS = { same: "span", added: "ins", removed: "del", gap: "span.gap" };
  */
 export const viewer = ({ kind, name }) => ({ corpus: documents, dataset: samples, files })[kind]?.(name);
 
-const documents = (corpus) => (now, earlier) => {
-  const { path } = now.item;
-  function onclick() {
+const documents = (corpus) => ({ item: { path }, commit: ref }, earlier) => {
+  function compare() {
     const body = h("div");
     openDialog("dialog.wide", path, body);
     load(body, async () => {
-      const { spans, truncated } = await (earlier ? compare : read)(corpus, now, earlier);
+      const query = { ref, against: earlier.commit, was: earlier.item.path };
+      const { spans, truncated } = await get(url`v1/corpora/${corpus}/changes/${path}`, query);
       if (!spans.length) return h("p.muted", "The text is the same.");
-      const span = ({ kind, text }) => h(SPANS[kind], kind === "gap" ? "⋯" : text);
-      return [
-        h("div.text", { tabindex: 0, role: "region", "aria-label": "Text", dir: "auto" }, spans.map(span)),
-        truncated && h("small", "Only the start is shown."),
-      ];
+      return [changedText(spans), truncated && h("small", "Only the start is shown.")];
     });
   }
-  const verb = earlier ? "Compare" : "Read";
+  const [verb, onclick] = earlier ? ["Compare", compare] : ["Read", () => openReader({ corpus, ref, path })];
   return h("button.quiet", { onclick, "aria-label": `${verb} ${path}` }, verb);
 };
-
-const compare = (corpus, { item, commit }, earlier) =>
-  get(url`v1/corpora/${corpus}/changes/${item.path}`, { ref: commit, against: earlier.commit, was: earlier.item.path });
-
-async function read(corpus, { item, commit }) {
-  const { text } = await get(url`v1/corpora/${corpus}/text/${item.path}`, { ref: commit });
-  return { spans: [{ kind: "same", text: text.slice(0, LONGEST_TEXT) }], truncated: text.length > LONGEST_TEXT };
-}
 
 const samples = (name) => (now, earlier) => {
   const { key } = now.item;
@@ -64,9 +51,6 @@ const samples = (name) => (now, earlier) => {
 
 const files = (name) => (now, earlier) => {
   const download = (label, { item: { path }, commit }) =>
-    action("button.quiet", { "aria-label": `${label}: ${path}` }, label, async () => {
-      const query = { ref: commit, redirect: false };
-      await save(await request("GET", url`v1/files/${name}/content/${path}`, { query }), path.split("/").at(-1));
-    });
+    action("button.quiet", { "aria-label": `${label}: ${path}` }, label, () => saveFile(name, path, commit));
   return earlier ? [download("Old", earlier), download("New", now)] : download("Download", now);
 };

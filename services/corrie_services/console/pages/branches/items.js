@@ -2,7 +2,7 @@
 
 import { h } from "../../dom.js";
 import { count, size } from "../../format.js";
-import { table } from "../../parts/grid.js";
+import { table, unseen } from "../../parts/grid.js";
 
 const NOUNS = { table: "row", corpus: "document", files: "file", dataset: "sample" };
 const HASHES = ["hash", "sha256", "checksum"];
@@ -70,8 +70,6 @@ export function plainTable(label, rows) {
   const row = (item) => h("tr", names.map((name) => h("td", value("table", item, name))));
   return h("div.grid", table(label, names, rows.map(row)));
 }
-
-const unseen = (text) => h("th", h("span.unseen", text));
 
 const differ = (kind, one, other, name) =>
   kind === "table" ? one[name] !== other[name] : (one[name] ?? null) !== (other[name] ?? null);

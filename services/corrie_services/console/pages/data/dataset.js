@@ -1,11 +1,13 @@
 // A dataset: a grid of its samples, filtered by SQL.
 
-import { call, get, url } from "../../api.js";
+import { get, url } from "../../api.js";
 import { fill, h } from "../../dom.js";
-import { commit, count, size } from "../../format.js";
+import { commit, count, number, size } from "../../format.js";
+import { paged } from "../../parts/paging.js";
+import { literal } from "../../parts/queries.js";
 import { empty, toast } from "../../parts/states.js";
 import { amend, here } from "../../place.js";
-import { entryFrame, literal, paged, select, sqlLink } from "./entry.js";
+import { entryFrame, select, sqlLink } from "./entry.js";
 import { lineage } from "./lineage.js";
 import { attributeList, fieldPreview, pictures } from "./previews.js";
 import { openSample } from "./sample.js";
@@ -16,17 +18,15 @@ const LINES_IN_A_TILE = 4;
 // To count, the server holds the whole list of samples. Merely opening a page must not cost much.
 const MOST_COUNTED = 1_000_000;
 
-const number = (value) => value.toLocaleString("en");
-
 export async function datasetEntry(entry) {
   const info = await get(url`v1/datasets/${entry.name}`, { ref: entry.commit });
   const stamp = h("span", commit(info.commit));
-  const dataset = { ...entry, info, stamp, from: `from samples(${literal(entry.name)})` };
+  const dataset = { ...entry, info, stamp, source: `samples(${literal(entry.name)})` };
   const tokens = info.tokenizer && `${count(info.tokens, "token")} of ${info.tokenizer}`;
   const classes = info.classes.length > 1 && `${number(info.classes.length)} classes`;
   return entryFrame(entry, {
     facts: ["Dataset", count(info.samples, "sample"), classes, tokens, size(info.bytes), stamp],
-    action: sqlLink(`select *\n${dataset.from}\nlimit 100`),
+    action: sqlLink(dataset.source),
   }, {
     Samples: async () => samples(dataset),
     Lineage: () => lineage(entry),
@@ -51,20 +51,16 @@ function samples(dataset) {
   function filter(where) {
     input.value = where;
     amend({ where, after: "" });
-    listing.show();
+    list.show();
     countMatches();
   }
 
-  async function read(after, signal) {
-    const { where = "" } = here();
-    const query = { ref: dataset.commit, where, after, limit: PAGE };
-    const page = await call("GET", url`v1/datasets/${name}/samples`, { query, signal });
+  function tiles({ samples }, signal) {
     labels.clear();
     const draw = pictures(dataset, signal);
-    const content = page.samples.length
-      ? h("ul.tiles", { "aria-label": "Samples" }, page.samples.map((sample) => tile(sample, draw)))
+    return samples.length
+      ? h("ul.tiles", { "aria-label": "Samples" }, samples.map((sample) => tile(sample, draw)))
       : empty("dataset", "No samples match", "Change the filter, or clear it.");
-    return { content, next: page.next };
   }
 
   function tile({ key, label, attributes, fields }, draw) {
@@ -91,14 +87,14 @@ function samples(dataset) {
     const { where } = here();
     const turn = (counting = Symbol());
     fill(matching);
-    const query = `select count(*) ${dataset.from} samples where (${where}\n)`;
+    const query = `select count(*) from ${dataset.source} samples where (${where}\n)`;
     const reply = where && (await counts(query));
     if (reply && turn === counting) fill(matching, `${number(reply.rows[0][0])} of ${count(info.samples, "sample")}`);
   }
 
   async function countClasses() {
     if (!["class", "int64"].includes(info.label_type)) return;
-    const query = `select label, count(*) ${dataset.from} group by label order by try_cast(label as double), label`;
+    const query = `select label, count(*) from ${dataset.source} group by label order by try_cast(label as double), label`;
     const reply = await counts(query, CLASSES_SHOWN);
     const chip = ([label, samples]) => {
       const where = `label = ${info.classes.length ? literal(label) : label}`;
@@ -121,7 +117,12 @@ function samples(dataset) {
   }
 
   const open = (key) => openSample(dataset, key, relabelled);
-  const listing = paged(dataset, read);
+  const list = paged({
+    path: url`v1/datasets/${name}/samples`,
+    query: () => ({ ref: dataset.commit, where: here().where ?? "", limit: PAGE }),
+    draw: tiles,
+    signal: dataset.signal,
+  });
   const columns = ["key", info.label_type !== "none" && "label", "size", ...Object.keys(info.attributes)];
   const onsubmit = (event) => {
     event.preventDefault();
@@ -143,6 +144,6 @@ function samples(dataset) {
       ),
     ),
     classes,
-    listing.element,
+    list.element,
   ];
 }

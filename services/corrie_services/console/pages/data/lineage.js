@@ -3,7 +3,7 @@
 import { get, url } from "../../api.js";
 import { h } from "../../dom.js";
 import { commit } from "../../format.js";
-import { table } from "../../parts/grid.js";
+import { table, unseen } from "../../parts/grid.js";
 import { empty } from "../../parts/states.js";
 import { link } from "../../place.js";
 import { KINDS } from "./entry.js";
@@ -92,5 +92,5 @@ function inWords(links, entry) {
       named(target),
       h("td", read_at && commit(read_at[0])),
     );
-  return table("Links", ["Source", h("th", h("span.unseen", "Link")), "Result", "Read at"], links.map(row));
+  return table("Links", ["Source", unseen("Link"), "Result", "Read at"], links.map(row));
 }

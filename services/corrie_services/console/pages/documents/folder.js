@@ -1,20 +1,20 @@
 // One page of a folder, or of what a filter finds in it, and what is selected there.
 
-import { get, url } from "../../api.js";
+import { url } from "../../api.js";
 import { fill, h } from "../../dom.js";
-import { count } from "../../format.js";
-import { table } from "../../parts/grid.js";
-import { pager } from "../../parts/paging.js";
-import { empty, failure, toast } from "../../parts/states.js";
+import { count, number } from "../../format.js";
+import { breadcrumb } from "../../parts/controls.js";
+import { table, unseen } from "../../parts/grid.js";
+import { paged } from "../../parts/paging.js";
+import { empty, toast } from "../../parts/states.js";
 import { amend, here, link } from "../../place.js";
 import { offers } from "./actions.js";
 import { row } from "./rows.js";
 import { ofEntries, ofEverything } from "./selection.js";
 
-const PAGE = 50;
 const TYPING_MS = 200;
 
-export async function folderView(context) {
+export function folderView(context) {
   const { corpus, ref } = context;
   const folder = (context.folder ?? "").replace(/([^/])$/, "$1/");
   const filter = h("input.grow", {
@@ -22,55 +22,39 @@ export async function folderView(context) {
     value: context.filter, oninput: () => narrow(TYPING_MS),
   });
   const onlyPending = h("input", { type: "checkbox", checked: Boolean(context.pending), onchange: () => narrow(0) });
-  const list = h("div");
-  let timer, latest;
+  const scope = () => ({ filter: here().filter ?? "", pending: Boolean(here().pending) });
+  let timer, asked;
+  const list = paged({
+    path: url`v1/corpora/${corpus}/browse`,
+    // The address runs ahead of the list while someone types, and "Select all" must mean what was listed.
+    query: () => ({ ...(asked = scope()), folder, ref }),
+    draw: (page) => entriesOf(page, asked, { ...context, folder, commit: page.commit, changed }),
+    signal: context.signal,
+  });
 
   function narrow(delay) {
     amend({ filter: filter.value.trim(), pending: onlyPending.checked && "1", after: "" }, { replace: true });
     clearTimeout(timer);
-    timer = setTimeout(refresh, delay);
-  }
-
-  async function refresh() {
-    if (context.signal.aborted) return;
-    const { filter = "", pending, after } = here();
-    const scope = { filter, pending: Boolean(pending) };
-    const query = { ...scope, folder, ref, after, limit: PAGE };
-    const asked = (latest = get(url`v1/corpora/${corpus}/browse`, query));
-    const content = await asked.then(
-      (page) => listing(page, scope, { ...context, folder, commit: page.commit, changed }),
-      (error) => failure(error, refresh),
-    );
-    if (asked === latest) fill(list, content);
+    timer = setTimeout(list.refresh, delay);
   }
 
   async function changed(message) {
-    await refresh();
+    await list.refresh();
     if (message) toast(message);
     // The control that had the focus is gone. Wait for its dialog to go too.
-    setTimeout(() => (list.querySelector(".table") ?? filter).focus({ preventScroll: true }));
+    setTimeout(() => (list.element.querySelector(".table") ?? filter).focus({ preventScroll: true }));
   }
 
-  await refresh();
   return [
-    breadcrumb(corpus, folder),
+    breadcrumb(corpus, folder, (folder) => link({ page: "documents", corpus, folder })),
     h("div.bar.tools", filter, context.mayWrite && h("label.inline", onlyPending, "Only pending")),
-    list,
+    list.element,
   ];
 }
 
-function breadcrumb(corpus, folder) {
-  const names = folder.split("/").slice(0, -1);
-  const step = (name, depth) => {
-    const href = link({ page: "documents", corpus, folder: names.slice(0, depth).map((each) => `${each}/`).join("") });
-    return h("li", h("a", { href, "aria-current": depth === names.length && "location" }, name));
-  };
-  return h("nav.breadcrumb", { "aria-label": "Folders" }, h("ol", [corpus, ...names].map(step)));
-}
-
-function listing({ total, folders, documents, next }, scope, at) {
+function entriesOf({ total, folders, documents }, scope, at) {
   const entries = [...folders, ...documents];
-  if (!entries.length) return [nothing(total, scope), pager()];
+  if (!entries.length) return nothing(total, scope);
   const maySelect = at.isAdmin || at.mayCommit;
   const checkbox = (name, onchange) => maySelect && h("input", { type: "checkbox", "aria-label": name, onchange });
   const boxes = entries.map(({ path }) => checkbox(`Select ${path}`, () => select()));
@@ -93,14 +77,14 @@ function listing({ total, folders, documents, next }, scope, at) {
     fill(summary,
       count(documents, "document"),
       ticked.length > 0 && " selected",
-      pending > 0 && `, ${pending.toLocaleString("en")} pending`,
+      pending > 0 && `, ${number(pending)} pending`,
     );
     if (!maySelect) return;
     wholePage.checked = ticked.length === entries.length;
     wholePage.indeterminate = ticked.length > 0 && !wholePage.checked;
     fill(buttons,
       selection.documents < total.documents &&
-        quiet(`Select all ${total.documents.toLocaleString("en")}`, () => tick(true, true)),
+        quiet(`Select all ${number(total.documents)}`, () => tick(true, true)),
       ticked.length > 0 && [
         quiet("Clear", () => tick(false)),
         offers(selection, at).map(({ verb, open }) => h("button.small", { onclick: open }, verb)),
@@ -112,10 +96,10 @@ function listing({ total, folders, documents, next }, scope, at) {
   select();
   const head = [
     maySelect && h("th.tick", wholePage), "Name", "Status", "Readers", "Changed",
-    maySelect && h("th", h("span.unseen", "Actions")),
+    maySelect && unseen("Actions"),
   ];
   const rows = entries.map((entry, index) => row(entry, boxes[index], at));
-  return [bar, table("Documents", head.filter(Boolean), rows), pager(next)];
+  return [bar, table("Documents", head.filter(Boolean), rows)];
 }
 
 function nothing(total, { filter, pending }) {

@@ -4,13 +4,11 @@ import { get, url } from "../../api.js";
 import { fill, h } from "../../dom.js";
 import { ago, count } from "../../format.js";
 import { openDialog } from "../../parts/dialogs.js";
-import { openReader, originalButton } from "../../parts/reader.js";
+import { changedText, openReader, originalButton } from "../../parts/reader.js";
 import { chips } from "../../parts/readers.js";
 import { action, load } from "../../parts/states.js";
 import { differ, explain, send } from "./actions.js";
 import { ofEntries } from "./selection.js";
-
-const TAGS = { same: "span", removed: "del", added: "ins" };
 
 /** At the listing's commit, so that it is the content of the row. */
 const sourceOf = ({ path, title, url }, { corpus, commit }) => ({ corpus, ref: commit, path, title, url });
@@ -59,13 +57,12 @@ function difference({ before, after, spans, truncated }) {
     const cause = before === after ? "Only its readers change." : "The text is the same, but the file is not.";
     return h("p.warning", before ? cause : "It has no text.");
   }
-  const piece = ({ kind, text }) => (kind === "gap" ? h("hr") : h(before ? TAGS[kind] : "span", text));
   const isChange = (span) => ["removed", "added"].includes(span?.kind);
   const places = spans.filter((span, index) => isChange(span) && !isChange(spans[index - 1])).length;
   const legend = [count(places, "change"), " to the approved version: ", h("del", "removed"), " and ", h("ins", "added")];
   return [
     h("small", before ? legend : "A new document"),
-    h("div.changes", { tabindex: 0, role: "region", "aria-label": "Changes" }, spans.map(piece)),
+    changedText(before ? spans : spans.map(({ text }) => ({ kind: "same", text }))),
     truncated && h("p.warning", "That is only the start. Read the whole text before you decide."),
   ];
 }

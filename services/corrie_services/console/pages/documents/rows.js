@@ -1,7 +1,7 @@
 // A folder or a document, as a row of the listing.
 
 import { h } from "../../dom.js";
-import { ago, count, size } from "../../format.js";
+import { ago, count, number, size } from "../../format.js";
 import { icon } from "../../parts/icons.js";
 import { chips } from "../../parts/readers.js";
 import { link } from "../../place.js";
@@ -27,7 +27,7 @@ const folderCells = ({ path, documents, pending, allow, allow_some }, { corpus, 
     h("a.folder", { href: link({ corpus, folder: path, after: "" }) }, icon("folder"), path.slice(folder.length, -1)),
     h("small", count(documents, "document")),
   ),
-  h("td", pending ? h("span.badge", `${pending.toLocaleString("en")} pending`) : h("span.badge.approved", "approved")),
+  h("td", pending ? h("span.badge", `${number(pending)} pending`) : h("span.badge.approved", "approved")),
   h("td.readers", allow_some.length ? [allow.length > 0 && chips(allow), h("span.muted", "varies")] : chips(allow)),
   h("td"),
 ];

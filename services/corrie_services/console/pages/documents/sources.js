@@ -1,35 +1,31 @@
 // The syncs that the service repeats, and how fresh each one is. For admins.
 
-import { get, post, request, url } from "../../api.js";
+import { post, request, url } from "../../api.js";
 import { h } from "../../dom.js";
-import { ago } from "../../format.js";
+import { ago, counted } from "../../format.js";
+import { options } from "../../parts/controls.js";
 import { field, openForm } from "../../parts/dialogs.js";
-import { table } from "../../parts/grid.js";
-import { pager, polled } from "../../parts/paging.js";
+import { unseen } from "../../parts/grid.js";
+import { listing } from "../../parts/paging.js";
 import { readersPicker } from "../../parts/readers.js";
 import { action, empty, toast } from "../../parts/states.js";
 import { go, link } from "../../place.js";
 
-const PAGE = 50;
 const BADGES = { ok: "done", failed: "failed", running: "running", waiting: "queued" };
 const INTERVALS = { "15m": "15 minutes", "1h": "hour", "6h": "6 hours", "1d": "day", "7d": "week" };
 const UNITS = { day: 86_400, hour: 3600, minute: 60, second: 1 };
 const COUNTS = ["added", "updated", "removed", "unchanged", "failed"];
 
-export async function sourcesView({ after, signal }) {
-  const read = async () => {
-    const { sources, next } = await get("v1/sources", { limit: PAGE, after });
-    // In minutes, the age redraws the list as often as "3 minutes ago" changes.
-    return { sources: sources.map((source) => ({ ...source, age: Math.floor(source.age / 60) })), next };
-  };
-  const head = () => ["Source", "Status", "Last success", h("th", h("span.unseen", "Actions"))];
-  const draw = ({ sources, next }) => [
-    sources.length
-      ? table("Sources", head(), sources.map((source) => row(source, () => list.refresh())))
-      : empty("jobs", "No sources yet", "A source is a repository, a site or a drive that the server keeps in sync."),
-    pager(next),
-  ];
-  const list = await polled(signal, read, draw);
+export function sourcesView({ signal }) {
+  const list = listing({
+    label: "Sources",
+    head: ["Source", "Status", "Last success", unseen("Actions")],
+    path: "v1/sources",
+    rows: ({ sources }) => sources.map((source) => row(source, list.refresh)),
+    none: empty("jobs", "No sources yet", "A source is a repository, a site or a drive that the server keeps in sync."),
+    signal,
+    live: true,
+  });
   return list.element;
 }
 
@@ -46,8 +42,6 @@ function row({ id, source, corpus, ref, every, status, last_success, last_result
   const askRemoval = () =>
     openForm({ title: `Stop syncing ${source}?`, verb: "Remove", danger: true, submit },
       h("p", `Its documents stay in ${corpus}, and no longer follow the source.`));
-  const counts = COUNTS.filter((name) => last_result?.[name])
-    .map((name) => `${last_result[name].toLocaleString("en")} ${name}`);
   const documents = h("a", { href: link({ page: "documents", ref, corpus }) }, corpus);
   return h("tr",
     h("td.name",
@@ -56,7 +50,8 @@ function row({ id, source, corpus, ref, every, status, last_success, last_result
       status === "failed" && h("small.bad", "Failed ", ago(last_error_at), `: ${last_error}`),
     ),
     h("td", h(`span.badge.${BADGES[status]}`, status)),
-    h("td", last_success ? ago(last_success) : h("span.muted", "never synced"), h("small", counts.join(", "))),
+    h("td", last_success ? ago(last_success) : h("span.muted", "never synced"),
+      h("small", counted(last_result, COUNTS))),
     h("td.actions",
       action("button.quiet", { "aria-label": `Sync now ${source}` }, "Sync now", syncNow),
       h("button.quiet", { "aria-label": `Remove ${source}`, onclick: askRemoval }, "Remove"),
@@ -78,13 +73,12 @@ export function openNewSource({ ref, corpus }) {
     toast("Added the source. Its first sync starts now.");
     go({ after: "" });
   };
-  const options = Object.entries(INTERVALS).map(([value, name]) => h("option", { value, selected: value === "1h" }, name));
   openForm({ title: "Add a source", verb: "Add", submit },
     field("Address", h("input", { name: "source", required: true, placeholder: "https://wiki.example.com/handbook/" }),
       "A web site, git+https://…, webdav+https://… or s3://…. The server reads it, with its own credentials."),
     h("div.pair",
       field("Corpus", h("input", { name: "corpus", value: corpus, required: true }), "A new name starts a new corpus."),
-      field("Sync every", h("select", { name: "every" }, options)),
+      field("Sync every", h("select", { name: "every" }, options(INTERVALS, "1h"))),
     ),
     picker.element,
     h("label.inline", h("input", { type: "checkbox", name: "approve" }), "Approve whatever it brings"),

@@ -1,16 +1,8 @@
 // CodeMirror, for DuckDB's SQL.
 
 import { h } from "../../dom.js";
+import { quote, RESERVED } from "../../parts/queries.js";
 import * as cm from "../../vendor/codemirror.js";
-
-// Those that DuckDB does not take as a bare name.
-const RESERVED = `all analyse analyze and anti any array as asc asof asymmetric at authorization binary both by case
-  cast check collate collation column columns concurrently constraint create cross default deferrable desc describe
-  distinct do else end except false fetch for foreign freeze from full generated glob group having ilike in initially
-  inner intersect into is isnull join lambda lateral leading left like limit map natural not notnull null offset on
-  only or order outer overlaps pivot pivot_longer pivot_wider placing positional primary qualify references returning
-  right select semi show similar some struct summarize symmetric table tablesample then to trailing true try_cast tuple
-  union unique unpack unpivot using variadic verbose when where window with`.split(/\s+/);
 
 const dialect = cm.SQLDialect.define({
   keywords: `${RESERVED.join(" ")} between exclude exists filter interval nulls over partition recursive sample values`,
@@ -18,10 +10,6 @@ const dialect = cm.SQLDialect.define({
   builtin: "avg coalesce count date_trunc documents files max median min round samples search strftime sum unnest",
   caseInsensitiveIdentifiers: true,
 });
-
-/** A name as SQL needs it. */
-export const quote = (name) =>
-  /^[a-z_]\w*$/i.test(name) && !RESERVED.includes(name.toLowerCase()) ? name : `"${name.replaceAll('"', '""')}"`;
 
 const colours = cm.HighlightStyle.define([
   { tag: cm.tags.keyword, color: "var(--accent)", fontWeight: 600 },

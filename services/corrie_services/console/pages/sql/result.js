@@ -3,6 +3,7 @@
 import { call, request, save } from "../../api.js";
 import { h } from "../../dom.js";
 import { commit, count, duration } from "../../format.js";
+import { toggle } from "../../parts/controls.js";
 import { grid, isNumeric, text } from "../../parts/grid.js";
 import { icon } from "../../parts/icons.js";
 import { action, load, toast } from "../../parts/states.js";
@@ -25,21 +26,19 @@ export async function result({ query, ref, stoppable }) {
 
   const view = h("div");
   const views = {
-    Table: async () => grid(reply),
-    async Chart() {
+    table: async () => grid(reply),
+    async chart() {
       const { chart } = await import("./chart.js");
       charted ??= reply.truncated ? await fetchRows(reply.commit, ROWS_CHARTED) : reply;
       return chart(charted);
     },
   };
-  const first = here().view === "chart" ? "Chart" : "Table";
+  const first = here().view === "chart" ? "chart" : "table";
   const show = (name) => load(view, () => views[name]().catch(stopped));
   const choose = (name) => {
-    amend({ view: name === "Chart" && "chart" }, { replace: true });
+    amend({ view: name === "chart" && name }, { replace: true });
     show(name);
   };
-  const choice = (name) =>
-    h("label", h("input", { type: "radio", name: "view", checked: name === first, onchange: () => choose(name) }), name);
 
   // A second run could give other rows, as with `random()` or a `limit` with no order. So a whole
   // result is saved from the screen, and only a longer one is fetched, at the same commit.
@@ -75,7 +74,7 @@ export async function result({ query, ref, stoppable }) {
   show(first);
   return [
     h("div.bar.tools",
-      h("div.switch", { role: "radiogroup", "aria-label": "View" }, Object.keys(views).map(choice)),
+      toggle("View", { table: "Table", chart: "Chart" }, first, choose),
       h("p.grow.muted", { role: "status" },
         `${reply.truncated ? "The first " : ""}${count(reply.rows.length, "row")} in ${took} at `, commit(reply.commit),
       ),

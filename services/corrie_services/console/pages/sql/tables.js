@@ -2,8 +2,8 @@
 
 import { post } from "../../api.js";
 import { h } from "../../dom.js";
+import { relation } from "../../parts/queries.js";
 import { load } from "../../parts/states.js";
-import { quote } from "./editor.js";
 
 const FILTER_FROM = 12;
 
@@ -12,7 +12,7 @@ export function describer(ref) {
   const known = new Map();
   async function describe(table) {
     try {
-      return (await post("v1/sql", { query: `describe ${table.split(".").map(quote).join(".")}`, ref })).rows;
+      return (await post("v1/sql", { query: `describe ${relation(table)}`, ref })).rows;
     } catch (error) {
       known.delete(table);
       throw error;
