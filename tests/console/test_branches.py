@@ -122,6 +122,7 @@ def test_what_was_not_kept_stays_on_the_page(service, visit):
     target.drop_table("trips")
     page = visit(place, "writer")
     expect(page.get_by_role("radio")).to_have_count(2)
+    expect(page.get_by_role("group", name="table trips").get_by_text("66")).to_be_visible()
     page.get_by_label("Keep only lost-target’s").check()
     expect(region(page, "Merge")).to_contain_text("This changes nothing in lost-target")
     merge(page, target)

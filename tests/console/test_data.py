@@ -74,7 +74,7 @@ def test_a_table_and_a_view_show_their_size_columns_and_rows(visit, accessible):
     press(page.get_by_role("link", name="south"))
     expect(page.get_by_role("region", name="south, view")).to_contain_text("1 row")
     press(page.get_by_role("link", name="Open in SQL"))
-    expect(page.get_by_role("textbox", name="Query")).to_contain_text('from "south"')
+    expect(page.get_by_role("textbox", name="Query")).to_contain_text("from south")
     expect(page.get_by_role("cell", name="S", exact=True)).to_be_visible()
 
     page.go_back()

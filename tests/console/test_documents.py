@@ -251,6 +251,13 @@ def test_a_reader_sees_no_closed_folder_and_is_offered_nothing(visit):
     expect(page.get_by_role("checkbox").or_(link(page, "Sources"))).to_have_count(0)
 
 
+def test_a_writer_is_told_why_a_tag_offers_no_upload(service, visit):
+    service.lake.branch("main").tag("fixed")
+    page = visit("documents?ref=fixed", "writer")
+    expect(page.get_by_text("fixed takes no uploads")).to_be_visible()
+    expect(button(page, "Upload")).to_have_count(0)
+
+
 def test_a_source_is_added_shows_its_freshness_and_is_removed(service, visit, folder, accessible):
     service.lake.create_branch("fresh")
     folder["news.txt"] = "The office moves in May."

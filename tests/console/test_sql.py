@@ -203,6 +203,8 @@ def test_a_chart_has_a_line_for_each_group_and_times_as_they_were_written(visit,
     expect(ticks(page, "x").first).to_have_text("2:00AM")
     expect(ticks(page, "y")).to_have_text(["1", "2", "3"])
     expect(page.get_by_text("Not drawn: 1 row where day is NULL")).to_be_visible()
+    # By name, so that a group keeps its colour in whichever order the rows come.
+    expect(page.locator(".plot-swatch")).to_have_text(["green", "yellow"])
     legend = [swatch.get_attribute("fill") for swatch in page.locator(".plot-swatch svg").all()]
     assert {line.get_attribute("stroke") for line in marks(page, "line").all()} == set(legend)
     accessible(page)

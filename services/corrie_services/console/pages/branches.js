@@ -20,14 +20,15 @@ export async function branchesPage(context) {
     h("a", { href: link({ page: "branches", ref: name }), "aria-current": name === ref && "true" },
       icon(kind === "tag" ? "tag" : "branches"), h("span.grow", name), guarded && h("span.chip", "protected"),
     );
-  const mainFirst = refs.toSorted((one, other) => (other.name === "main") - (one.name === "main"));
+  const rank = ({ name, kind }) => (name === "main" ? 0 : kind === "branch" ? 1 : 2);
+  const ordered = refs.toSorted((one, other) => rank(one) - rank(other));
   return [
     pageHeader("Branches", "Tables, documents, files and datasets share one history.",
       mayDelete(current, context) && h("button", { onclick: () => askDeletion(current) }, `Delete ${current.kind}`),
       mayWrite && h("button.primary", { onclick: () => askNewRef(ref) }, icon("plus"), "New"),
     ),
     h("div.split",
-      h("nav.card.list", { "aria-label": "Branches and tags" }, mainFirst.map(item)),
+      h("nav.card.list", { "aria-label": "Branches and tags" }, ordered.map(item)),
       h("div", details(current, context)),
     ),
   ];

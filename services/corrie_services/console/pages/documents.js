@@ -10,7 +10,7 @@ import { openNewSource, sourcesView } from "./documents/sources.js";
 import { openUpload } from "./documents/upload.js";
 
 export async function documentsPage(context) {
-  const { isAdmin, mayCommit } = context;
+  const { ref, isAdmin, mayWrite, mayCommit } = context;
   const { corpus, chooser } = await chooseCorpus(context);
   const at = { ...context, corpus: corpus?.name ?? context.corpus ?? "" };
   const showsSources = isAdmin && context.view === "sources";
@@ -21,6 +21,8 @@ export async function documentsPage(context) {
   const body = showsSources ? sourcesView : corpus ? folderView : () => noCorpus(context, "Upload some to start.");
   return [
     pageHeader("Documents", "What answers are drawn from, and who may read it.", !showsSources && chooser, mayCommit && add),
+    corpus && mayWrite && !mayCommit &&
+      h("p.muted.tools", `${ref} takes no uploads or removals. For those, choose a branch that is not protected.`),
     isAdmin && tabs("Views", [tab("Folders", "", !showsSources), tab("Sources", "sources", showsSources)]),
     body(at),
   ];

@@ -78,7 +78,8 @@ function drops(entry, side, sides, commits) {
     const line = [tally(entry.kind, first.counts), ...first.notes.slice(0, isView ? 0 : 2)].filter(Boolean).join("; ");
     fill(summary, line && `: ${withShortHashes(line)}`, first.notes.length > 2 && !isView ? "; …" : ".");
     const title = h("summary", `What ${sides[side]} would lose`);
-    fill(details, h("details.change", { open: isView }, title, h("div", changes(entry, span, first))));
+    // Without a table of clashes, this is all there is to choose by.
+    fill(details, h("details.change", { open: !entry.clashes }, title, h("div", changes(entry, span, first))));
   }
   function fail({ problem, message }) {
     fill(summary, ".");

@@ -44,7 +44,7 @@ export function mergeCard(review, sides, target, { mayWrite, signal }) {
   }
 
   function settle({ conflicts }) {
-    const result = h("div.stack", h("p.muted", "Choose for each conflict, to see the result."), unrun("then"));
+    const result = h("div.stack", h("p.muted", "Choose for each conflict, to see the result."), unrun("on that result"));
     function tryChoices() {
       const ways = conflicts.map((conflict) => chosen.get(idOf(conflict)));
       if (!ways.every(Boolean)) return;

@@ -9,7 +9,8 @@ const AXES = { category: categoryAxis, time: timeAxis, number: numberAxis };
 
 export function draw({ x, y, by, kind }, rows, width) {
   const groups = by ? [...new Set(rows.map((row) => by.labels[row]))] : [];
-  if (by?.scale !== "category") groups.sort(new Intl.Collator("en", { numeric: true }).compare);
+  // The same query can give its rows in another order, and a group must keep its colour.
+  groups.sort(new Intl.Collator("en", { numeric: true }).compare);
   // By number, since Plot would take a name such as "yellow" for its colour.
   const ranks = new Map(groups.map((name, rank) => [name, rank]));
   const group = by && ((row) => ranks.get(by.labels[row]));
