@@ -19,7 +19,7 @@ export async function askPage(context) {
   const names = (await get("v1/corpora", { ref })).corpora.map(({ name }) => name);
   if (context.signal.aborted) return null;
   const header = (...tools) =>
-    pageHeader("Ask", "Cited answers, from the documents that you may read.",
+    pageHeader("Ask", "Cited answers, from what you may read.",
       corpusChooser(names, corpus, (name) => go({ corpus: name }), h("option", { value: "" }, "All")),
       tools,
       isAdmin && h("a.button", { href: link({ page: "ask", view: "missed" }) }, "Missed questions"),
@@ -31,7 +31,7 @@ export async function askPage(context) {
   }
 
   const thread = openThread(context);
-  const card = (exchange) => exchangeCard(exchange, thread, { namesCorpus: names.length > 1 });
+  const card = (exchange) => exchangeCard(exchange, thread, { namesCorpus: names.length > 1 && !exchange.corpus });
   const hint = empty("ask", "Every answer shows where it comes from",
     "If the documents may not hold the answer, Corrie says so.");
   const cards = h("div.thread", thread.exchanges().length ? thread.exchanges().map(card).reverse() : hint);
