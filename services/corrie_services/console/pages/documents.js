@@ -21,9 +21,9 @@ export async function documentsPage(context) {
   const body = showsSources ? sourcesView : corpus ? folderView : () => noCorpus(context, "Upload some to start.");
   return [
     pageHeader("Documents", "What answers are drawn from, and who may read it.", !showsSources && chooser, mayCommit && add),
+    isAdmin && tabs("Views", [tab("Folders", "", !showsSources), tab("Sources", "sources", showsSources)]),
     corpus && !showsSources && mayWrite && !mayCommit &&
       h("p.muted.tools", `${ref} takes no uploads or removals. For those, choose a branch that is not protected.`),
-    isAdmin && tabs("Views", [tab("Folders", "", !showsSources), tab("Sources", "sources", showsSources)]),
     body(at),
   ];
 }
