@@ -36,6 +36,7 @@ def offer_merge(service, visit, name):
 def merge(page, target):
     button(page, f"Merge into {target.name}").click()
     submit(page, "Merge")
+    expect(page.get_by_role("dialog")).to_have_count(0)
     expect(page.get_by_role("heading", name=f"History of {target.name}")).to_be_visible()
 
 
