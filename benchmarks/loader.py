@@ -25,6 +25,7 @@ import corrie
 import loader_training
 from corrie.sortedmap import drop_cache
 from corrie.storage.store import Store
+from corrie.training.fetch.cache import await_filling
 from harness import Figure, report, scratch_lake, seconds
 from loader_setup import Photos, delayed
 
@@ -58,6 +59,7 @@ DECODING = {  # Bound by the processor: a worker for each core.
 
 
 def empty(folder: Path) -> Path:
+    await_filling(None)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     os.sync()  # So that no trial pays for the writes of the one before it.

@@ -106,11 +106,12 @@ class TokenBatches:
     ) -> Iterator[Batch]:
         """Tokens are copied once, and only as a batch is taken: widened, they are much larger."""
         shape, ramp = (-1, self._stream.length), np.arange(self._stream.length, dtype=np.int64).data
+        dtype = self._stream.dtype
         for at in range(0, len(rows), size):
             some = rows[at : at + size]
             ramps = [ramp[:length] for length in lengths[edges[at] : edges[at + len(some)]]]
             batch = {
-                "input_ids": np.concatenate(some, dtype=np.int64).reshape(shape),
+                "input_ids": np.frombuffer(b"".join(some), dtype).astype(np.int64).reshape(shape),
                 "position_ids": np.frombuffer(bytearray().join(ramps), np.int64).reshape(shape),
             }
             if self._labels:
