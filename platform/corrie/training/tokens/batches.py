@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -102,9 +103,9 @@ class TokenBatches:
             yield self._batches(rows, *self._stream.parts(numbers), size)
 
     def _batches(
-        self, rows: list[Tokens], lengths: list[int], edges: list[int], size: int
+        self, rows: list[Any], lengths: list[int], edges: list[int], size: int
     ) -> Iterator[Batch]:
-        """Tokens are copied once, and only as a batch is taken: widened, they are much larger."""
+        """`rows` are views of the blocks. They are widened only as a batch is taken."""
         shape, ramp = (-1, self._stream.length), np.arange(self._stream.length, dtype=np.int64).data
         dtype = self._stream.dtype
         for at in range(0, len(rows), size):
