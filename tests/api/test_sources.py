@@ -97,21 +97,21 @@ def test_schedules_leave_room_for_other_jobs_and_a_removed_one_does_not_run(lake
 def test_service_keeps_a_corpus_fresh_and_shows_how_fresh(service, folder):
     for name in ("leave", "travel", "secret-plan"):
         folder[f"{name}.md"] = f"The rules on {name}."
-    lake = service.connect("root", "admin")
+    lake = service.connect("zoltan", "admin")
     options = {"every": "1h", "allow": ["everyone"], "approve": True, "model": "fast"}
     added = lake.sources.add("wiki", folder.path, **options)
     assert (added.status, added.age, added.last_success) == ("waiting", None, None)
 
     def figures():
         text = httpx.get(f"{service.url}/metrics").text
-        assert not re.search(f"wiki|{folder.path.parent.name}|root", text)
+        assert not re.search(f"wiki|{folder.path.parent.name}|zoltan", text)
         found = re.findall(rf'corrie_source_(\w+){{id="{added.id}"}} (.*)', text)
         return {name: float(value) for name, value in found}
 
     good = after_next_run(lake.sources, added)
     assert (good.status, good.last_result["added"], good.last_error) == ("ok", 3, None)
     assert len(service.connect().ref().corpus("wiki").documents()) == 3
-    assert lake.ref().log()[0].author == "root"
+    assert lake.ref().log()[0].author == "zoltan"
     shown = figures()
     assert shown.pop("age_seconds") >= good.age > 0
     assert shown == {
@@ -149,10 +149,10 @@ def test_bucket_is_read_with_the_servers_keys_and_its_failures_are_listed(servic
     inbox.ensure_bucket()
     inbox.put("a.md", b"The rules on leave.")
     inbox.put("empty.md", b" ")
-    sources = service.connect("root", "admin").sources
+    sources = service.connect("zoltan", "admin").sources
     added = sources.add("inbox", f"s3://{inbox.bucket}/", every="1d", model="fast")
     assert after_next_run(sources, added).status == "ok"
-    listed = cli("source", "list", env=service.env("root", "admin")).output
+    listed = cli("source", "list", env=service.env("zoltan", "admin")).output
     assert f"1 added, 1 pending, 1 failed\n\n{added.id}: Failed: empty.md: It is empty" in listed
     sources.remove(added.id)
 
@@ -174,7 +174,7 @@ def test_commands_add_list_and_remove_a_source(cli, folder, monkeypatch):
 
 
 def test_routes_page_the_sources_and_refuse_what_cannot_run(service):
-    admin, new = service.client("root", "admin"), {"source": "/nowhere", "every": "1d"}
+    admin, new = service.client("zoltan", "admin"), {"source": "/nowhere", "every": "1d"}
     ids = sorted(admin.post("/v1/sources", json=new | {"corpus": c}).json()["id"] for c in "ab")
     page = admin.get("/v1/sources", params={"limit": 1}).json()
     rest = admin.get("/v1/sources", params={"limit": 1, "after": page["next"]}).json()

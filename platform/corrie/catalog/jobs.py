@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
@@ -20,8 +20,6 @@ from corrie.storage import layout
 from corrie.storage.store import ObjectInfo, Store
 
 LEASE_SECONDS = 15.0
-# What is kept of a payload once its job has ended.
-_LABELS = ("corpus", "ref", "path", "source")
 _OPEN = jobs.c.state.in_(["queued", "running"])
 
 
@@ -242,4 +240,6 @@ def _job(row: Any) -> Job:
 
 
 def _labels(payload: dict[str, Any]) -> dict[str, str]:
-    return {name: payload[name] for name in _LABELS if isinstance(payload.get(name), str)}
+    """What is kept of a payload once its job has ended: the optional fields of a `Job`."""
+    names = (field.name for field in fields(Job) if field.default is None)
+    return {name: payload[name] for name in names if isinstance(payload.get(name), str)}

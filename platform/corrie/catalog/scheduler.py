@@ -17,6 +17,7 @@ ONE_RUN = "allow_removal"
 _HAS_OPEN_JOB = sa.exists().where(
     job_rows.c.id == schedules.c.job, job_rows.c.finished_at.is_(None)
 )
+_PAYLOAD = schedules.c.ref, schedules.c.corpus, schedules.c.source, schedules.c.options
 
 
 def lane(corpus: str) -> str:
@@ -31,8 +32,7 @@ def queue_due(database: Database, most: int) -> None:
             return
     with database.write() as sql:
         for row in _due(sql, most):
-            payload = {"format": FORMAT, "ref": row.ref, "corpus": row.corpus}
-            payload |= {"source": row.source, "options": row.options}
+            payload = {"format": FORMAT} | {each.name: row._mapping[each] for each in _PAYLOAD}
             job = jobs.insert(sql, KIND, row.principal, payload, lane(row.corpus))
             options = {name: value for name, value in row.options.items() if name != ONE_RUN}
             started = {"job": job, "next_at": time.time() + row.every, "options": options}
