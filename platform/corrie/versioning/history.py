@@ -7,9 +7,7 @@ from corrie.catalog.kind import Details, DiffOptions, kind_of
 from corrie.catalog.model import LONGEST_MESSAGE, SHORT_ID, Change
 from corrie.connections.checkout import Checkout, retry_races
 from corrie.connections.connection import DirectConnection
-from corrie.errors import (
-    InvalidInputError,
-)
+from corrie.errors import InvalidInputError
 from corrie.kinds import spec_of
 from corrie.versioning import checks
 from corrie.versioning.changes import Diff, EntryDiff, Merged

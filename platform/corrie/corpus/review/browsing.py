@@ -17,6 +17,7 @@ from corrie.corpus.versions import counts
 from corrie.corpus.versions.counts import Count
 from corrie.corpus.versions.view import View
 from corrie.corpus.write import senders
+from corrie.host.paging import first_page
 
 _MOST_READERS = 50
 _LAST_CHARACTER = "\U0010ffff"
@@ -90,8 +91,7 @@ class FolderPage:
 def page(view: View, scope: Scope, limit: int, after: str = "") -> FolderPage:
     grouped = groupby(_counted(view, scope, scope.entry_of, after), itemgetter(0))
     summed = (Folder.of(path, map(itemgetter(1), found)) for path, found in grouped)
-    entries = list(islice(summed, limit + 1))
-    last, entries = entries[-2].path if len(entries) > limit else None, entries[:limit]
+    entries, last = first_page(list(islice(summed, limit + 1)), limit, lambda entry: entry.path)
     everything = map(itemgetter(1), _counted(view, scope, lambda _: ""))
     return FolderPage(
         Folder.of(scope.prefix, everything),

@@ -1,11 +1,10 @@
 """The users and groups that a caller can pick as readers. Corrie has no directory of its own."""
 
-import time
-
 import sqlalchemy as sa
 
 from corrie.access import policy
-from corrie.catalog.schema.access import audit, grants, tokens
+from corrie.catalog.auth.directory import TokenInfo, is_valid
+from corrie.catalog.schema.access import audit, grants
 from corrie.connections.checkout import Checkout
 from corrie.corpus.versions.versions import KIND
 from corrie.corpus.versions.view import View
@@ -22,15 +21,14 @@ def known(checkout: Checkout, containing: str = "") -> list[str]:
         counts = View.of(connection, entry, state.commit).counts()
         found.update(reader for count in counts for reader in count.allow)
     if policy.may(connection.principal, "manage tokens"):
+        holders = list(filter(is_valid, connection.directory.tokens()))
         with connection.database.read() as sql:
-            found |= _in_catalog(sql)
+            found |= _in_catalog(sql, holders)
     return sorted(name for name in found if containing.casefold() in name.casefold())
 
 
-def _in_catalog(sql: sa.Connection) -> set[str]:
+def _in_catalog(sql: sa.Connection, holders: list[TokenInfo]) -> set[str]:
     """Those who sign in at a provider have no token here, so the audit log names them."""
-    live = sql.execute(tokens.select().where(~tokens.c.revoked, tokens.c.expires_at > time.time()))
-    holders = live.all()
     recent = sa.select(audit.c.subject).order_by(audit.c.id.desc()).limit(_RECENT_EVENTS).subquery()
     users = [*(token.subject for token in holders), *sql.scalars(sa.select(recent).distinct())]
     return {

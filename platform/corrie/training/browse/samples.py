@@ -13,6 +13,7 @@ from corrie.catalog.auth.rights import Access
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, LimitError, NotFoundError
 from corrie.executors import Threads
+from corrie.host.paging import first_page
 from corrie.host.wording import counted
 from corrie.sortedmap import Row
 from corrie.sql import check_expression
@@ -103,9 +104,9 @@ class Samples:
 
     def page(self, where: str, limit: int, after: str) -> SamplePage:
         """In order of key, the samples past `after` that meet an SQL condition, if there is one."""
-        rows = list(islice(self._rows(where, after, limit + 1), limit + 1))
-        last = rows[limit - 1]["key"] if len(rows) > limit else None
-        return SamplePage(self._described(rows[:limit], _HEAD_IN_A_PAGE), self.commit, last)
+        found = list(islice(self._rows(where, after, limit + 1), limit + 1))
+        rows, last = first_page(found, limit, lambda row: row["key"])
+        return SamplePage(self._described(rows, _HEAD_IN_A_PAGE), self.commit, last)
 
     def sample(self, key: str) -> Sample:
         return self._described([self._row(key)], _HEAD_ALONE)[0]

@@ -13,6 +13,7 @@ from corrie.catalog.auth.directory import NewToken, TokenInfo, is_valid
 from corrie.catalog.model import MAIN
 from corrie.corpus.records.documents import Document
 from corrie.errors import InvalidInputError
+from corrie.host.paging import first_page
 from corrie.maintenance.access_review import AccessReview, Readable, principals_of
 from corrie_services.api.auth import Caller
 
@@ -160,8 +161,7 @@ def list_readable_documents(
     """The documents of a corpus that someone can read, as their own listing has them."""
     review = AccessReview(caller, person, ref)
     found = review.documents(corpus, limit + 1, after)
-    last = found[-2].path if len(found) > limit else None
-    return ReadableDocuments(review.state.commit, found[:limit], last)
+    return ReadableDocuments(review.state.commit, *first_page(found, limit, lambda d: d.path))
 
 
 def _page(
@@ -169,4 +169,4 @@ def _page(
 ) -> tuple[list[T], str | None]:
     """One page of a list that is in memory, and the cursor of the next. No name holds a tab."""
     rest = sorted((item for item in items if "\t".join(key(item)) > after), key=key)
-    return rest[:limit], "\t".join(key(rest[limit - 1])) if len(rest) > limit else None
+    return first_page(rest, limit, lambda item: "\t".join(key(item)))

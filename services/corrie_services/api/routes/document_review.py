@@ -14,6 +14,7 @@ from corrie.corpus.review import browsing, comparing, principals
 from corrie.corpus.review.bulk import Bulk
 from corrie.corpus.review.selection import Selection
 from corrie.corpus.versions.view import View
+from corrie.host.paging import first_page
 from corrie_services.api.auth import Caller
 
 router = APIRouter(prefix="/v1", tags=["documents"])
@@ -136,4 +137,4 @@ def list_principals(
     tokens, grants and recent audit events.
     """
     found = [name for name in principals.known(Checkout(caller, ref), filter) if name > after]
-    return Principals(found[:limit], found[limit - 1] if len(found) > limit else None)
+    return Principals(*first_page(found, limit, str))

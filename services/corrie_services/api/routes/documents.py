@@ -17,6 +17,7 @@ from corrie.connections.checkout import Checkout
 from corrie.corpus import Corpus, WritableCorpus
 from corrie.corpus.records.documents import Document, DocumentAccess, Removal
 from corrie.errors import UnavailableError
+from corrie.host.paging import first_page
 from corrie.storage.layout import check_id
 from corrie_pipelines.documents import uploads
 from corrie_pipelines.documents.extraction import Limits
@@ -136,8 +137,8 @@ def list_documents(
     checkout = Checkout(caller, ref).frozen()
     one_more = limit and limit + 1
     found = Corpus(checkout, corpus).documents(glob, limit=one_more, after=after, pending=pending)
-    last = found[-2].path if len(found) == one_more else None
-    return Documents(found[:limit], checkout.state().commit, last)
+    page, last = first_page(found, limit, lambda document: document.path)
+    return Documents(page, checkout.state().commit, last)
 
 
 @_corpus.get("/documents/{path:path}", response_class=Response, responses={200: _BYTES})

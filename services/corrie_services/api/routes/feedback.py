@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from corrie.corpus.answers import feedback
 from corrie.corpus.answers.feedback import MissedQuestion, Outcome, Rating
 from corrie.corpus.search.query import LONGEST_QUERY
+from corrie.host.paging import first_page
 from corrie_services.api.auth import Caller
 
 router = APIRouter(prefix="/v1", tags=["answers"])
@@ -44,7 +45,7 @@ def list_missed_questions(
 ) -> MissedQuestions:
     """The questions that were declined or badly rated, newest first. For admins."""
     found = feedback.missed(caller, outcome, limit + 1, after)
-    return MissedQuestions(found[:limit], found[-2].event if len(found) > limit else None)
+    return MissedQuestions(*first_page(found, limit, lambda question: question.event))
 
 
 @router.get(

@@ -19,6 +19,7 @@ from corrie.files.files import RemoveResult
 from corrie.files.records import KIND, PART_BYTES, FileInfo, Part, Record, check_path, metadata_text
 from corrie.files.service import FileSets
 from corrie.files.version import Version
+from corrie.host.paging import first_page
 from corrie.storage.signing import SignedPut
 from corrie_services.api.auth import Caller
 from corrie_services.api.limits import spooled
@@ -101,10 +102,10 @@ def list_files(
     version, commit = _open(caller, ref, name)
     listing = version.children if delimiter else version.records
     found = list(islice(listing(prefix, after), limit + 1))
-    paths = [each if isinstance(each, str) else each.path for each in found]
-    files = [each.info() for each in found[:limit] if isinstance(each, Record)]
-    folders = [each for each in found[:limit] if isinstance(each, str)]
-    return FilePage(files, commit, paths[limit - 1] if len(paths) > limit else None, folders)
+    page, last = first_page(found, limit, lambda each: each if isinstance(each, str) else each.path)
+    files = [each.info() for each in page if isinstance(each, Record)]
+    folders = [each for each in page if isinstance(each, str)]
+    return FilePage(files, commit, last, folders)
 
 
 @_files.get("/content/{path:path}", response_class=Response, responses={200: _BYTES, 307: {}})

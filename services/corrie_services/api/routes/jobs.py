@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from corrie.catalog.jobs import Job
+from corrie.host.paging import first_page
 from corrie_services.api import wording
 from corrie_services.api.auth import Caller
 
@@ -25,8 +26,8 @@ def list_jobs(
     caller: Caller, limit: Annotated[int, Query(ge=1, le=1000)] = 100, after: str = ""
 ) -> JobList:
     """The caller's jobs, newest first; for an admin, everyone's."""
-    found = caller.jobs.recent(limit + 1, after)
-    return JobList([*map(_worded, found[:limit])], found[-2].id if len(found) > limit else None)
+    found = [*map(_worded, caller.jobs.recent(limit + 1, after))]
+    return JobList(*first_page(found, limit, lambda job: job.id))
 
 
 @router.get("/jobs/{id}")

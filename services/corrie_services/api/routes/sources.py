@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from fastapi import APIRouter, Query
 
 from corrie.connections.rpc import procedure
+from corrie.host.paging import first_page
 from corrie.schedules import Schedule, Sources
 from corrie_pipelines.documents import scheduled
 from corrie_services.api import wording
@@ -40,7 +41,7 @@ def list_sources(
 ) -> SourceList:
     """The scheduled syncs, each with its last success, last error and age. For admins."""
     found = Sources(caller).list(corpus, limit=limit + 1, after=after)
-    return SourceList([*map(_worded, found[:limit])], found[-2].id if len(found) > limit else None)
+    return SourceList(*first_page([*map(_worded, found)], limit, lambda source: source.id))
 
 
 @_sources.post("", status_code=201)
