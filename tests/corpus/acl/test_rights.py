@@ -42,6 +42,23 @@ def test_a_document_for_a_group_does_not_exist_for_others(lake):
         assert str(hidden.value) == str(absent.value)
 
 
+def test_documents_with_the_same_readers_are_counted_each_by_its_own_versions(lake):
+    write(lake, {f"{name}.txt": f"{name}\nin two chunks" for name in "abcd"}, readers=["user:x"])
+    wider = {f"{name}.txt": f"{name}\nin three\nchunks" for name in "ab"}
+    write(lake, wider, readers=["everyone"], approve=False)
+    corpus(lake).approve("b.txt")
+    corpus(lake).allow("d.txt", ["group:finance"])
+
+    def counted(caller):
+        info = corpus(lake, caller=caller).info()
+        return info.documents, info.chunks, info.pending
+
+    assert counted(None) == (4, 10, 1)
+    assert counted(Principal("x")) == (3, 7, 0)
+    assert counted(Principal("x", "writer")) == (3, 8, 1)
+    assert (counted(FIONA), counted(OTTO), counted(WENDY)) == ((2, 5, 0), (1, 3, 0), (1, 3, 0))
+
+
 def test_revoked_reader_gets_no_hit_at_an_old_tag_and_no_commit_is_made(lake):
     head = write(lake, BUDGET, readers=["group:finance"]).commit
     lake.branch("main").tag("v1")

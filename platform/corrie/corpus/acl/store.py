@@ -1,7 +1,7 @@
 """Reads and changes a corpus's readers and approvals in the catalog."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -22,7 +22,7 @@ from corrie.catalog.schema.documents import (
 from corrie.catalog.schema.lineage import lineage_documents
 from corrie.connections.connection import Connection
 from corrie.corpus.acl.rights import Approval, FormerReaders, Readers, Rights
-from corrie.corpus.records.record import Revision
+from corrie.corpus.records.record import Brief, Revision
 from corrie.errors import CorruptDataError
 from corrie.storage import layout
 
@@ -41,22 +41,35 @@ def corpus_id(database: Database, name: str) -> str:
 
 def rights(database: Database, corpus: str, ids: Iterable[str] = ()) -> Rights:
     """The rights of these documents as they are now, all from one moment."""
-    readers, approvals = dict[str, Readers](), dict[tuple[str, str], Approval]()
     with database.snapshot() as sql:
-        row = sql.execute(corpora.select().where(corpora.c.id == corpus)).first()
-        if row is None:
-            raise CorruptDataError(f"The catalog has no corpus {corpus}. Run `corrie fsck`.")
-        for some in batches(set(ids)):
-            found = sql.execute(documents.select().where(documents.c.id.in_(some)))
-            readers |= {r.id: _readers(r) for r in found if r.corpus == corpus}
-            chosen = document_approvals.select().where(document_approvals.c.document.in_(some))
-            approvals |= {
-                (r.document, r.hash): Approval(r.approved_by, moment(r.approved_at), r.epoch)
-                for r in sql.execute(chosen)
-                if r.corpus == corpus
-            }
-    rule = tuple(row.approve_rule)
-    return Rights(corpus, rule, row.epoch, row.erasures, row.unswept, readers, approvals)
+        return _rights(sql, corpus, ids)
+
+
+def rights_by_example(
+    database: Database, corpus: str, contents: Mapping[str, Sequence[Brief]]
+) -> tuple[dict[str, str], Rights]:
+    """For each document, the first whose rights are stored alike, and the rights of those few.
+
+    Decoding takes most of the time that `rights` does.
+    """
+    d, a = documents.c, document_approvals.c
+    lists = (sa.cast(column, sa.Text) for column in (d.mirrored, d.manual, d.requested))
+    # Former readers name contents, so a document that has any is like no other.
+    own = sa.case((d.holdbacks.is_not(None), d.id))
+    acls = sa.select(d.corpus, d.id, own, *lists)
+    approvals = sa.select(a.corpus, a.document, a.hash, a.epoch)
+    readers, approved = dict[str, Hashable](), dict[tuple[str, str], int]()
+    with database.snapshot() as sql:
+        for some in batches(contents):
+            found = sql.execute(acls.where(d.id.in_(some))).all()
+            readers |= {row[1]: row[2:] for row in found if row[0] == corpus}
+            found = sql.execute(approvals.where(a.document.in_(some))).all()
+            approved |= {(id, key): epoch for owner, id, key, epoch in found if owner == corpus}
+        firsts, examples = dict[Hashable, str](), {}
+        for id, revisions in contents.items():
+            epochs = [(each.epoch, approved.get((id, each.approval_key))) for each in revisions]
+            examples[id] = firsts.setdefault((readers.get(id), *epochs), id)
+        return examples, _rights(sql, corpus, firsts.values())
 
 
 def changed(database: Database, corpus: str, since: int, limit: int | None = None) -> Iterator[str]:
@@ -248,6 +261,24 @@ def transaction(connection: Connection, corpus: str) -> Iterator[AclTransaction]
     with connection.database.write() as sql:
         row = sql.execute(advance.returning(*corpora.c)).one()
         yield AclTransaction(sql, connection.principal, row)
+
+
+def _rights(sql: sa.Connection, corpus: str, ids: Iterable[str]) -> Rights:
+    readers, approvals = dict[str, Readers](), dict[tuple[str, str], Approval]()
+    row = sql.execute(corpora.select().where(corpora.c.id == corpus)).first()
+    if row is None:
+        raise CorruptDataError(f"The catalog has no corpus {corpus}. Run `corrie fsck`.")
+    for some in batches(set(ids)):
+        found = sql.execute(documents.select().where(documents.c.id.in_(some)))
+        readers |= {r.id: _readers(r) for r in found if r.corpus == corpus}
+        chosen = document_approvals.select().where(document_approvals.c.document.in_(some))
+        approvals |= {
+            (r.document, r.hash): Approval(r.approved_by, moment(r.approved_at), r.epoch)
+            for r in sql.execute(chosen)
+            if r.corpus == corpus
+        }
+    rule = tuple(row.approve_rule)
+    return Rights(corpus, rule, row.epoch, row.erasures, row.unswept, readers, approvals)
 
 
 def _readers(row: Any) -> Readers:

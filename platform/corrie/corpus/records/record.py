@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -72,7 +73,7 @@ class Revision:
     @property
     def approval_key(self) -> str:
         """What its approval is kept under. One given without the hidden text does not cover it."""
-        return f"{self.hash}+hidden" if self.has_hidden_text else self.hash
+        return _approval_key(self.hash, self.has_hidden_text)
 
     @property
     def content(self) -> str:
@@ -124,6 +125,14 @@ class Record:
         return int.from_bytes(digest[:8]) >> 1
 
 
+class Brief(NamedTuple):
+    """What a count needs of a revision."""
+
+    approval_key: str
+    epoch: int
+    chunks: int
+
+
 def fits(path: str, glob: str) -> bool:
     """Whether a path fits an fnmatch pattern. A path with brackets in it also fits itself."""
     return path == glob or fnmatchcase(path, glob)
@@ -163,6 +172,15 @@ def from_row(row: dict[str, Any]) -> Record:
     return Record(**given)
 
 
+def briefs(rows: pa.Table) -> list[list[Brief]]:
+    """Each row's revisions, at a fraction of the cost of `from_row`."""
+    lists = rows["revisions"].combine_chunks()
+    names = "hash", "has_hidden_text", "epoch", "chunks"
+    hashes, hidden, epochs, chunks = (lists.values.field(name).to_pylist() for name in names)
+    found = list(map(Brief, map(_approval_key, hashes, hidden), epochs, chunks))
+    return [found[start:end] for start, end in pairwise(lists.offsets.to_pylist())]
+
+
 def to_json(record: Record) -> str:
     """What a search needs of a document. Its Lance rows carry this, so no search reads the map."""
     revisions = [[getattr(each, name) for name in each.__slots__] for each in record.revisions]
@@ -180,6 +198,10 @@ def from_json(text: str) -> Record:
 
     url, dated = rest or (None, False)
     return Record(id, path, "", tuple(map(revision, revisions)), metadata, url=url, dated=dated)
+
+
+def _approval_key(hash: str, has_hidden_text: bool) -> str:
+    return f"{hash}+hidden" if has_hidden_text else hash
 
 
 def _fields(value: Record | Revision) -> dict[str, Any]:

@@ -16,7 +16,8 @@ from corrie.access import policy
 from corrie.access.principal import Principal
 from corrie.catalog.database import Database
 from corrie.corpus.acl import store as acl_store
-from corrie.corpus.acl.rights import Standing, open_to
+from corrie.corpus.acl.rights import Rights, Standing, open_to
+from corrie.corpus.records.record import Record, briefs
 from corrie.corpus.versions.manifest import Manifest, records_of
 from corrie.sortedmap import Range
 
@@ -110,17 +111,24 @@ def drop_cache() -> None:
 
 
 def _tally(manifest: Manifest, range: Range) -> Tally:
-    records = records_of(*manifest.map.read([range]))
-    rights = acl_store.rights(manifest.database, manifest.corpus, (r.id for r in records))
-    tally, places = Tally({}, array("I")), dict[_Group, int]()
-    for record in records:
-        group = _Group(
-            tuple(rights.standing(record, revision) for revision in record.revisions),
-            tuple(rights.allow_once_approved(record, revision) for revision in record.revisions),
-            rights.requested(record),
-        )
-        more = [*(revision.chunks for revision in record.revisions), 1]
-        sums = tally.sums.get(group, [0] * len(more))
-        tally.sums[group] = [held + added for held, added in zip(sums, more, strict=True)]
-        tally.groups.append(places.setdefault(group, len(places)))
-    return tally
+    (rows,) = manifest.map.read([range])
+    contents = dict(zip(rows["id"].to_pylist(), briefs(rows), strict=True))
+    examples, rights = acl_store.rights_by_example(manifest.database, manifest.corpus, contents)
+    places, place_of = dict[_Group, int](), dict[str, int]()
+    for record in records_of(rows.filter([id == like for id, like in examples.items()])):
+        place_of[record.id] = places.setdefault(_group(record, rights), len(places))
+    groups = array("I", (place_of[like] for like in examples.values()))
+    sums = [[0] * (len(group.standings) + 1) for group in places]
+    for place, revisions in zip(groups, contents.values(), strict=True):
+        for index, revision in enumerate(revisions):
+            sums[place][index] += revision.chunks
+        sums[place][-1] += 1
+    return Tally(dict(zip(places, sums, strict=True)), groups)
+
+
+def _group(record: Record, rights: Rights) -> _Group:
+    return _Group(
+        tuple(rights.standing(record, revision) for revision in record.revisions),
+        tuple(rights.allow_once_approved(record, revision) for revision in record.revisions),
+        rights.requested(record),
+    )
