@@ -6,6 +6,7 @@ import itertools
 from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
@@ -280,7 +281,7 @@ def test_one_text_in_place_of_many_pages_replaces_none(site, crawl):
     ],
 )
 def test_login_page_is_told_from_a_page_that_has_a_login_box(html, is_login):
-    assert markup.read(html.encode(), "http://site/").is_login == is_login
+    assert markup.read(html, "http://site/").is_login == is_login
 
 
 def test_login_is_sent_and_never_shown(site, crawl):
@@ -316,6 +317,15 @@ def test_unchanged_pages_give_their_links_from_memory_and_still_open(site, crawl
 def test_charset_that_only_the_header_names_is_not_lost(site, crawl, charset, text, encoding):
     site["/"] = 200, {"Content-Type": f"text/html; charset={charset}"}, page(text).encode(encoding)
     assert text in crawl().read("index.html").decode()
+
+
+@pytest.mark.parametrize("head", ["", '<meta charset="koi8-r">'])
+def test_link_in_a_code_page_is_followed(site, crawl, head):
+    text = "Отпуск предоставляется каждому сотруднику один раз в год."
+    html = f'<html>{head}<body><p>{text}</p><a href="/отпуск">Читать дальше</a></body></html>'
+    site["/"] = 200, {"Content-Type": "text/html"}, html.encode("koi8-r")
+    site[quote("/отпуск")] = page("Leave")
+    assert sorted(crawl().paths) == ["index.html", "отпуск"]
 
 
 @pytest.mark.parametrize("options", ["top", "depth=-1", "rate=0", "rate=nan", "prefix=/other/"])

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from corrie.errors import CorrieError, InvalidInputError, LimitError
+from corrie.host.encoding import declared_in
 from corrie_pipelines.documents.extraction.blocks import (
     LONGEST_HEADING,
     Block,
@@ -31,7 +32,6 @@ _MAPI = "__substg1.0_".encode("utf-16-le")
 _IMAGE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL
 )
-_CHARSET = re.compile(rb"<(?:meta[^>]+charset|\?xml[^>]+encoding)=[\"']?([\w-]+)", re.IGNORECASE)
 
 
 def extract(data: bytes, name: str, reading: Reading, depth: int = 0) -> Extracted:
@@ -100,7 +100,6 @@ def _read(data: bytes, name: str, reading: Reading, depth: int) -> Extracted:
 
     if mail.is_mail(data, name):
         return mail.read(mail.parse(data), "eml", attachment, depth)
-    declared = _CHARSET.search(data[:4096])
-    text, warnings = plain.text_of(data, declared[1].decode() if declared else None)
+    text, warnings = plain.text_of(data, declared_in(data))
     found = plain.read(text, PurePosixPath(name).suffix.lower())
     return replace(found, warnings=(*found.warnings, *warnings))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from corrie.errors import CorrieError, InvalidInputError
-from corrie.formats.encoding import decode
+from corrie.host.encoding import decode
 from corrie.host.wording import shown
 from corrie_pipelines.documents.extraction import html, xml
 from corrie_pipelines.documents.extraction.blocks import Block, Extracted, paragraphs, table

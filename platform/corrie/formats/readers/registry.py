@@ -16,7 +16,6 @@ from tempfile import NamedTemporaryFile
 import pyarrow as pa
 
 from corrie.errors import CorrieError, InvalidInputError
-from corrie.formats.encoding import decode
 from corrie.formats.layout import name_key
 from corrie.formats.options import ReadOptions
 from corrie.formats.parts import Block, Part
@@ -24,6 +23,7 @@ from corrie.formats.readers import columnar
 from corrie.formats.readers.delimited import open_delimited
 from corrie.formats.readers.jsonrows import open_json
 from corrie.formats.sources import File
+from corrie.host.encoding import decode
 from corrie.host.wording import shown
 
 _TEXT = (None, "csv", "tsv", "json", "jsonl")

@@ -44,9 +44,10 @@ def words(directives: str) -> list[str]:
     return re.split(r"[\s,]+", directives.lower())
 
 
-def read(body: bytes, url: str) -> Outline:
-    """Any bytes will do: a browser refuses no page either."""
-    root = etree.fromstring(re.sub(rb"(?i)</(body|html)\s*>", b"", body) or b" ", _parser(body))
+def read(page: str, url: str) -> Outline:
+    """Any text will do: a browser refuses no page either."""
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    root = etree.fromstring(re.sub(r"(?i)</(body|html)\s*>", "", page).encode() or b" ", parser)
     if root is None:
         return Outline()
     base = url
@@ -76,15 +77,6 @@ def read(body: bytes, url: str) -> Outline:
         robots=frozenset(words(meta("name", "robots", AGENT.lower()))),
         is_login=_is_login(root, prose),
     )
-
-
-def _parser(body: bytes) -> etree.HTMLParser:
-    """Left alone, libxml2 reads a page that declares nothing as Latin-1."""
-    try:
-        encoding = "utf-8" if body.decode() else None
-    except UnicodeError:
-        encoding = None
-    return etree.HTMLParser(encoding=encoding, remove_comments=True, huge_tree=True)
 
 
 def _is_login(root: etree._Element, prose: int) -> bool:

@@ -1,6 +1,7 @@
 """Fetches one address, and keeps what a crawl needs to know of it."""
 
 import hashlib
+import io
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,6 +9,8 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from corrie.errors import InvalidInputError
+from corrie.host.encoding import declared_in, decode
 from corrie.sources.web import markup
 from corrie.sources.web.client import AGENT, Client, Failed, Refused, destination
 from corrie.sources.web.sitemap import iso_date
@@ -76,9 +79,11 @@ def fetch(client: Client, target: str, earlier: Page | None) -> tuple[Page, byte
         if is_html:  # so its links are unknown
             raise Failed(fault)
         return replace(page, fault=fault), None
-    body, robots = _self_describing(reply.body, headers), _robots(headers)
+    is_text = is_html or _media_type(headers).startswith("text/")
+    body, text = _decoded(reply.body, headers) if is_text else (reply.body, "")
+    robots = _robots(headers)
     if is_html:
-        outline = markup.read(body, url := client.origin + target)
+        outline = markup.read(text, url := client.origin + target)
         if outline.is_login:
             raise Refused("It asks for a login.")
         if outline.redirect:
@@ -114,16 +119,14 @@ def _bytes_wanted(target: str, headers: httpx.Headers) -> int:
     return _FILE_BYTES if is_document else 0
 
 
-def _self_describing(body: bytes, headers: httpx.Headers) -> bytes:
-    """Only the bytes are kept, so text in a charset that the header names becomes UTF-8."""
-    charset = re.match(r"text/.*charset=\"?([\w-]+)", headers.get("Content-Type", "").lower())
-    if not charset or charset[1] in ("utf-8", "utf8"):
-        return body
-    # Browsers read Latin-1 as Windows-1252, and servers claim it for pages in UTF-8.
-    name = {"iso-8859-1": "cp1252", "latin1": "cp1252"}.get(charset[1], charset[1])
-    with suppress(UnicodeError):
-        if name == "cp1252" and body.decode():
-            return body
-    with suppress(UnicodeError, LookupError):
-        return body.decode(name).removeprefix("\ufeff").encode("utf-8-sig")
-    return body
+def _decoded(body: bytes, headers: httpx.Headers) -> tuple[bytes, str]:
+    """The bytes to keep, and their text. No header is kept, so its code page becomes UTF-8."""
+    charset = re.search(r"(?i)charset=\"?([\w-]+)", headers.get("Content-Type", ""))
+    named = charset and charset[1]
+    try:
+        found = decode(io.BytesIO(body), "It", charset=named or declared_in(body), errors="replace")
+    except InvalidInputError:  # the sync reports it
+        return body, ""
+    text = "".join(found.pieces).removeprefix("\ufeff")
+    is_as_named = named and found.encoding != "utf-8" and found.word is None
+    return text.encode("utf-8-sig") if is_as_named else body, text

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from corrie.errors import InvalidInputError
-from corrie.formats import encoding
+from corrie.host import encoding
 
 FieldType = Literal["image", "text", "tokens", "array", "audio", "video", "bytes"]
 

@@ -17,11 +17,11 @@ import pyarrow as pa
 from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError, NotFoundError
 from corrie.executors import Threads
-from corrie.formats.encoding import decode
 from corrie.formats.options import RecordOptions
 from corrie.formats.origin import Origin
 from corrie.formats.reading import read
 from corrie.formats.sources import Finder
+from corrie.host.encoding import decode
 from corrie.host.progress import notice
 from corrie.sources import File, ListOptions, Skipped, Source, is_url, open_source
 from corrie.sources.source import printable

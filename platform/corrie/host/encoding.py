@@ -1,4 +1,4 @@
-"""Turns bytes into text, for tables and documents alike, with one call to chardet."""
+"""Turns bytes into text, for tables, documents and web pages alike, with one call to chardet."""
 
 import codecs
 import re
@@ -25,6 +25,7 @@ _BLOCK_BYTES = 1 << 16
 _LOOKS_BINARY = re.compile(
     rb"\A[A-Z](?=[A-Z])|\x1b(?=\[)|[\x01-\x08\x1a\x1c-\x1f]|(?<=[\t-\xff]{4})\x00+"
 )
+_DECLARED = re.compile(rb"<(?:meta[^>]+charset|\?xml[^>]+encoding)=[\"']?([\w-]+)", re.IGNORECASE)
 _UTF8_CHARACTER = re.compile(rb"[\xc2-\xc5\xd0\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 
 
@@ -77,6 +78,12 @@ def decode(
         accented = re.search(r"\w{0,30}[^\x00-\x7f][\w ]*", sample.decode(encoding, "ignore"))
         word = accented[0].strip() if accented else None
     return Text(encoding, _pieces(file, name, encoding, errors), word)
+
+
+def declared_in(markup: bytes) -> str | None:
+    """The charset that HTML or XML names at its start."""
+    found = _DECLARED.search(markup[:4096])
+    return found[1].decode() if found else None
 
 
 def _sample(file: BinaryIO) -> bytes:
