@@ -33,6 +33,11 @@ def test_front_matter_is_title_date_and_metadata_but_no_text(matter):
     assert found.warnings == ()
 
 
+def test_a_title_loses_its_emphasis_and_keeps_a_tag_that_it_names():
+    found = read("---\ntitle: Close <b> <em>before</em> you go\n---\nAsk first.")
+    assert found.title == "Close <b> before you go"
+
+
 def test_a_value_is_typed_only_where_that_loses_nothing():
     matter = 'v: 3.10\nland: NO\ncode: 007\nid: "12"\nrate: 1.5\ndraft: True\nby:\n  team: hr'
     assert read(f"---\n{matter}\n---\nText.").metadata == {

@@ -17,6 +17,7 @@ _BLOCK = re.compile(
 )
 # The last change counts before the first publication.
 _DATES = ("last_modified_at", "lastmod", "last_updated", "last_update.date", "updated", "modified")
+_EMPHASIS = re.compile(r"<(em|i|b|strong|code)>([^<>]*)</\1>")
 _MOST_BYTES = 16_384
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,5}[1-9])?")
 
@@ -54,7 +55,8 @@ def _described(fields: dict[str, Any]) -> Extracted:
     if len(json.dumps(fields)) > _MOST_BYTES:
         warnings.append(f"Its front matter is past {_MOST_BYTES:,} bytes: filters do not see it.")
         fields = {}
-    return Extracted("md", (), str(named.get("title", "")), tuple(warnings), date, fields)
+    title = _EMPHASIS.sub(r"\2", str(named.get("title", "")))
+    return Extracted("md", (), title, tuple(warnings), date, fields)
 
 
 def _from_yaml(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
