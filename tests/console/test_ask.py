@@ -113,7 +113,7 @@ def test_a_thread_and_unsent_text_outlast_back_reload_and_a_redraw(visit):
     expect(ask(page, nursery).locator(".answer.doubt")).to_contain_text("Not sure")
     page.keyboard.insert_text("How long")
     question, asked = page.get_by_label("Question"), page.get_by_role("article")
-    page.get_by_role("link", name="Jobs").click()
+    page.get_by_role("link", name="Branches").click()
     expect(asked).to_have_count(0)
     for move in (page.go_back, page.reload):
         move()

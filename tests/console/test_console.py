@@ -39,6 +39,8 @@ def test_a_wrong_token_is_explained_and_signing_out_forgets_the_right_one(servic
 def test_pages_have_empty_loading_and_error_states(visit):
     page = visit("ask?ref=bare")
     expect(page.get_by_role("heading", name="No documents that you may read")).to_be_visible()
+    assert page.get_by_role("link", name="Jobs").count() == 0
+    page = visit("branches", "writer")
     held = []
     page.route("**/v1/jobs?*", lambda route: held.append(route), times=1)
     page.get_by_role("link", name="Jobs").click()

@@ -168,7 +168,8 @@ def test_a_writer_corrects_labels_on_a_branch_that_the_page_makes(visit, service
 def test_a_number_is_corrected_from_a_tag_and_a_taken_branch_is_left_alone(visit, service):
     page = visit("data?dataset=scores&sample=a&ref=v1", "writer")
     expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"int64 \[2\].*1, 2"))
-    page.get_by_label("Correct label").fill("007")
+    page.get_by_label("Correct label").press("ControlOrMeta+a")
+    page.keyboard.type("007")
     page.get_by_label("New branch").fill("main")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("main")

@@ -77,7 +77,7 @@ def test_stop_or_leaving_ends_the_query_on_the_server(visit, way):
     # Twice over, since a worker is also busy while it starts.
     [worker] = wait_for(lambda: {*busy_workers()} & {*busy_workers()})
     if way == "leave":
-        page.get_by_role("link", name="Jobs").click()
+        page.get_by_role("link", name="Branches").click()
     else:
         button(page, "Stop").press("Enter")
         expect(page.get_by_text("Stopped.")).to_be_visible()

@@ -11,7 +11,7 @@ import { amend, arrive, depart, here, link } from "./place.js";
 
 // The page NAME is the async function `NAMEPage(context)` of pages/NAME.js, with the icon NAME.
 // Its stylesheet, which applies only while it shows, is styles/NAME.css.
-// With `adminOnly: true`, nobody else is offered the page.
+// With `adminOnly: true`, nobody else gets the page. With `forWriters: true`, readers have no link to it.
 // `context` holds the address's parameters, `caller`, `refs`, `isAdmin`, `mayWrite`, `mayCommit`
 // (to this ref), and a `signal` that aborts when the page is left or redrawn.
 const PAGES = [
@@ -20,7 +20,7 @@ const PAGES = [
   { name: "data", title: "Data" },
   { name: "sql", title: "SQL" },
   { name: "branches", title: "Branches" },
-  { name: "jobs", title: "Jobs" },
+  { name: "jobs", title: "Jobs", forWriters: true },
   { name: "access", title: "Access", adminOnly: true },
 ];
 const app = document.getElementById("app");
@@ -84,8 +84,9 @@ function useStyles(page) {
   return sheets.get(page).loaded;
 }
 
-function sidebar({ caller, isAdmin, ref, refs }, current) {
-  const links = PAGES.filter(({ adminOnly }) => isAdmin || !adminOnly).map(({ name, title }) =>
+function sidebar({ caller, isAdmin, mayWrite, ref, refs }, current) {
+  const offered = PAGES.filter(({ adminOnly, forWriters }) => (isAdmin || !adminOnly) && (mayWrite || !forWriters));
+  const links = offered.map(({ name, title }) =>
     h("a", { href: link({ page: name }), "aria-current": name === current.name && "page" }, icon(name), title),
   );
   return h("header.sidebar",
