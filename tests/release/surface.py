@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import inspect
+import operator
 import sys
 import typing
 from pathlib import Path
@@ -12,6 +13,7 @@ import click
 
 import corrie
 import corrie_pipelines
+from corrie import sources
 from corrie.formats import ReadOptions
 from corrie.settings import Settings
 from corrie_services.api.app import create_app
@@ -224,6 +226,13 @@ def python_lines():
             yield from call_lines(path, function) if is_method else [path]
 
 
+def source_lines():
+    """What a source in another package builds on. The rest of `corrie.sources` is private."""
+    for name in ("File", "Failure", "Skipped", "login_for", "Source.list", "Source.open"):
+        yield from call_lines(f"corrie.sources.{name}", operator.attrgetter(name)(sources))
+    yield from (f"corrie.sources.{name}" for name in vars(sources).keys() & {"UNKNOWN_SIZE"})
+
+
 def tool_lines():
     for name, tool in TOOLS.items():
         yield f"mcp {name}"
@@ -232,4 +241,5 @@ def tool_lines():
 
 def lines():
     settings = (f"CORRIE_{field.name.upper()}" for field in dataclasses.fields(Settings))
-    return [*command_lines(), *route_lines(), *tool_lines(), *python_lines(), *settings]
+    doors = command_lines, route_lines, tool_lines, python_lines, source_lines
+    return [*(line for door in doors for line in door()), *settings]
