@@ -60,7 +60,9 @@ DECODING = {  # Bound by the processor: a worker for each core.
 
 def empty(folder: Path) -> Path:
     await_filling(None)
-    shutil.rmtree(folder, ignore_errors=True)
+    while folder.exists():  # litData's downloads can outlast its trial.
+        shutil.rmtree(folder, ignore_errors=True)
+        time.sleep(0.5)
     folder.mkdir(parents=True)
     os.sync()  # So that no trial pays for the writes of the one before it.
     return folder
