@@ -22,7 +22,8 @@ class SpillDict(MutableMapping[str, V]):
         self._database = sqlite3.connect("", check_same_thread=False)
         self._lock = threading.Lock()
         weakref.finalize(self, self._database.close)
-        self._run("CREATE TABLE items (key BLOB PRIMARY KEY, value BLOB)")
+        self._database.execute("CREATE TABLE items (key BLOB PRIMARY KEY, value BLOB)")
+        self._is_used = False  # Many stay empty, and are asked about each document of a sync.
         self.update(items)
 
     def __getitem__(self, key: str) -> V:
@@ -35,6 +36,7 @@ class SpillDict(MutableMapping[str, V]):
         return isinstance(key, str) and any(self._run(query, _bytes(key)))
 
     def __setitem__(self, key: str, value: V) -> None:
+        self._is_used = True
         self._run("REPLACE INTO items VALUES (?, ?)", _bytes(key), pickle.dumps(value))
 
     def __delitem__(self, key: str) -> None:
@@ -43,7 +45,7 @@ class SpillDict(MutableMapping[str, V]):
         self._run("DELETE FROM items WHERE key = ?", _bytes(key))
 
     def __len__(self) -> int:
-        return self._run("SELECT count(*) FROM items")[0][0]
+        return sum(count for (count,) in self._run("SELECT count(*) FROM items"))
 
     def __bool__(self) -> bool:
         return any(self._run("SELECT 1 FROM items LIMIT 1"))
@@ -59,7 +61,7 @@ class SpillDict(MutableMapping[str, V]):
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         with self._lock:
-            return self._database.execute(statement, values).fetchall()
+            return self._database.execute(statement, values).fetchall() if self._is_used else []
 
     def _rows(self, column: str = "value") -> Iterator[tuple[str, bytes]]:
         query, start = f"SELECT key, {column} FROM items WHERE key >= ? ORDER BY key LIMIT ?", b""
