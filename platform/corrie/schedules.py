@@ -1,5 +1,7 @@
 """`lake.sources`: the syncs that the service repeats, and how fresh each one is."""
 
+from __future__ import annotations
+
 import re
 import secrets
 import time

@@ -1,5 +1,6 @@
 """Every install has wheels for every stated platform, and gets the PyTorch that suits it."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -43,6 +44,24 @@ def test_every_extra_and_tool_installs_without_a_compiler(tmp_path, platform, py
 def test_mlflows_server_installs_without_a_compiler(tmp_path, platform):
     server = f"mlflow=={mlflow.VERSION}"
     assert f"+ {server}" in resolve(tmp_path, platform, PYTHONS[0], server, "boto3")
+
+
+def test_no_annotation_means_a_method_of_its_class_on_python_3_14():
+    """There, `def list(self) -> list[str]` is evaluated once the class has its own `list`."""
+
+    def shadowed(owner):
+        methods = [each for each in owner.body if isinstance(each, ast.FunctionDef)]
+        hints = [getattr(each, "annotation", None) for each in owner.body]
+        hints += [getattr(each, "annotation", None) for m in methods for each in ast.walk(m.args)]
+        used = (ast.walk(hint) for hint in [*hints, *(m.returns for m in methods)] if hint)
+        return {getattr(n, "id", None) for each in used for n in each} & {m.name for m in methods}
+
+    paths = [p for top in ("platform", "pipelines", "services") for p in (ROOT / top).rglob("*.py")]
+    assert paths
+    for text in (path.read_text() for path in paths):
+        if "from __future__ import annotations" not in text:
+            for owner in (n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.ClassDef)):
+                assert not shadowed(owner), owner.name
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from corrie.corpus.index import table
 from corrie.corpus.records.documents import CorpusInfo, Document, DocumentAccess
 from corrie.corpus.records.record import Record, Revision, meant
 from corrie.corpus.versions import counts, manifest, versions, whole_manifest
+from corrie.corpus.versions.counts import Count
 from corrie.corpus.versions.versions import KIND, Version
 from corrie.errors import NotFoundError
 
@@ -154,7 +155,7 @@ class View:
         content = f" with content {hash}" if hash else ""
         raise NotFoundError(f"{self.name} has no document {path!r}{content}.")
 
-    def counts(self) -> Iterator[counts.Count]:
+    def counts(self) -> Iterator[Count]:
         return counts.visible(self.version.manifest, self.principal, self.epoch)
 
     def info(self) -> CorpusInfo:
