@@ -68,6 +68,12 @@ def _firefox(playwright):
     )
 
 
+@pytest.fixture
+def sees_requests(browser):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Firefox's driver gives neither a request's body nor the end of a held one")
+
+
 @pytest.fixture(scope="module")
 def service(new_lake, tmp_path_factory):
     folder = tmp_path_factory.mktemp("handbook")

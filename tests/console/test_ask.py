@@ -108,6 +108,7 @@ def test_text_keeps_its_numbers_nesting_and_empty_cells_and_only_the_web_is_link
     assert page.evaluate(linked, urls) == urls[:2]
 
 
+@pytest.mark.usefixtures("sees_requests")
 def test_a_thread_and_unsent_text_outlast_back_reload_and_a_redraw(visit):
     page, nursery = visit("ask"), "Who pays for the nursery during parental leave?"
     expect(ask(page, nursery).locator(".answer.doubt")).to_contain_text("Not sure")

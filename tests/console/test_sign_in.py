@@ -68,6 +68,7 @@ def test_a_person_signs_in_at_the_provider_and_returns_to_the_same_page(
 
 
 @pytest.mark.parametrize("secret", [SECRET])
+@pytest.mark.usefixtures("sees_requests")
 def test_a_client_with_a_secret_signs_in_and_the_browser_never_sees_it(service, provider, new_page):
     def record(route):
         reply = route.fetch(max_redirects=0)
@@ -90,6 +91,7 @@ def test_the_providers_reason_for_a_refusal_is_logged(service, provider, new_pag
     assert "an-old-secret" not in caplog.text
 
 
+@pytest.mark.usefixtures("sees_requests")
 def test_a_token_with_another_nonce_is_refused(service, provider, new_page):
     def swap(route):
         route.continue_(post_data=route.request.post_data and route.request.post_data_json | other)

@@ -37,6 +37,7 @@ def sign_in(service, page):
 
 
 @pytest.mark.parametrize("way", WAYS_OUT)
+@pytest.mark.usefixtures("sees_requests")
 def test_leaving_the_dialog_stops_an_upload_and_says_what_landed(service, visit, way):
     corpus = service.lake.branch("main").fork(way).corpus("handbook")
     page = visit(f"documents?ref={way}", "admin")
@@ -67,6 +68,7 @@ def test_a_file_that_the_server_had_is_reported_when_it_lands(service, visit):
 
 
 @pytest.mark.parametrize("lands", ["before", "after", "never"])
+@pytest.mark.usefixtures("sees_requests")
 def test_a_cancelled_merge_is_dropped_or_else_reported(service, visit, lands):
     page, _, target = offer_merge(service, visit, f"lands-{lands}")
     button(page, f"Merge into {target.name}").click()
@@ -90,6 +92,7 @@ def test_a_cancelled_merge_is_dropped_or_else_reported(service, visit, lands):
 
 
 @pytest.mark.parametrize("pattern", ["**/documents/1.txt?*", "**/v1/jobs/*"])
+@pytest.mark.usefixtures("sees_requests")
 def test_the_rest_of_an_upload_is_not_sent_as_the_next_user(service, visit, pattern):
     branch = service.lake.branch("main").fork(f"handover-{len(pattern)}")
     page = visit(f"documents?ref={branch.name}&corpus=handbook", "admin")
