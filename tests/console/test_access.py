@@ -51,7 +51,7 @@ def test_a_grant_changes_what_a_person_is_shown_to_read(service, visit, accessib
     dialog, table = page.get_by_role("dialog"), page.get_by_role("table")
     button(page, "New grant").click()
     name = dialog.get_by_role("combobox", name="Name")
-    name.fill("trisp")
+    name.press_sequentially("trisp")
     dialog.get_by_label("Who").fill("group:finance")
     expect(dialog).to_contain_text("No table or view at main has this name")
     name.fill("trips")

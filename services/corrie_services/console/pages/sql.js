@@ -2,7 +2,6 @@
 
 import { get, url } from "../api.js";
 import { fill, h } from "../dom.js";
-import { count } from "../format.js";
 import { pageHeader } from "../parts/controls.js";
 import { relation, someRowsOf } from "../parts/queries.js";
 import { locate } from "../parts/refs.js";
@@ -85,7 +84,7 @@ export async function sqlPage({ ref, q: linked, signal }) {
     fill(body, empty("sql", "Run a query to see its rows", "DuckDB’s SQL, read-only, on the tables of this ref."));
   }
   return [
-    pageHeader("SQL", `${count(tables.length, "table")} at ${ref}.`),
+    pageHeader("SQL", `Queries on the tables and views at ${ref}.`),
     h("div.split",
       tableList(schema, open),
       h("div",
