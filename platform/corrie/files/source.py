@@ -1,7 +1,6 @@
 """A folder of a set of files as a source, for imports, packs, syncs and flows."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from threading import Event
 from typing import IO
 
@@ -11,6 +10,7 @@ from corrie.connections.checkout import Checkout
 from corrie.errors import InvalidInputError
 from corrie.files.records import KIND, PART_BYTES, Record
 from corrie.files.version import Version
+from corrie.host.once import once
 from corrie.settings import Settings
 from corrie.sources import File, ListOptions, Source
 from corrie.sources.lake import LakeUrl
@@ -68,7 +68,7 @@ class LandedFiles(Source):
             return Record(path, file.size, file.stamp, file.modified)
         return self._version.record(path)
 
-    @cached_property
+    @once
     def _version(self) -> Version:
         read = (self._prefix + self._glob).rstrip("/")
         entry = self._checkout.source(KIND, self._url.name, self._url.ref, read)

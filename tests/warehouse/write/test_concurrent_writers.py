@@ -1,4 +1,5 @@
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import pyarrow as pa
@@ -86,3 +87,19 @@ def test_a_compaction_that_loses_keeps_the_winners_change(lake, interrupt):
     interrupt(lambda main: main.table("trips").delete("id = 1"))
     main.table("trips").compact()
     assert rows_of(main, "id") == [(2,), (3,)]
+
+
+def test_files_that_go_up_side_by_side_are_where_the_commit_says(lake, monkeypatch):
+    storage, prefixes = type(lake._connection.storage), []
+    take = storage.writer
+
+    def slowly(*arguments):
+        time.sleep(0.2)  # as a server's reply might, so that every upload thread asks meanwhile
+        store = take(*arguments)
+        prefixes.append(store.prefix)
+        return store
+
+    monkeypatch.setattr(storage, "writer", slowly)
+    lake.branch().import_table("trips", trips(*range(8)), partition_by="id")
+    assert len(prefixes) == 1
+    assert rows_of(lake.branch(), "id") == [(n,) for n in range(8)]

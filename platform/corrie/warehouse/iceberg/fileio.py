@@ -8,6 +8,7 @@ from pathlib import Path
 from pyiceberg.io import FileIO, InputFile, InputStream, OutputFile, OutputStream
 
 from corrie.errors import AccessDeniedError, CorruptDataError, NotFoundError
+from corrie.host.once import once
 from corrie.storage.store import Store
 
 
@@ -48,7 +49,7 @@ class Uploads:
     def __init__(self, open_store: Callable[[], Store]) -> None:
         self._open_store = open_store
 
-    @cached_property
+    @once
     def store(self) -> Store:
         return self._open_store()
 
