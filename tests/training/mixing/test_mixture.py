@@ -107,10 +107,11 @@ def test_eight_ranks_together_fetch_what_they_use(pets, new_proxy):
     assert len(corrie.mix(halves).loader(100)) == 5
 
 
-def test_a_mixture_takes_the_options_and_workers_of_any_loader(mixture, loader_threads):
-    def measure(sample):
-        return {"key": sample["key"], "source": sample["source"], "size": len(sample["data"])}
+def measure(sample):
+    return {"key": sample["key"], "source": sample["source"], "size": len(sample["data"])}
 
+
+def test_a_mixture_takes_the_options_and_workers_of_any_loader(mixture, loader_threads):
     plain = list(mixture.loader(8, batches=9))
     loader = mixture.loader(8, batches=9, transform=measure, preload=True)
     batches = list(loader.dataloader(num_workers=2))
