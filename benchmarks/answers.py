@@ -19,7 +19,7 @@ from pathlib import Path
 import handbooks
 from corrie.host.progress import progress
 from handbooks import BOOKS, Asked
-from harness import Figure, report, scratch_lake
+from harness import Figure, report, scratch_store
 
 PACKAGES = ("platform", "pipelines", "services")
 # It runs on either side's code, so it knows only what the first release had.
@@ -60,7 +60,7 @@ def asker(code: Path) -> Iterator[Callable[[Asked], Reply]]:
         print(json.dumps(request), file=process.stdin, flush=True)
         return Reply(asked, *json.loads(process.stdout.readline()))
 
-    with scratch_lake():
+    with scratch_store():  # a release cannot open a lake that newer code has made
         env = os.environ | {"PYTHONPATH": os.pathsep.join(str(code / p) for p in PACKAGES)}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(

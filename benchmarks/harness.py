@@ -52,8 +52,8 @@ def seconds(work: Callable[[], object], repeat: int = 1) -> float:
 
 
 @contextmanager
-def scratch_lake() -> Iterator[corrie.Lake]:
-    """An empty lake with an empty cache. Child processes reach it with `corrie.connect()`."""
+def scratch_store() -> Iterator[None]:
+    """An empty store and cache, where the first `corrie.connect()`, in any child, makes a lake."""
     before = dict(os.environ)
     port, keys = minio.free_port(), (secrets.token_hex(8), secrets.token_hex(16))
     with (
@@ -71,8 +71,13 @@ def scratch_lake() -> Iterator[corrie.Lake]:
             CORRIE_S3_SECRET_KEY=keys[1],
         )
         try:
-            with corrie.connect() as lake:
-                yield lake
+            yield
         finally:
             os.environ.clear()
             os.environ.update(before)
+
+
+@contextmanager
+def scratch_lake() -> Iterator[corrie.Lake]:
+    with scratch_store(), corrie.connect() as lake:
+        yield lake
