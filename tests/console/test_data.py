@@ -198,6 +198,8 @@ def test_lineage_is_a_picture_with_links_and_a_list(visit, accessible):
     expect(page.get_by_role("heading", name="south")).to_be_visible()
     press(page.get_by_role("link", name="Lineage"))
     expect(picture.get_by_role("link")).to_have_count(2)
+    press(picture.get_by_role("link", name="trips"))
+    expect(picture.get_by_role("link", name="south, view")).to_be_visible()
 
 
 def test_thirty_nodes_with_cycles_are_laid_out_apart(service, new_page):

@@ -117,6 +117,41 @@ def test_a_closed_entry_ends_a_chain_and_is_not_named(lake, server):
             lake.branch().drop_table("salaries")
 
 
+def test_views_are_links_at_the_ref(lake):
+    main = lake.branch()
+    main.import_table("a", ROWS)
+    main.import_table("other", ROWS)
+    main.create_table("b", "from a")
+    main.execute("create view inner_ as from b")
+    main.execute("create view outer_ as from inner_ union all from other")
+    main.tag("v1")
+    assert hops(lake.lineage.trace("a").downstream) == ["a>b", "b>inner_", "inner_>outer_"]
+    assert back(lake, "OUTER_") == ["a>b", "b>inner_", "inner_>outer_", "other>outer_"]
+
+    main.create_table("b", "from other", replace=True)
+    main.execute("create or replace view inner_ as from other")
+    main.execute("create view old as from inner_ at (version => 'v1')")
+    main.execute("create view broken as from b")
+    assert hops(lake.lineage.trace("a").downstream) == ["a>b", "b>inner_", "inner_>old"]
+    assert back(lake, "old") == ["a>b", "b>inner_", "inner_>old"]
+    main.drop_table("b")
+    assert (back(lake, "inner_"), back(lake, "broken")) == (["other>inner_"], [])
+
+
+def test_a_closed_view_or_input_has_no_link(lake, server):
+    main = lake.branch()
+    for name in ("a", "salaries"):
+        main.import_table(name, ROWS)
+    for view, table in {"secret": "a", "paid": "salaries", "shown": "a", "top": "secret"}.items():
+        main.execute(f"create view {view} as from {table}")
+    for name in ("secret", "salaries"):
+        lake.access.grant("table", name, "group:hr", "read")
+    ada, bo = server.connect("ada"), server.connect("bo", groups=["hr"])
+    assert hops(ada.lineage.trace("a").downstream) == ["a>shown"]
+    assert (back(ada, "paid"), back(ada, "top")) == ([], [])
+    assert (back(bo, "paid"), back(bo, "top")) == (["salaries>paid"], ["a>secret", "secret>top"])
+
+
 def test_a_writer_cannot_add_to_the_lineage_of_a_closed_entry(lake, server):
     chain(lake)
     lake.access.grant("table", "b", "group:hr", "write")

@@ -15,6 +15,7 @@ from corrie.connections.connection import Connection
 from corrie.files.version import Version
 from corrie.kinds import SCOPES
 from corrie.lineage.records import RUN, Input, Link, Record
+from corrie.lineage.views import ViewLinks
 
 
 class Chains:
@@ -25,17 +26,24 @@ class Chains:
         with self._database.read() as sql:
             self._access = Access.load(sql, connection.principal)
         self._graph = Graph(self._database, self._is_open)
+        self._views = ViewLinks(connection, state)
         self._seen: dict[str, bool] = {}
 
     def upstream(self, runs: Sequence[Record], versions: Sequence[Entry]) -> tuple[Link, ...]:
         """What went into these runs and versions, nearest first."""
-        read = self._read_by(runs)
+        read = [*self._read_by(runs), *self._views.upstream(versions)]
         return self._links([*read, *self._graph.upstream([*versions, *(e.source for e in read)])])
 
     def downstream(self, entries: Sequence[Entry], path: str) -> tuple[list[Edge], list[str]]:
         """What was made of any version of these entries, and the ids of the runs that read that."""
         first = [edge for e in entries for edge in self._graph.reading_files(e.id, [path])]
         edges, holding = self._graph.downstream([e for e in first if self._was_there(e, path)])
+        named = {entry.id for entry in entries}
+
+        def holds_data(version: Entry) -> bool:
+            return any((version.id, origin) in holding for origin in origins(version))
+
+        edges += self._views.downstream(lambda version: version.id in named or holds_data(version))
         readers = sa.select(lineage_inputs, lineage_records.c.commit).join_from(
             lineage_inputs, lineage_records, lineage_inputs.c.record == lineage_records.c.id
         )
@@ -43,9 +51,8 @@ class Chains:
         with self._database.read() as sql:
             rows = sql.execute(readers.where(lineage_inputs.c.entry.in_(ids))).all()
         for row in rows:
-            for entry in self._at(row.commit, {(row.kind, row.name)}):
-                if any((entry.id, origin) in holding for origin in origins(entry)):
-                    runs.append(row.record)
+            if any(map(holds_data, self._at(row.commit, {(row.kind, row.name)}))):
+                runs.append(row.record)
         return edges, runs
 
     def links(

@@ -84,8 +84,8 @@ class Lookup:
 
     def named(self, name: str) -> list[Entry]:
         """What the ref calls by that name."""
-        table = policy.grant_name("table", name)
-        found = (e for e in self.state.entries if e.name == (table if e.kind == "table" else name))
+        in_sql = dict.fromkeys(("table", "view"), policy.grant_name("table", name))
+        found = (e for e in self.state.entries if e.name == in_sql.get(e.kind, name))
         return list(filter(self.state.lists, found))
 
     def holds(self, entry: Entry, path: str) -> bool:

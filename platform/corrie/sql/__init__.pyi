@@ -3,6 +3,7 @@ from .engine import Engine as Engine
 from .queries import describe as describe
 from .queries import evaluate as evaluate
 from .queries import query as query
+from .queries import view_reads as view_reads
 from .syntax import Expression as Expression
 from .syntax import check_expression as check_expression
 from .syntax import check_query as check_query

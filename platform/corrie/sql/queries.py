@@ -1,11 +1,13 @@
 """Running callers' SQL. A server does it in a worker, under limits; anyone else, in process."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO
 
 import pyarrow as pa
 
+from corrie.catalog.commits.derivations import Read
 from corrie.catalog.model import State
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
@@ -57,10 +59,23 @@ def answer(
 
 def describe(connection: Connection, state: State, query: str, params: Params = None) -> Shape:
     """The columns that a query would give. No rows are fetched."""
+    with _fenced(connection) as call:
+        return resolving.describe(connection, call, state, query, params)
+
+
+def view_reads(connection: Connection, state: State) -> list[tuple[Read, Read]]:
+    """Each entry that one of these views names, with that view."""
+    with _fenced(connection) as call:
+        return resolving.Resolver(connection, call, state).view_reads()
+
+
+@contextmanager
+def _fenced(connection: Connection) -> Iterator[resolving.Call]:
     if not connection.serves_caller:
-        return resolving.describe(connection, operator.call, state, query, params)
+        yield operator.call
+        return
     with borrow_worker(connection) as process:
-        return resolving.describe(connection, process.call, state, query, params)
+        yield process.call
 
 
 def run_in_worker(connection: Connection, define: Callable[[Binder], str], query: str) -> IO[bytes]:

@@ -4,6 +4,7 @@ import inspect
 import json
 import pkgutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -12,11 +13,12 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from corrie.access.policy import DEFAULT_NAMESPACE
+from corrie.catalog.commits.derivations import Read
 from corrie.catalog.kind import Columns, Kind, Scan, kind_of
 from corrie.catalog.model import SHORT_ID, Entry, EntryAt, State
 from corrie.connections.checkout import Checkout
 from corrie.connections.connection import Connection
-from corrie.errors import InvalidInputError, LimitError, NotFoundError
+from corrie.errors import AccessDeniedError, InvalidInputError, LimitError, NotFoundError
 from corrie.kinds import KINDS, STORED, TABLE_FUNCTIONS
 from corrie.sql import planner
 from corrie.sql.database import literal
@@ -51,12 +53,16 @@ _PLACE_MACROS = {
 
 @dataclass(frozen=True)
 class _Scope:
-    """Where names are looked up. `ref` is set by AT, and `views` are those being expanded."""
+    """Where names are looked up. `ref` is set by AT, and `views` are those being expanded.
+
+    `reader` is the last of those, at its own commit.
+    """
 
     state: State
     ref: str = ""
     namespace: str = DEFAULT_NAMESPACE
     views: tuple[str, ...] = ()
+    reader: Read | None = None
 
     def local(self, name: str) -> str:
         """What DuckDB calls it. The last part stays, since a query qualifies columns with it."""
@@ -77,6 +83,7 @@ class Resolver:
         self._heights: dict[str, int] = {}
         self._states: dict[str, State] = {}
         self._words = ""
+        self._view_reads: list[tuple[Read, Read]] = []
 
     def resolve(self, query: Query, params: Params) -> tuple[str, Params]:
         """The text and the parameters to run, once the relations are defined."""
@@ -84,6 +91,13 @@ class Resolver:
             names = sorted(entry.name for entry in self._listed(self._state))
             return "SELECT unnest(?::VARCHAR[]) AS name", [names]
         return self._expand(query, params, _Scope(self._state))[:2]
+
+    def view_reads(self) -> list[tuple[Read, Read]]:
+        """Each entry that a view names, with that view. One that fails gives what it got to."""
+        for view in self._state.of(views.KIND):
+            with suppress(AccessDeniedError, InvalidInputError, NotFoundError):
+                self._view(view, _Scope(self._state))
+        return self._view_reads
 
     def setup(self, *, long_names: bool = False) -> Setup:
         """The macros and the views, in order. Few queries use the first, so the rest get none."""
@@ -147,6 +161,8 @@ class Resolver:
         entry = scope.state.require(kind, name)
         if scope.ref:
             self._state.note(EntryAt(**vars(entry), ref=scope.ref), scope.state.commit)
+        if scope.reader:
+            self._view_reads.append((Read(entry, scope.state.commit), scope.reader))
         return entry
 
     def _at(self, ref: Any, scope: _Scope) -> _Scope:
@@ -174,7 +190,8 @@ class Resolver:
             query = self._call(check_view, definition.query())
             if scope.ref and any(macro in query.text.lower() for macro in _VERSION_MACROS):
                 raise InvalidInputError("It asks for the version of an entry, so it takes no AT.")
-            inner = replace(scope, namespace=definition.namespace, views=trail)
+            reader = Read(entry, scope.state.commit)
+            inner = replace(scope, namespace=definition.namespace, views=trail, reader=reader)
             text, _, height = self._expand(query, None, inner)
         except (InvalidInputError, NotFoundError) as error:
             if str(error).startswith(("View ", "A view ")):

@@ -14,19 +14,15 @@ const MOST_DRAWN = 120;
 const id = ({ kind, name }) => `${kind} ${name}`;
 const noun = ({ kind }) => KINDS[kind]?.noun ?? kind;
 
-/** `inputs` are what a view reads. Nothing is written then, so the lake's lineage has no link for it. */
-export async function lineage(entry, inputs = []) {
+export async function lineage(entry) {
   const self = { kind: entry.kind, name: entry.name };
-  const trace = (name) => get(url`v1/lineage/${name}`, { ref: entry.commit });
-  const present = inputs.filter((input) => address(input, entry));
-  const [own, ...earlier] = await Promise.all([self, ...present].map(({ name }) => trace(name)));
-  const models = own.used_by.flatMap(({ name, models }) => models.map((model) => ({
+  const trace = await get(url`v1/lineage/${entry.name}`, { ref: entry.commit });
+  const models = trace.used_by.flatMap(({ name, models }) => models.map((model) => ({
     source: { kind: "run", name },
     target: { kind: "model", name: [model.name, model.version].filter(Boolean).join("/") },
   })));
-  const read = inputs.map((source) => ({ source, target: self }));
-  const back = reached(self, [...read, ...[own, ...earlier].flatMap(({ upstream }) => upstream)], "target", "source");
-  const on = reached(self, [...own.downstream, ...models], "source", "target");
+  const back = reached(self, trace.upstream, "target", "source");
+  const on = reached(self, [...trace.downstream, ...models], "source", "target");
   const links = merged([...back.toReversed(), ...on]);
   if (!links.length) {
     return empty("branches", "No lineage yet", "Nothing that you may read in the lake went into it, or was made of it.");

@@ -40,7 +40,7 @@ export async function viewEntry(entry) {
     Rows: () => firstRows(entry),
     Columns: columns,
     Query: async () => queryText(info.query),
-    Lineage: () => lineage(entry, info.inputs),
+    Lineage: () => lineage(entry),
   });
 }
 
