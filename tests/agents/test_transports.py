@@ -73,6 +73,13 @@ def test_rate_size_and_throttle_are_those_of_rest(service, replica, reader, monk
     assert reader("list_tables")["tables"]
 
 
+def test_the_address_may_end_in_a_slash(service):
+    ping = {"json": request(1, "ping"), "headers": ACCEPT}
+    assert service.client().post("/mcp/", **ping).json()["result"] == {}
+    refused = httpx.post(f"{service.url}/mcp/", **ping)
+    assert (refused.status_code, refused.json()["jsonrpc"]) == (401, "2.0")
+
+
 def test_what_is_not_a_call_gets_the_protocols_own_errors(service):
     client, headers = service.client(), ACCEPT | {"Content-Type": "application/json"}
     for body in (b"", b"{", b"[" * 100_000, b"\xff"):

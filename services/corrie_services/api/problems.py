@@ -48,7 +48,7 @@ def reply(path: str, error: CorrieError, status: int | None = None) -> JSONRespo
     if path.startswith("/iceberg/"):
         fault = {"message": detail, "type": _ICEBERG_TYPES.get(status, name), "code": status}
         return JSONResponse({"error": fault}, status, headers)
-    if path == "/mcp":
+    if path.rstrip("/") == "/mcp":
         fault = {"code": _JSON_RPC_REFUSED, "message": detail}
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": fault}, status, headers)
     if path.startswith(_OWN_FORM):

@@ -25,6 +25,7 @@ def _exchange() -> Exchange:
 
 
 @router.post("/mcp")
+@router.post("/mcp/")  # as many servers have it, so people type it
 async def mcp(
     request: Request,
     body: Annotated[bytes, Depends(_body)],
