@@ -60,7 +60,8 @@ DECODING = {  # Bound by the processor: a worker for each core.
 
 def empty(folder: Path) -> Path:
     await_filling(None)
-    while folder.exists():  # litData's downloads can outlast its trial.
+    deadline = time.monotonic() + 60
+    while folder.exists() and time.monotonic() < deadline:  # litData's downloads outlast its trial.
         shutil.rmtree(folder, ignore_errors=True)
         time.sleep(0.5)
     folder.mkdir(parents=True)
