@@ -52,7 +52,8 @@ class Lineage:
         if not (made_by or used_by or found):
             raise NotFoundError(
                 f"No tracked run made or read {name!r}, and {ref} has no such data. Name a model, "
-                f"a run, a table, a dataset, a corpus, a set of files or NAME/PATH.{lookup.caveat}"
+                "a run, a table, a view, a dataset, a corpus, a set of files or NAME/PATH."
+                + lookup.caveat
             )
         upstream = chains.upstream(made_by, found)
         return Trace(made_by, used_by, upstream, chains.links(followed, edges, used_by))

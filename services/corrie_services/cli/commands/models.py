@@ -123,8 +123,8 @@ def delete(name: str, as_json: bool) -> None:
 def lineage(name: str, documents: bool, forget: bool, ref: str, as_json: bool) -> None:
     """Say what something was made from, back to the raw files, and what was made of it.
 
-    NAME is a model (NAME, NAME/VERSION or NAME@ALIAS), a run, a table, a dataset, a corpus, a set
-    of files, or NAME/PATH for a document or a file.
+    NAME is a model (NAME, NAME/VERSION or NAME@ALIAS), a run, a table, a view, a dataset, a
+    corpus, a set of files, or NAME/PATH for a document or a file.
     """
     if documents and forget:
         raise click.UsageError("Give --documents or --forget, not both.")
