@@ -99,11 +99,21 @@ def test_new_tables_appends_and_features_show_their_values(pair):
     pair.source.create_table("many", "select range as n from range(50)")
     pair.source.table("trips").add_columns({"twice": "fare * 2"})
     assert values(pair.changes("table", "many", offset=48), "n") == [(None, "48"), (None, "49")]
-    first = pair.changes("table", "trips")["items"][0]
-    assert ("twice" in first["before"], first["after"]["twice"]) == (False, "10")
+    for counts in ({}, {"changed": 1}):
+        found = pair.changes("table", "trips")
+        new = {(row["after"]["twice"], "twice" in row["before"]) for row in found["examples"]}
+        assert (found["counts"], new) == (counts, {("10", False), ("40", False)})
+        pair.source.execute("update trips set zone = 'S' where id = 2")
     pair.source.merge(pair.target)
     pair.source.import_table("many", {"n": [-1]}, mode="append")
     assert values(pair.changes("table", "many"), "n") == [(None, "-1")]
+
+
+def test_a_column_that_was_dropped_and_added_again_shows_its_lost_values(pair):
+    pair.source.execute("alter table trips drop zone; alter table trips add zone varchar")
+    found = pair.changes("table", "trips")
+    assert (found["counts"], values(found, "zone")) == ({"changed": 2}, [("N", None)] * 2)
+    assert "(+2 added, -2 removed)" in str(pair.source.diff(pair.target))
 
 
 def test_a_review_lists_commits_and_every_kind_but_nothing_closed(service, pair):

@@ -33,6 +33,7 @@ class Listing:
     """A page of the `total` items in which two versions of an entry differ.
 
     `change` and `notes` are of the entry as a whole. `key` names the values that identify an item.
+    The first page has `examples`: a few rows with the values of a table's new columns.
     """
 
     notes: tuple[str, ...] = ()
@@ -41,6 +42,7 @@ class Listing:
     items: tuple[ItemChange, ...] = ()
     total: int = 0
     change: Literal["added", "removed", "changed"] = "changed"
+    examples: tuple[ItemChange, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -54,12 +54,14 @@ async function show(reason) {
   const mayCommit = mayWrite && Boolean(branch) && !branch.protected;
   const context = { ...place, caller, refs, signal, mayWrite, mayCommit, isAdmin: caller.role === "admin" };
   const main = h("main", { tabindex: -1 });
-  const choosingRef = document.activeElement.id === "ref";
+  // An arrow key changes a chooser, which redraws the page, and the next key must reach it too.
+  const focused = document.activeElement.matches("select") && document.activeElement.id;
+  const chooser = () => (focused ? document.getElementById(focused) : null);
   document.title = `${page.title} · Corrie`;
   fill(app, h("div.frame", sidebar(context, page), main));
-  (choosingRef ? document.getElementById("ref") : main).focus();
+  (chooser() ?? main).focus();
   await load(main, async () => [at.note, await render(page, context)]);
-  if (document.activeElement === main) main.querySelector("[data-first]")?.focus();
+  if (document.activeElement === main) (chooser() ?? main.querySelector("[data-first]"))?.focus();
 }
 
 async function render({ name, title, adminOnly }, context) {

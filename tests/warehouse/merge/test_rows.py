@@ -237,6 +237,19 @@ def test_where_nothing_matches_old_rows_with_new_ones_the_caller_names_the_key(s
     assert rows_of(target, "id") == [(2,), (3,), (4,)]
 
 
+@pytest.mark.parametrize("keep", ["source", "target"])
+@pytest.mark.parametrize(
+    "also", ["update trips set n = 5 where n = 2", "insert into trips values ('N', 5)"]
+)
+def test_a_key_that_other_changed_rows_share_is_refused(start, keep, also):
+    source, target = start(pa.table({"zone": ["N", "N"], "n": [1, 2]}))
+    source.execute(f"update trips set n = 3 where n = 1; {also}")
+    target.execute("update trips set n = 4 where n = 1")
+    with pytest.raises(MergeConflictError, match="Other changed rows have the same zone"):
+        source.merge(into=target, keep_rows={"trips": keep}, key="zone")
+    assert rows_of(target, "n") == [(2,), (4,)]
+
+
 def test_two_rows_that_a_dropped_column_told_apart_are_not_taken_for_one(start):
     source, target = start(pa.table({"id": [1, 1, 2], "tip": [1, 2, 3]}))
     source.table("trips").delete("tip = 1")

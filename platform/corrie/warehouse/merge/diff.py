@@ -96,9 +96,7 @@ def _changed(
 
     recomputed = {column.name for column in columns if column.change == "recomputed"}
     compared = [pair for pair in pairs if pair[1].name not in recomputed]
-    old_files, new_files = own_tasks(before, after), own_tasks(after, before)
-    if before.lineage.rows == after.lineage.rows:
-        old_files = new_files = []
+    old_files, new_files = differing_tasks(before, after)
     added, removed = max(new - old, 0), max(old - new, 0)
     keyed = bool(options.key and (old_files or new_files))
     if compared and (keyed or (old_files and new_files)):
@@ -168,7 +166,19 @@ def _column_changes(
             yield ColumnChange("stale", field.name, kind, feature=feature)
 
 
-def own_tasks(table: StoredTable, other: StoredTable) -> list[FileScanTask]:
+def differing_tasks(
+    before: StoredTable, after: StoredTable
+) -> tuple[list[FileScanTask], list[FileScanTask]]:
+    """Each version's files that may have rows which the other lacks."""
+    # A column that was dropped and added again is empty in the very files that had its values.
+    if any(old.field_id != new.field_id for old, new in _pairs(before, after)):
+        return list(before.tasks()), list(after.tasks())
+    if before.lineage.rows == after.lineage.rows:
+        return [], []
+    return _own_tasks(before, after), _own_tasks(after, before)
+
+
+def _own_tasks(table: StoredTable, other: StoredTable) -> list[FileScanTask]:
     """The files that the other version lacks, or reads with other deletes."""
     theirs = {task.file.file_path: task.delete_files for task in other.tasks()}
     return [task for task in table.tasks() if theirs.get(task.file.file_path) != task.delete_files]

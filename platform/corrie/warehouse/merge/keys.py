@@ -17,11 +17,16 @@ Key = tuple[int, ...]
 """Field ids."""
 
 
+def named(plan: Plan, options: MergeOptions) -> Key:
+    """The caller's key, if the table has all its columns."""
+    fields = [schemas.lookup(plan.schema, name) for name in options.key]
+    return tuple(dict.fromkeys(field.field_id for field in fields if field)) if all(fields) else ()
+
+
 def known(plan: Plan, options: MergeOptions) -> Key | None:
-    """The caller's key if the table has its columns, else Iceberg's, else that of its upserts."""
-    named = [schemas.lookup(plan.schema, name) for name in options.key]
+    """The caller's key, else Iceberg's, else that of the table's upserts."""
     found = [
-        [field.field_id for field in named if field] if all(named) else [],
+        named(plan, options),
         plan.schema.identifier_field_ids,
         *(key for _, key in plan.upserts),
         *map(key_ids, reversed(plan.lineage.upserts)),
@@ -29,7 +34,8 @@ def known(plan: Plan, options: MergeOptions) -> Key | None:
     present = schemas.by_id(plan.schema).keys()
     key = next((tuple(dict.fromkeys(k)) for k in found if k and set(k) <= present), None)
     if key is None and options.key and options.keep_rows:
-        raise EntryConflictError(f"it has no column {options.key[named.index(None)]!r} for --key")
+        absent = next(name for name in options.key if not schemas.lookup(plan.schema, name))
+        raise EntryConflictError(f"it has no column {absent!r} for --key")
     return key
 
 

@@ -40,9 +40,8 @@ def _listing(
         computed = [
             c["name"] for c in details.facts["columns"] if c["change"] in ("added", "recomputed")
         ]
-        if computed and not counts:
-            found = _examples(engine, after, computed)
-        return replace(found, notes=notes)
+        examples = _examples(engine, after, computed) if computed and not page.offset else ()
+        return replace(found, notes=notes, examples=examples)
     table = after or before
     assert table
     return replace(_one_sided(_first(engine, table, page), counts, page), notes=details.lines)
@@ -53,7 +52,7 @@ def _changed(
 ) -> Listing:
     if not counts:
         return Listing()
-    old_files, new_files = diff.own_tasks(before, after), diff.own_tasks(after, before)
+    old_files, new_files = diff.differing_tasks(before, after)
     if not old_files:
         return _one_sided(scan_table(engine, after, new_files), counts, page)
     if not new_files:
@@ -88,11 +87,11 @@ def _one_sided(rows: DuckDBPyRelation, counts: dict[str, int], page: Page) -> Li
     return Listing(counts=counts, items=tuple(items), total=sum(counts.values()))
 
 
-def _examples(engine: Engine, table: StoredTable, computed: Sequence[str]) -> Listing:
-    """A few rows with the values of new columns, which no row had before."""
+def _examples(
+    engine: Engine, table: StoredTable, computed: Sequence[str]
+) -> tuple[ItemChange, ...]:
     rows = _items(_first(engine, table, Page(0, _EXAMPLES)).limit(_EXAMPLES))
-    items = [ItemChange({n: v for n, v in row.items() if n not in computed}, row) for row in rows]
-    return Listing(items=tuple(items), total=len(items))
+    return tuple(ItemChange({n: v for n, v in r.items() if n not in computed}, r) for r in rows)
 
 
 def _items(rows: DuckDBPyRelation) -> list[Item]:

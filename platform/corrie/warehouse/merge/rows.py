@@ -62,7 +62,7 @@ def reconcile(
             FROM copies JOIN all_rows USING (digest)""")
         disputes = _Disputes(engine, plan, versions["target"].name, options.keep_rows)
         if both_removed:
-            disputes.find_among_old_rows(key)
+            disputes.find_among_old_rows(key, is_named=key == keys.named(plan, options))
         for upserted in dict.fromkeys(key for _, key in plan.upserts):
             disputes.find_among_new_rows(upserted)
     engine.db.execute(f"""
@@ -143,12 +143,18 @@ class _Disputes:
     table: str
     keep: Side | None
 
-    def find_among_old_rows(self, known: Key | None) -> None:
+    def find_among_old_rows(self, known: Key | None, *, is_named: bool) -> None:
         """Rows that both sides removed, each with the new rows that have its key."""
         key = known or keys.infer(self.engine, self.plan.compared)
         self._group(key or self.plan.compared, _OLD_ROW_DISPUTED)
         if known is None:
             self._doubt_deletions()
+        elif is_named and self._lumps_other_rows(known):
+            self._refuse(
+                known,
+                f"Other changed rows have the same {self._names(known)}, and would be dropped with "
+                "them: name columns that identify a row, with --key",
+            )
         if key is None and self.keep and self._has_new_rows(OTHER[self.keep]):
             self._refuse(
                 self.plan.compared,
@@ -194,6 +200,14 @@ class _Disputes:
             self.engine.db.execute(f"UPDATE grouped SET clashes = true WHERE {deleted}")
         elif count(self.engine, f"grouped WHERE {deleted}"):
             self.engine.db.execute("UPDATE grouped SET disputed = true WHERE NOT was_there")
+
+    def _lumps_other_rows(self, key: Key) -> bool:
+        """Whether a clashing key also covers a row that only one side changed or added."""
+        lumps = f"""
+            SELECT 1 FROM grouped WHERE disputed AND clashes GROUP BY {columns(key)}
+            HAVING bool_or((source < base) <> (target < base))
+                OR greatest(sum(source), sum(target)) > sum(base)"""
+        return bool(count(self.engine, f"({lumps})"))
 
     def _has_new_rows(self, side: Side) -> bool:
         return bool(count(self.engine, f"grouped WHERE {side} > base AND NOT disputed"))

@@ -44,7 +44,9 @@ function details(current, context) {
   const [source, target] = from ? [from, current] : [current, other(context.into) ?? other("main")];
   const review = get(url`v1/refs/${source.name}/review`, { against: target.name });
   const own = !from && review.then(({ ahead }) => ({ ids: ahead, label: `not in ${target.name}` }), () => null);
-  return [reviewCards(review, source, target, context), !from && protection, history(ref, own)];
+  const lost = [context.from, context.into].find((name) => name && !refs.some((each) => each.name === name));
+  const note = lost && h("p.warning", `There is no branch ${lost}, so this compares with ${target.name}.`);
+  return [note, reviewCards(review, source, target, context), !from && protection, history(ref, own)];
 }
 
 const protectionCard = ({ name, checks }) =>

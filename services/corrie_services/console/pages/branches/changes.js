@@ -39,7 +39,7 @@ export function entryChanges(entry, span, { open = false, title = entryTitle(ent
 /** `first` is the listing's first page. */
 export function changes(entry, span, first) {
   const { kind, name } = entry;
-  const { notes, counts, total } = first;
+  const { notes, total, examples } = first;
   const note = (line) => h({ "+": "ins", "-": "del" }[line[0]] ?? "span", withShortHashes(line));
   const [items, place] = [h("div"), h("small.grow", { role: "status" })];
   const open = viewer(entry);
@@ -67,9 +67,12 @@ export function changes(entry, span, first) {
   if (total) show(first);
   return [
     notes.length > 0 && h("pre.notes", notes.map(note)),
-    total > 0 && !tally(kind, counts) && h("small", "No row was added or removed. The first rows, with the new values:"),
     total > 0 && items,
     total > AT_A_TIME && h("div.bar", place, previous, next),
+    examples.length > 0 && [
+      h("small", "The first rows, with the new values:"),
+      changeTable(`New values in ${name} in ${span.ref.slice(0, 7)}`, kind, { key: [], items: examples }),
+    ],
     !total && !notes.length && nounOf(kind) && h("p.muted", nothingIn(kind)),
   ];
 }

@@ -17,6 +17,7 @@ export const idOf = ({ kind, name }) => `${kind}:${name}`;
 export function conflictFields(conflict, { sides, commits, chosen, choose, matchBy }) {
   const { kind, name, clashes, ways } = conflict;
   const open = viewer(conflict);
+  const unkept = Object.keys(OTHER).filter((side) => !ways.some((way) => way.option === "keep" && way.side === side));
   const view = (side, item, base) => open({ item, commit: commits[side] }, base && { item: base, commit: commits.base });
   function option(way) {
     const [title, effect] = describe(conflict, way, sides);
@@ -36,7 +37,8 @@ export function conflictFields(conflict, { sides, commits, chosen, choose, match
     clashes && clashTable(`Clashes in ${kind} ${name}`, kind, clashes, sides, open && view),
     clashes && matchBy && keyChooser(conflict, matchBy),
     ways.map(option),
-    !ways.length && h("p.warning", "You may not drop either side’s changes. Ask an admin to merge."),
+    unkept.length > 0 && h("p.warning",
+      `You may not drop ${unkept.length > 1 ? "either side" : sides[OTHER[unkept[0]]]}’s changes. For that, ask an admin to merge.`),
   );
 }
 
@@ -90,7 +92,7 @@ function drops(entry, side, sides, commits) {
   return { summary, details };
 }
 
-function keyChooser({ name, clashes: { key, items }, ways }, matchBy) {
+function keyChooser({ name, clashes: { key, key_is_guessed, items }, ways }, matchBy) {
   const { base, source, target } = items[0];
   const names = Object.keys([...base, ...source, ...target][0]);
   const ticked = key.length < names.length ? key : [];
@@ -100,7 +102,7 @@ function keyChooser({ name, clashes: { key, items }, ways }, matchBy) {
   const onclick = () => matchBy([...boxes.querySelectorAll(":checked")].map(({ value }) => value));
   const isNeeded = !ways.some(({ option }) => option === "keep_rows");
   const summary = isNeeded
-    ? "To keep both, say which columns identify a row"
+    ? `${key_is_guessed ? "" : "Those do not tell the changed rows apart. "}To keep both, say which columns identify a row`
     : `Rows are matched by ${key.length > 3 ? count(key.length, "column") : key.join(", ")}. Change that`;
   return h("details.change", { open: isNeeded },
     h("summary", summary),

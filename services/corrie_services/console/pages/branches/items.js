@@ -77,9 +77,9 @@ const differ = (kind, one, other, name) =>
 /** The key's start comes first and then what differs, so that a wide table shows its changes unscrolled. */
 function columns(items, kind, key, differs) {
   const names = [...new Set(items.flatMap((item) => Object.keys(item ?? {})))];
-  if (kind !== "table") return names.filter((name) => items.some((item) => item?.[name]));
   const known = key.length <= LONGEST_KEY ? key : [];
-  return [...new Set([...known.slice(0, 1), ...names.filter(differs), ...known, ...names])];
+  const ordered = [...new Set([...known.slice(0, 1), ...names.filter(differs), ...known, ...names])];
+  return kind === "table" ? ordered : ordered.filter((name) => items.some((item) => item?.[name]));
 }
 
 function value(kind, item, name) {

@@ -76,7 +76,7 @@ export function mergeCard(review, sides, target, { mayWrite, signal }) {
       return conflicts.map(({ name, cause }) => h("p.warning", `That does not work for ${name}: ${cause}.`));
     }
     const effect = entries.length
-      ? `One commit changes ${entries.map(({ kind, name }) => `${kind} ${name}`).join(", ")}.`
+      ? `One commit ${inWords(entries, review)}.`
       : `This changes nothing in ${target.name}, and only marks ${sides.source} as merged.`;
     const onclick = () => confirm(reviewed, options, [h("p", effect), choices]);
     return [
@@ -91,6 +91,13 @@ export function mergeCard(review, sides, target, { mayWrite, signal }) {
   if (mayWrite) start();
   else fill(body, h("p", "A writer or an admin can merge this."), unrun("for them"));
   return h("section.card", { "aria-label": "Merge" }, h("header", h("h2", "Merge")), body);
+}
+
+/** "adds table a, table b; removes view c" */
+function inWords(entries, review) {
+  const changeOf = (entry) => review.entries.find((each) => idOf(each) === idOf(entry))?.change;
+  const byVerb = Map.groupBy(entries, (entry) => ({ added: "adds", removed: "removes" })[changeOf(entry)] ?? "changes");
+  return [...byVerb].map(([verb, some]) => `${verb} ${some.map(({ kind, name }) => `${kind} ${name}`).join(", ")}`).join("; ");
 }
 
 function confirm(reviewed, options, effects) {

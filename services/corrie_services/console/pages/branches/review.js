@@ -12,7 +12,6 @@ import { mergeCard } from "./merge.js";
 
 const OPEN_AT_FIRST = 5;
 const MOST_AHEAD = 1000;
-let wasChoosing = false;
 
 /** `pending` promises the review of `source` against `target`. The page's ref is one of the two. */
 export function reviewCards(pending, source, target, context) {
@@ -58,15 +57,11 @@ export function commitCard(ref) {
 }
 
 function targetChooser(target, { ref, refs }) {
-  function onchange({ target: { value } }) {
-    wasChoosing = true;
-    go({ page: "branches", into: value === "main" ? "" : value });
-  }
+  const onchange = ({ target: { value } }) => go({ page: "branches", into: value === "main" ? "" : value });
   const others = refs.filter(({ name, kind }) => kind === "branch" && name !== ref);
-  const chooser = h("select", { onchange, "data-first": wasChoosing },
+  const chooser = h("select", { id: "into", onchange },
     others.map(({ name }) => h("option", { selected: name === target.name }, name)),
   );
-  wasChoosing = false;
   return h("label.inline", "Compare with", chooser);
 }
 
