@@ -230,3 +230,24 @@ def test_a_chart_keeps_big_integers_apart_and_draws_bars_to_scale(visit):
     expect(marks(page, "dot")).to_have_count(1200)
     run(page, "select 'z' || range as zone, range as n from range(61)")
     expect(page.get_by_text("Only the first 60 of 61 values of zone")).to_be_visible()
+
+
+def test_a_chart_starts_afresh_with_the_axes_that_its_columns_suggest(visit):
+    page = visit(at("select range * 7 % 5 as n, range as seats from range(6)", view="chart"))
+    expect(page.get_by_role("img", name="n by seats")).to_be_visible()
+    page.get_by_role("combobox", name="Kind").select_option("Dots")
+
+    run(page, "select unnest([date '2011-01-01', '2012-01-01']) as began, unnest([1, 2]) as n")
+    expect(ticks(page, "x")).to_have_text(["2011", "2012"])
+    expect(marks(page, "rect")).to_have_count(2)
+    run(page, "select unnest([201111, 201112, 201201]) as month, unnest([1, 2, 3]) as n")
+    expect(ticks(page, "x")).to_have_text(["Nov2011", "Dec", "Jan2012"])
+    run(page, "select unnest([time '20:00', '09:30']) as clock, unnest([1, 2]) as n")
+    expect(ticks(page, "y")).to_have_text(["09:30:00", "20:00:00"])
+
+
+def test_text_of_many_lines_is_folded(visit):
+    page = visit(at("select 'First' || repeat(chr(10) || 'more', 9) as note from range(4)"))
+    expect(cells(page).first).to_have_text("First", use_inner_text=True)
+    cells(page).first.get_by_text("First").click()
+    expect(cells(page).first).to_contain_text("more", use_inner_text=True)

@@ -25,7 +25,7 @@ export async function sqlPage({ ref, q: linked, signal }) {
   const stop = h("button.danger", { hidden: true, onclick: halt }, "Stop");
   const start = h("button.primary", { onclick: () => run() }, "Run");
   const [origin, body] = [h("div.origin"), h("div")];
-  let [ran, running, pending] = [linked, new AbortController(), 0];
+  let [ran, running, pending, columns] = [linked, new AbortController(), 0];
 
   function edited() {
     kept.set({ text: editor.text(), over: ran });
@@ -64,7 +64,13 @@ export async function sqlPage({ ref, q: linked, signal }) {
     show(ran);
   }
 
-  const show = (query) => load(body, () => result({ query, ref, stoppable }).catch(explain), "Running…");
+  const show = (query) => load(body, () => result({ query, ref, stoppable, oncolumns }).catch(explain), "Running…");
+
+  /** What was chosen for a chart of other columns would mislead. */
+  function oncolumns(names) {
+    if (columns && columns !== String(names)) amend({ kind: "", x: "", y: "", by: "" }, { replace: true });
+    columns = String(names);
+  }
 
   async function explain(error) {
     if (error.problem?.status === 404 && (await locate(ref, [])).lost && !signal.aborted) go();

@@ -2,6 +2,8 @@
 
 import { h } from "../dom.js";
 
+const MOST_UNFOLDED = 3;
+
 export const isNumeric = ({ type }) =>
   /^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))$/.test(type);
 
@@ -19,9 +21,16 @@ export const table = (label, head, rows) =>
     ),
   );
 
+/** Its first line, or one cell that is out of sight would make its whole row tall. */
+function folded(value) {
+  const [, first, rest] = value.trim().match(/^([^\n]*)\n(.*)$/s) ?? [];
+  return rest ? h("details", h("summary", first), rest) : value.replace(/^\n+|\n+$/g, "");
+}
+
 export function grid({ columns, rows }) {
   const styles = columns.map((column) => (isNumeric(column) ? ".number" : ""));
-  const cell = (value, index) => h(`td${styles[index]}`, value === null ? h("i.muted", "NULL") : text(value));
+  const shown = (value) => (rows.length > MOST_UNFOLDED ? folded(text(value)) : text(value));
+  const cell = (value, index) => h(`td${styles[index]}`, value === null ? h("i.muted", "NULL") : shown(value));
   const head = columns.map(({ name, type }, index) =>
     h(`th${styles[index]}`, h("span", name), h("small", { title: type }, type.toLowerCase())),
   );

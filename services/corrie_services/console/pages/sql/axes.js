@@ -5,6 +5,8 @@ import { scaleLinear } from "../../vendor/plot.js";
 
 export const LETTER = 7.2;
 export const DAY = 86_400_000;
+const MIDNIGHT = "T00:00:00.000Z";
+const UNITS = [["year", 365, `-01-01${MIDNIGHT}`], ["month", 30, `-01${MIDNIGHT}`], ["day", 1, MIDNIGHT]];
 
 /** With `zero` it starts there, as bars must. With `tight` it ends at the data, not at round numbers. */
 export function numberAxis({ values, offsets, origin, whole }, rows, { length, zero, tight, upright }) {
@@ -37,9 +39,10 @@ export function timeAxis({ values }, rows, { length }) {
   const at = (row) => values[row];
   const [first, last] = extent(rows.map(at));
   const most = Math.max(Math.floor(length / 80), 2);
-  // Whole days get no ticks at noon.
-  const daily = rows.every((row) => at(row) % DAY === 0) && (last - first) / DAY < most;
-  return { at, width: 50, scale: { type: "utc", ticks: daily ? "day" : most, label: null } };
+  // Whole days get no ticks at noon, and whole years none in July.
+  const [unit] = UNITS.find(([, days, start]) =>
+    (last - first) / DAY < most * days && rows.every((row) => new Date(at(row)).toISOString().endsWith(start))) ?? [];
+  return { at, width: 50, scale: { type: "utc", ticks: unit ?? most, label: null } };
 }
 
 /** In the result's order. Tilted labels need room `below`. */

@@ -13,7 +13,7 @@ const MOST_CATEGORIES = 60;
 export function chart(reply) {
   const series = toSeries(reply);
   const numeric = series.filter(({ scale }) => scale === "number");
-  if (!reply.columns.some(isNumeric) || !reply.rows.length) {
+  if (!reply.columns.some(isNumeric) || !numeric.length || !reply.rows.length) {
     return empty("sql", "Nothing to chart", "A chart needs rows, and a column of numbers.");
   }
   const options = (among) => among.map(({ name }) => h("option", { value: name }, name));
@@ -71,8 +71,9 @@ function drawable({ x, y, by, kind }) {
   }
   // A row with no y stays, as a gap in its line.
   rows = rows.filter((row) => !Number.isNaN(x.values[row]));
+  if (x.isClock) rows.sort((a, b) => x.labels[a].localeCompare(x.labels[b], "en"));
   if (x.scale === "category" && kind !== "Line") {
-    const categories = [...new Set(x.labels)];
+    const categories = [...new Set(rows.map((row) => x.labels[row]))];
     const shown = new Set(categories.slice(0, MOST_CATEGORIES));
     if (shown.size < categories.length) {
       remarks.push(`Only the first ${shown.size} of ${count(categories.length, "value")} of ${x.name} are drawn.`);

@@ -16,13 +16,14 @@ const FILES = {
   json: { accept: "application/json", write: JSON.stringify },
 };
 
-export async function result({ query, ref, stoppable }) {
+export async function result({ query, ref, stoppable, oncolumns }) {
   const started = performance.now();
   const fetchRows = (ref, max_rows) =>
     stoppable((signal) => call("POST", "v1/sql", { json: { query, ref, max_rows }, signal }));
   const reply = await fetchRows(ref, ROWS_SHOWN);
   const took = duration(performance.now() - started);
   let charted;
+  oncolumns(reply.columns.map(({ name }) => name));
 
   const view = h("div");
   const views = {

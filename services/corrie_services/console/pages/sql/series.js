@@ -8,7 +8,10 @@ export const NO_GROUP = "-";
 const MOST_GROUPS = 20;
 const ROW = { name: "row", type: "INTEGER" };
 const IDENTIFIER = /^(id|index|instant|key|row|rowid)$|[_ ]id$|[a-z](Id|ID)$/;
-const CALENDAR = /^(year|yr|quarter|month|week|weekday|day|hour|hr|minute|step|epoch)($|\()|_(year|month|hour)$/i;
+const CALENDAR = /^"?(year|yr|quarter|month|week|weekday|day|hour|hr|minute|step|epoch)($|"?\()|_(year|month|hour)$/i;
+const AGGREGATE = /^(n|cnt|num|count|sum|avg|mean|median)($|[_(])|_(count|sum|avg|mean)$/i;
+const PERIOD = /date|day|month|period|^ym$|yyyy/i;
+const PACKED_DATE = /^((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?$/;
 const ISO_DATE = /^\d{4}-(0[1-9]|1[0-2])(-\d\d)?$/;
 
 /**
@@ -25,8 +28,16 @@ export function toSeries({ columns, rows }) {
     const labels = cells.map((cell) => (cell === null ? "NULL" : text(cell)));
     const twins = columns.slice(0, index).filter(({ name }) => name === column.name).length;
     const name = twins ? `${column.name} (${twins + 1})` : column.name;
-    return { name, labels, ...(numbers(column, cells) ?? times(column, cells) ?? { scale: "category", values: labels }) };
+    const category = { scale: "category", values: labels, isClock: column.type === "TIME" };
+    return { name, labels, ...(packedDates(column, cells) ?? numbers(column, cells) ?? times(column, cells) ?? category) };
   });
+}
+
+/** Months and days that are stored as 201101 or 20110131. As numbers, a year's end would be a long gap. */
+function packedDates({ name, type }, cells) {
+  if (!/INT/.test(type) || !PERIOD.test(name) || AGGREGATE.test(name)) return null;
+  const parts = cells.map((cell) => cell === null ? null : String(cell).match(PACKED_DATE) ?? undefined);
+  return parts.includes(undefined) ? null : times({ type: "VARCHAR" }, parts.map((found) => found?.slice(1).filter(Boolean).join("-") ?? null));
 }
 
 function numbers(column, cells) {
@@ -63,7 +74,8 @@ export function choose(series, wanted) {
   const numeric = series.filter(({ scale }) => scale === "number");
   const isMeasure = (each) => each.scale === "number" && !IDENTIFIER.test(each.name) && !CALENDAR.test(each.name);
   const free = numeric.filter(({ name }) => name !== wanted.x);
-  const y = named(wanted.y, numeric) ?? free.findLast(isMeasure) ?? free.at(-1) ?? numeric[0];
+  const y = named(wanted.y, numeric) ?? free.findLast(({ name }) => AGGREGATE.test(name))
+    ?? free.findLast(isMeasure) ?? free.at(-1) ?? numeric[0];
 
   const others = series.filter((each) => each !== y);
   const distinct = (each) => new Set(each.labels).size;
@@ -81,7 +93,7 @@ export function choose(series, wanted) {
   const suited = groups.find((each) => identify(x, each)) ?? groups.find(({ scale }) => scale === "category");
   const by = wanted.by === NO_GROUP ? undefined : named(wanted.by, series) ?? (identify(x) ? undefined : suited);
 
-  const few = distinct(x) < (x.scale === "time" ? 2 : 5);
+  const few = distinct(x) < (x.scale === "time" ? 3 : 5);
   const kind = !identify(x, by) ? "Dots" : x.scale === "category" || few ? "Bars" : "Line";
   return { x, y, by, kind: KINDS.includes(wanted.kind) ? wanted.kind : kind };
 }
