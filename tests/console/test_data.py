@@ -140,6 +140,9 @@ def test_samples_are_paged_and_filtered_in_the_address(visit):
     page.reload()
     expect(page.get_by_text("1 of 50 samples")).to_be_visible()
     expect(condition).to_have_value("key > '47' and label <> 'other'")
+    press(page.get_by_role("link", name="Open in SQL"))
+    press(page.get_by_role("button", name="Run"))
+    expect(page.get_by_text("1 row in")).to_be_visible()
 
 
 def test_a_writer_corrects_labels_on_a_branch_that_the_page_makes(visit, service, accessible):
@@ -154,6 +157,7 @@ def test_a_writer_corrects_labels_on_a_branch_that_the_page_makes(visit, service
     press(page.get_by_role("button", name="Save on a new branch"))
     expect(page.get_by_label("Ref", exact=True)).to_have_value("things-labels")
     expect(tiles(page).first).to_contain_text("cold")
+    expect(page.get_by_role("button", name="../red")).to_be_focused()
 
     press(page.get_by_role("button", name="blue"))
     page.get_by_label("Correct label").select_option(label="A new class…")
@@ -163,6 +167,18 @@ def test_a_writer_corrects_labels_on_a_branch_that_the_page_makes(visit, service
     expect(page.get_by_role("button", name="blue")).to_be_focused()
     expect(page.get_by_role("button", name="Only icy: 1 sample")).to_be_visible()
     assert (labels("things-labels"), labels("main")) == (["cold", "icy"], ["warm", "cold"])
+
+
+def test_a_correction_does_not_replace_a_colleagues_unseen(visit, service):
+    branch = service.lake.branch("main").fork("together")
+    page = visit("data?dataset=things&ref=together", "writer")
+    press(page.get_by_role("button", name="blue"))
+    page.get_by_label("Correct label").select_option("warm")
+    branch.relabel("things", {"blue": "icy", "../red": "hot"})
+    press(page.get_by_role("button", name="Save"))
+    expect(page.get_by_role("alert")).to_contain_text("Someone has since labelled it icy")
+    press(page.get_by_role("button", name="Save"))
+    expect(tiles(page)).to_contain_text(["hot", "warm"])
 
 
 def test_a_number_is_corrected_from_a_tag_and_a_taken_branch_is_left_alone(visit, service):

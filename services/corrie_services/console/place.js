@@ -39,6 +39,17 @@ export function go(changes = {}, options) {
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
+let topDialog;
+
+/** The address has `name=value` while the dialog is open, so Back closes it. All that were closed share one step. */
+export function whileOpen(dialog, name, value) {
+  topDialog = dialog;
+  amend({ [name]: value }, { replace: history.state === "closed" });
+  dialog.addEventListener("close", () => {
+    if (topDialog === dialog && here()[name] === value) history.replaceState("closed", "", link({ [name]: "" }));
+  });
+}
+
 /** A `go` for work that ends late. It does nothing once the user has moved on to something else. */
 export function goLater() {
   const [page, hash] = [document.querySelector("main"), location.hash];

@@ -6,7 +6,7 @@ import { commit, count, number, size } from "../../format.js";
 import { paged } from "../../parts/paging.js";
 import { literal } from "../../parts/queries.js";
 import { empty, toast } from "../../parts/states.js";
-import { amend, here } from "../../place.js";
+import { amend, draft, here } from "../../place.js";
 import { entryFrame, select, sqlLink } from "./entry.js";
 import { lineage } from "./lineage.js";
 import { attributeList, fieldPreview, pictures } from "./previews.js";
@@ -21,12 +21,14 @@ const MOST_COUNTED = 1_000_000;
 export async function datasetEntry(entry) {
   const info = await get(url`v1/datasets/${entry.name}`, { ref: entry.commit });
   const stamp = h("span", commit(info.commit));
-  const dataset = { ...entry, info, stamp, source: `samples(${literal(entry.name)})` };
+  const source = `samples(${literal(entry.name)})`;
+  const toSql = h("div", sqlLink(source));
+  const dataset = { ...entry, info, stamp, source, toSql };
   const tokens = info.tokenizer && `${count(info.tokens, "token")} of ${info.tokenizer}`;
   const classes = info.classes.length > 1 && `${number(info.classes.length)} classes`;
   return entryFrame(entry, {
     facts: ["Dataset", count(info.samples, "sample"), classes, tokens, size(info.bytes), stamp],
-    action: sqlLink(dataset.source),
+    action: toSql,
   }, {
     Samples: async () => samples(dataset),
     Lineage: () => lineage(entry),
@@ -45,18 +47,21 @@ function samples(dataset) {
     spellcheck: "false",
     autocapitalize: "off",
   });
-  const labels = new Map();
-  let counting;
+  const [labels, place] = [new Map(), draft("data.place")];
+  let counting, counted;
 
   function filter(where) {
     input.value = where;
     amend({ where, after: "" });
+    [counting, counted] = [null, null];
+    fill(matching);
     list.show();
-    countMatches();
   }
 
   function tiles({ samples }, signal) {
     labels.clear();
+    // Only now: SQL takes conditions that a listing refuses.
+    if (counted !== here().where) countMatches();
     const draw = pictures(dataset, signal);
     return samples.length
       ? h("ul.tiles", { "aria-label": "Samples" }, samples.map((sample) => tile(sample, draw)))
@@ -67,13 +72,19 @@ function samples(dataset) {
     const image = fields.find(({ type }) => type === "image");
     const others = fields.filter((field) => field !== image);
     labels.set(key, h("span.label", label));
+    const opener = h("button.link", { type: "button", title: key, "aria-label": key, onclick: () => open(key) }, h("bdi", key));
+    // A correction that made a branch has drawn the page afresh.
+    if (place.get() === key) {
+      place.set(undefined);
+      setTimeout(() => opener.focus());
+    }
     return h("li.tile",
       image && draw(key, image),
       others.slice(0, LINES_IN_A_TILE).map((field) => fieldPreview(field, { named: fields.length > 1 })),
       others.length > LINES_IN_A_TILE && h("small", `and ${count(others.length - LINES_IN_A_TILE, "more field")}`),
       h("div.caption",
         labels.get(key),
-        h("button.link", { type: "button", title: key, onclick: () => open(key) }, h("bdi", key)),
+        opener,
         attributeList(Object.entries(attributes).slice(0, LINES_IN_A_TILE)),
       ),
     );
@@ -86,7 +97,9 @@ function samples(dataset) {
   async function countMatches() {
     const { where } = here();
     const turn = (counting = Symbol());
+    counted = where;
     fill(matching);
+    fill(dataset.toSql, sqlLink(where ? `${dataset.source} samples\nwhere ${where}` : dataset.source));
     const query = `select count(*) from ${dataset.source} samples where (${where}\n)`;
     const reply = where && (await counts(query));
     if (reply && turn === counting) fill(matching, `${number(reply.rows[0][0])} of ${count(info.samples, "sample")}`);
@@ -108,7 +121,8 @@ function samples(dataset) {
   }
 
   /** The tile stays where it is, so that a reviewer keeps their place, and can undo a slip. */
-  function relabelled({ key, label }) {
+  function relabelled({ key, label }, hasMoved) {
+    if (hasMoved) list.refresh();
     fill(dataset.stamp, commit(dataset.commit));
     if (labels.has(key)) fill(labels.get(key), label);
     toast(`${key} is now labelled ${label}, on ${dataset.ref}.`);
@@ -129,7 +143,6 @@ function samples(dataset) {
     filter(input.value.trim());
   };
   countClasses();
-  countMatches();
   if (dataset.sample) open(dataset.sample);
   return [
     h("form.filter", { role: "search", "aria-label": "Samples", onsubmit },

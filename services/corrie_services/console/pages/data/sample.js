@@ -6,28 +6,25 @@ import { size } from "../../format.js";
 import { field as labelled, openDialog } from "../../parts/dialogs.js";
 import { icon } from "../../parts/icons.js";
 import { action, failure, load, toast } from "../../parts/states.js";
-import { amend, go } from "../../place.js";
+import { draft, go, whileOpen } from "../../place.js";
 import { attributeList, fetchField, fieldPreview, pictures } from "./previews.js";
 
 const LARGE = 1024;
 
-/** `relabelled(sample)` is called once a new label is committed to the ref that is shown. */
+/** `relabelled(sample, hasMoved)` is called once a new label is committed to the ref that is shown, maybe after others. */
 export function openSample(dataset, key, relabelled) {
   const closed = new AbortController();
   const body = h("div.sample");
   const dialog = openDialog("dialog.wide", key, body);
-  amend({ sample: key });
-  dialog.addEventListener("close", () => {
-    closed.abort();
-    if (!dataset.signal.aborted) amend({ sample: "" });
-  });
+  whileOpen(dialog, "sample", key);
+  dialog.addEventListener("close", () => closed.abort());
   load(body, async () => {
     const sample = await readSample(dataset, key);
     const draw = pictures(dataset, closed.signal, LARGE);
     const mayCorrect = dataset.info.writable && sample.label !== null;
-    const done = (now) => {
+    const done = (...outcome) => {
       dialog.close();
-      relabelled(now);
+      relabelled(...outcome);
     };
     return [
       h("div.fields", sample.fields.map((field) => fieldInFull(dataset, sample, field, draw, closed.signal))),
@@ -91,10 +88,17 @@ function labelForm(dataset, sample, done) {
   });
 
   async function saveHere() {
+    const head = (await get(url`v1/refs/${ref}/log`, { limit: 1 })).commits[0].id;
+    const hasMoved = head !== dataset.commit;
+    const present = hasMoved ? (await readSample({ name, commit: head }, sample.key)).label : sample.label;
+    if (present !== sample.label) {
+      sample.label = present;
+      throw new Error(`Someone has since labelled it ${present}. Save again to replace that.`);
+    }
     dataset.commit = (await relabel(ref)).commit;
     const now = await readSample(dataset, sample.key);
     if (info.classes.length && !info.classes.includes(now.label)) info.classes.push(now.label);
-    done(now);
+    done(now, hasMoved);
   }
 
   async function saveOnBranch() {
@@ -106,6 +110,7 @@ function labelForm(dataset, sample, done) {
     });
     const now = await readSample({ name, commit }, sample.key);
     toast(`${now.key} is now labelled ${now.label}, on the new branch ${made.name}. Merge it when you are done.`);
+    draft("data.place").set(sample.key);
     if (!dataset.signal.aborted) go({ ref: made.name, sample: "" });
   }
 
