@@ -9,6 +9,7 @@ from console.conftest import PHONE
 from console.test_console import HOSTILE, button, submit
 from corrie.access.principal import Principal
 from support import corpus
+from support.files import zipped
 
 DIRECTORY_GROUP = "group:CN=Finance,OU=Groups"
 WEN = Principal("wen", "writer", ("hr",))
@@ -164,6 +165,68 @@ def test_a_pending_version_shows_its_sender_its_changes_and_whom_it_lets_in(
     assert docs.text(path) == "Ada earns 90 a day."
 
 
+def test_a_reviewer_sees_the_present_readers_of_what_is_pending_and_keeps_their_place(write, visit):
+    write("race", {"mix/0.txt": "Open."})
+    pending = {f"mix/{n}.txt": f"Closed {n}." for n in (1, 2)}
+    docs = write("race", pending, readers=["group:pay"], approve=False)
+    page = visit("documents?ref=race&corpus=docs", "admin")
+    page.get_by_label("Select mix/").check()
+    button(page, "Approve").click()
+    expect(page.get_by_role("dialog").locator(".chip")).to_have_text(["group:pay"])
+    docs.allow("mix/1.txt", ["everyone"])
+    submit(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("mix/1.txt changed after it was listed")
+    submit(page, "Review again")
+    assert len(docs.documents(pending=True)) == 2
+
+    link(page, "mix").click()
+    button(page, "Review mix/1.txt").press("Enter")
+    submit(page, "Approve")
+    expect(button(page, "1.txt")).to_be_focused()
+
+
+def test_an_open_document_is_in_the_address_and_shows_its_headings(visit, accessible):
+    page = visit("documents")
+    link(page, "people").click()
+    reading = page.get_by_role("dialog").locator(".reading")
+    for _ in range(2):
+        button(page, "leave.md").click()
+        expect(reading.get_by_role("heading")).to_have_text(["Leave 🌴", "Parental leave"])
+        page.keyboard.press("Escape")
+        expect(page).not_to_have_url(re.compile("reading"))
+    button(page, "leave.md").click()
+    page.reload()
+    expect(reading).to_contain_text("18 weeks")
+    accessible(page)
+    page.go_back()
+    expect(reading).to_have_count(0)
+    page.go_back()
+    expect(link(page, "people")).to_be_visible()
+
+
+def test_a_writer_is_told_what_goes_with_an_archive_and_with_a_pending_version(service, visit):
+    def upload(page, members):
+        button(page, "Upload").click()
+        archive = {"name": "rules.zip", "mimeType": "application/zip", "buffer": zipped(members)}
+        page.get_by_label("Files").set_input_files(archive)
+        submit(page, "Upload")
+
+    handbook = service.lake.branch("main").fork("archives").corpus("handbook")
+    page = visit("documents?ref=archives", "writer")
+    upload(page, {"bikes.txt": b"Ride slowly.", "dogs.txt": b"No dogs."})
+    expect(link(page, "rules.zip")).to_be_visible()
+    handbook.approve("rules.zip")
+    upload(page, {"dogs.txt": b"Small dogs."})
+    question = page.get_by_role("dialog", name="Replace rules.zip?")
+    expect(question).to_contain_text("removed at once")
+    button(question, "Replace").click()
+    expect(page.get_by_text("Removed 1 document that rules.zip no longer has")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    link(page, "rules.zip").click()
+    button(page, "Remove rules.zip/dogs.txt").click()
+    expect(page.get_by_role("dialog")).to_contain_text("The approved version goes too")
+
+
 def test_an_upload_waits_for_approval_shows_as_text_and_is_named_by_its_job(
     service, visit, accessible
 ):
@@ -232,14 +295,18 @@ def test_a_writer_who_uploads_for_others_is_not_shown_another_corpus(service, vi
     page.get_by_role("textbox", name="Corpus").fill("legal")
     button(page, "Take out user:writer").click()
     add_readers(page, "group:legal")
+    expect(page.get_by_text("Not a known name: group:legal")).to_be_visible()
     submit(page, "Upload")
+    button(page, "Upload for others").click()
     expect(page.get_by_role("heading", name="No documents in legal that you may")).to_be_visible()
     assert branch.corpus("legal").document("case.txt").allow == ("group:legal",)
     button(page, "Upload").click()
     expect(page.get_by_role("textbox", name="Corpus")).to_have_value("legal")
     page.keyboard.press("Escape")
-    page.get_by_role("combobox", name="Corpus").select_option("handbook")
+    chooser = page.get_by_role("combobox", name="Corpus")
+    chooser.press("ArrowDown")
     expect(link(page, "people")).to_be_visible()
+    expect(chooser).to_be_focused()
 
 
 def test_a_reader_sees_no_closed_folder_and_is_offered_nothing(visit):

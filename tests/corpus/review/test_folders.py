@@ -63,9 +63,10 @@ def test_pages_agree_with_the_plain_list_and_read_only_their_own_ranges(service,
             *(("", "e\u0301 HR", False), ("a", "7", False), ("", "", True), ("z", "1", True)),
         ]:
             scope, expected = Scope(folder, words, pending), {}
-            wanted = words.replace("e\u0301", "é").lower().split()
+            wanted = words.replace("\u0301", "").lower().split()
             for d in documents:
-                has_words = all(word in f"{d.path} {d.allow}".lower() for word in wanted)
+                plain = f"{d.path} {d.allow}".replace("É", "E").lower()
+                has_words = all(word in plain for word in wanted)
                 if (
                     d.path.startswith(scope.prefix)
                     and has_words
@@ -138,6 +139,25 @@ def test_only_what_was_listed_is_approved(service, ref):
     ]
     assert states(service, ref) == dict.fromkeys(["in/1.txt", "in/2.txt", "start.txt"], "approved")
     assert corpus.corpus(lake, ref).text("in/1.txt") == "One."
+
+
+@pytest.mark.parametrize("verb", ["approve", "reject", "readers", "remove"])
+def test_nothing_is_done_to_a_document_whose_readers_changed_after_the_listing(service, verb):
+    ref, path = service.lake.branch().fork(f"stale-{verb}").name, f"{verb}/1.txt"
+    corpus.write(service.lake, {path: "One.", f"{verb}.txt": "Other."}, ref, approve=False)
+    docs, listed = corpus.corpus(service.lake, ref), browse(service.admin, ref)
+    chosen = {"commit": listed["commit"], "epoch": listed["epoch"]}
+    chosen |= {"allow": ["everyone", "user:bo"]} if verb == "readers" else {}
+    docs.allow(path, ["group:hr"])
+    refused = act(service.admin, verb, ref, folders=[verb], **chosen)
+    assert (refused.status_code, path in refused.json()["detail"]) == (409, True)
+    assert (docs.document(path).allow, docs.document(path).status) == (("group:hr",), "pending")
+    assert act(service.admin, verb, ref, paths=[f"{verb}.txt"], **chosen).status_code == 200
+
+
+def test_the_epoch_tells_a_writer_nothing(service, ref):
+    assert browse(service.writer, ref)["epoch"] is None
+    assert act(service.writer, "remove", ref, paths=["start.txt"], epoch=0).status_code == 403
 
 
 def test_sharing_a_mixed_folder_keeps_each_documents_other_readers(service, ref):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corrie.access import policy
 from corrie.corpus.records.documents import Document
 from corrie.corpus.versions import counts
 from corrie.corpus.versions.counts import Count
@@ -20,6 +21,7 @@ from corrie.corpus.write import senders
 from corrie.host.paging import first_page
 
 _MOST_READERS = 50
+_ACCENTS = "[\u0300-\u036f]"
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -47,6 +49,7 @@ class Folder:
     """What the caller may read below a path.
 
     `allow` are the readers that all of it has, and `allow_some` the first 50 that a part has.
+    `pending_allow` and `pending_allow_some` are the same for the pending documents alone.
     """
 
     path: str
@@ -54,19 +57,30 @@ class Folder:
     pending: int
     allow: tuple[str, ...]
     allow_some: tuple[str, ...]
+    pending_allow: tuple[str, ...]
+    pending_allow_some: tuple[str, ...]
 
     @classmethod
     def of(cls, path: str, found: Iterable[Count]) -> "Folder":
         found = list(found)
-        lists = {count.allow for count in found}
-        times = Counter(reader for readers in lists for reader in readers)
+        pending = [count for count in found if count.is_pending]
         return cls(
             path,
             sum(count.documents for count in found),
-            sum(count.documents for count in found if count.is_pending),
-            tuple(sorted(reader for reader, n in times.items() if n == len(lists))),
-            tuple(sorted(reader for reader, n in times.items() if n < len(lists))[:_MOST_READERS]),
+            sum(count.documents for count in pending),
+            *_readers(found),
+            *_readers(pending),
         )
+
+
+def _readers(found: list[Count]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those of all, and those of only some."""
+    lists = {count.allow for count in found}
+    times = Counter(reader for readers in lists for reader in readers)
+    return (
+        tuple(sorted(reader for reader, n in times.items() if n == len(lists))),
+        tuple(sorted(reader for reader, n in times.items() if n < len(lists))[:_MOST_READERS]),
+    )
 
 
 @dataclass(frozen=True)
@@ -79,13 +93,17 @@ class ListedDocument(Document):
 
 @dataclass(frozen=True)
 class FolderPage:
-    """`total` covers all pages. `next` is the `after` of the next page, if there is one."""
+    """`total` covers all pages. `next` is the `after` of the next page, if there is one.
+
+    `epoch` counts the changes of the corpus's readers and approvals. Only admins are told it.
+    """
 
     total: Folder
     folders: list[Folder]
     documents: list[ListedDocument]
     commit: str
     next: str | None
+    epoch: int | None
 
 
 def page(view: View, scope: Scope, limit: int, after: str = "") -> FolderPage:
@@ -99,6 +117,7 @@ def page(view: View, scope: Scope, limit: int, after: str = "") -> FolderPage:
         _listed(view, [entry.path for entry in entries if not entry.path.endswith("/")]),
         view.commit,
         last,
+        view.epoch if policy.may(view.principal, "change readers") else None,
     )
 
 
@@ -157,8 +176,8 @@ def _having(
 
 
 def _folded(texts: pa.Array) -> pa.Array:
-    """A Mac stores the accent of a file's name apart from its letter, and a keyboard does not."""
-    return pc.utf8_lower(pc.utf8_normalize(texts, "NFD"))
+    """Without case and accents, which a Mac stores apart from their letters, and people omit."""
+    return pc.utf8_lower(pc.replace_substring_regex(pc.utf8_normalize(texts, "NFD"), _ACCENTS, ""))
 
 
 def _mask(found: pa.Array) -> NDArray[np.bool_]:

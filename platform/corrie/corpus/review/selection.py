@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+from corrie.access import policy
 from corrie.catalog.database import batches
 from corrie.connections.checkout import Checkout
+from corrie.corpus.acl import store as acl_store
 from corrie.corpus.review import browsing
 from corrie.corpus.review.browsing import Scope
 from corrie.corpus.versions.view import View, Visible
@@ -16,8 +18,8 @@ from corrie.errors import ConflictError, InvalidInputError, NotFoundError
 class Selection:
     """A `glob`, or else `paths` and `folders`, which are plain text. The top folder is "".
 
-    `filter` and `pending` narrow the folders, as they do a listing. `commit` is that of the listing
-    and `hash` that of a content: they keep a call to what was reviewed.
+    `filter` and `pending` narrow the folders, as they do a listing. `commit` and `epoch` are those
+    of the listing, and `hash` that of a content: they keep a call to what was reviewed.
     """
 
     glob: str | None = None
@@ -27,6 +29,7 @@ class Selection:
     pending: bool = False
     commit: str | None = None
     hash: str | None = None
+    epoch: int | None = None
 
     def choose(self, checkout: Checkout, view: View) -> list[Visible]:
         """Raises if there are none, or if one is no longer as it was reviewed."""
@@ -40,6 +43,8 @@ class Selection:
                 raise ConflictError(
                     f"{record.path} no longer has the content {self.hash}. Review it again."
                 )
+        if self.epoch is not None:
+            _require_same_rights(chosen, view, self.epoch)
         return chosen
 
     def _in(self, view: View) -> list[Visible]:
@@ -74,6 +79,18 @@ def _unchanged(listed: list[Visible], view: View) -> list[Visible]:
                 "Review it again."
             )
     return list(now.values())
+
+
+def _require_same_rights(chosen: list[Visible], view: View, epoch: int) -> None:
+    """A change of readers makes no commit, so the listing's commit does not cover it."""
+    policy.require(view.principal, "change readers")
+    paths = {each.record.id: each.record.path for each in chosen}
+    changed = set(acl_store.changed(view.version.database, view.version.corpus, epoch))
+    if stale := [path for id, path in paths.items() if id in changed]:
+        raise ConflictError(
+            f"The readers or the approval of {stale[0]} changed after it was listed, so nothing "
+            "was done. Review it again."
+        )
 
 
 def _content(seen: Visible) -> tuple[str, str]:

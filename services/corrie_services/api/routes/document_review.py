@@ -49,6 +49,13 @@ class Chosen(BaseModel, extra="forbid"):
         description="That of the listing. Documents that came since are left out, and if one has "
         "changed, the call is refused.",
     )
+    epoch: int | None = Field(
+        None,
+        ge=0,
+        lt=2**31,
+        description="That of an admin's listing. If a document's readers or approval have changed "
+        "since, the call is refused.",
+    )
 
     def of(self, corpus: str, caller: Connection) -> Bulk:
         selection = Selection(**self.model_dump(include={*Selection.__dataclass_fields__}))

@@ -16,6 +16,8 @@ from corrie.catalog.model import MAIN
 from corrie.connections.checkout import Checkout
 from corrie.corpus import Corpus, WritableCorpus
 from corrie.corpus.records.documents import Document, DocumentAccess, Removal
+from corrie.corpus.review import outline
+from corrie.corpus.versions.view import View
 from corrie.errors import UnavailableError
 from corrie.host.paging import first_page
 from corrie.storage.layout import check_id
@@ -49,8 +51,11 @@ class Documents:
 
 @dataclass
 class DocumentText:
+    """`headings` are the lines of the text that name a section, if they were asked for."""
+
     text: str
     commit: str
+    headings: list[str]
 
 
 @dataclass
@@ -171,11 +176,18 @@ def delete_document(
 
 @_corpus.get("/text/{path:path}")
 def get_text(
-    corpus: str, path: str, caller: Caller, ref: str = MAIN, hash: str | None = None
+    corpus: str,
+    path: str,
+    caller: Caller,
+    ref: str = MAIN,
+    hash: str | None = None,
+    headings: bool = False,
 ) -> DocumentText:
     """The extracted text, into which the offsets of hits and citations point."""
     checkout = Checkout(caller, ref).frozen()
-    return DocumentText(Corpus(checkout, corpus).text(path, hash=hash), checkout.state().commit)
+    text = Corpus(checkout, corpus).text(path, hash=hash)
+    found = outline.headings(View.open(checkout, corpus), path, hash) if headings else []
+    return DocumentText(text, checkout.state().commit, found)
 
 
 @_corpus.get("/readers/{path:path}")

@@ -1,4 +1,4 @@
-// For admins: who can get in, what they can read, and what they did.
+// For admins: who can get in, what they can read, and what they asked and opened.
 
 import { pageHeader, tabs } from "../parts/controls.js";
 import { link } from "../place.js";
@@ -18,7 +18,7 @@ export async function accessPage(context) {
   const current = VIEWS.find(({ name }) => name === context.view) ?? VIEWS[0];
   const tab = ({ name, title }) => ({ title, href: link({ page: "access", view: name }), isCurrent: name === current.name });
   return [
-    pageHeader("Access", "Who can get in, what they can read, and what they did."),
+    pageHeader("Access", "Who can get in, what they can read, and what they asked and opened."),
     tabs("Access", VIEWS.map(tab)),
     await current.render(context),
   ];

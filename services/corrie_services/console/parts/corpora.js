@@ -20,7 +20,7 @@ export async function chooseCorpus({ page, ref, corpus: wanted }) {
 /** `first` may be an option to put above the corpora. */
 export const corpusChooser = (names, chosen, choose, first) =>
   names.length > 0 && h("label.inline", "Corpus",
-    h("select", { onchange: (event) => choose(event.target.value) },
+    h("select", { id: "corpus", onchange: (event) => choose(event.target.value) },
       first,
       chosen && !names.includes(chosen) && h("option", { selected: true, disabled: true }, chosen),
       names.map((name) => h("option", { selected: name === chosen }, name)),

@@ -72,9 +72,11 @@ export function paged({ path, query = () => ({}), draw, cursor = "after", signal
 
 /** A `paged` table. `rows(reply)` draws a page, and `none` stands in for one without rows. */
 export function listing({ label, head, rows, none, ...options }) {
+  const copy = (part) => part.cloneNode?.(true) ?? part;
   const draw = (reply) => {
     const drawn = rows(reply);
-    return drawn.length ? table(label, head, drawn) : none;
+    // A poll draws a table that may never show, and must not take the cells of the one that does.
+    return drawn.length ? table(label, head.map(copy), drawn) : copy(none);
   };
   return paged({ ...options, draw });
 }

@@ -11,14 +11,20 @@ const indent = (line) => line.text.search(/\S/);
 
 /**
  * `inline(start, end)` draws a span of the text. `hasHeader(line)` says whether a table's first row,
- * with its `text` and `start`, names the columns.
+ * with its `text` and `start`, names the columns. A line that is one of the `headings` shows as one.
  */
-export function prose(text, { inline = (start, end) => text.slice(start, end), hasHeader = () => true } = {}) {
+export function prose(text, { inline = (start, end) => text.slice(start, end), hasHeader = () => true, headings = [] } = {}) {
   const lines = linesOf(text);
-  const blocks = [];
+  const [blocks, titles] = [[], new Set(headings)];
   let open = []; // The lists that the next item can join, outermost first.
   for (let at = 0; at < lines.length; ) {
     const line = lines[at];
+    if (titles.has(line.text) && !line.follows && !lines[at + 1]?.follows) {
+      open = [];
+      blocks.push(h("h3", inline(line.start, line.end)));
+      at += 1;
+      continue;
+    }
     const rows = tableAt(lines, at);
     const item = !rows && line.text.match(ITEM);
     const run = rows ?? paragraphAt(lines, at, item);

@@ -5,6 +5,7 @@
 
 import { get, request, save, url } from "../api.js";
 import { h } from "../dom.js";
+import { whileOpen } from "../place.js";
 import { openDialog } from "./dialogs.js";
 import { icon } from "./icons.js";
 import { marking, prose, spanOf } from "./prose.js";
@@ -36,31 +37,33 @@ export function originalButton(source) {
   ];
 }
 
+const changes = (content) => h("div.reading", { tabindex: 0, role: "region", "aria-label": "Changes", dir: "auto" }, content);
+
 /** The `spans` of a comparison of two versions. */
-export const changedText = (spans) =>
-  h("div.reading", { tabindex: 0, role: "region", "aria-label": "Changes", dir: "auto" },
-    spans.map(({ kind, text }) => (kind === "gap" ? h("hr") : h(SPANS[kind], text))),
-  );
+export const changedText = (spans) => changes(spans.map(({ kind, text }) => (kind === "gap" ? h("hr") : h(SPANS[kind], text))));
+
+export const newText = (text) => changes(prose(text));
 
 export async function openReader(source) {
   const { corpus, path, title, quotes = [] } = source;
   const [notes, body] = [h("div"), h("div.reading", { tabindex: 0 })];
   const bar = h("div.bar", h("code.grow", path), originalButton(source));
   const dialog = openDialog("dialog.wide", title || path, bar, notes, body);
-  const fetchText = (query) => get(url`v1/corpora/${corpus}/text/${path}`, query);
+  whileOpen(dialog, "reading", `${corpus}/${path}`);
+  const fetchText = (query) => get(url`v1/corpora/${corpus}/text/${path}`, { ...query, headings: true });
   const showLatest = () => {
     dialog.close();
     openReader({ ...source, hash: undefined, commit: undefined });
   };
   body.focus();
   await load(body, async () => {
-    const { reply: { text }, version } = await firstVersion(source, fetchText);
+    const { reply: { text, headings }, version } = await firstVersion(source, fetchText);
     const spans = quotes.map((quote) => spanOf(text, quote.text, quote.start)).filter(Boolean);
     const note = [NOTES[version], spans.length < quotes.length && "The cited words are no longer in it."].filter(Boolean);
     const more = version === "cited" && h("button.small", { onclick: showLatest }, "Show the latest");
     if (note.length) notes.append(h("p.warning.bar", h("span.grow", note.join(" ")), more));
     const inline = marking(text, spans);
-    return text.length > LONGEST_LAID_OUT ? inline(0, text.length) : prose(text, { inline });
+    return text.length > LONGEST_LAID_OUT ? inline(0, text.length) : prose(text, { inline, headings: [title, ...headings] });
   });
   body.querySelector("mark")?.scrollIntoView({ block: "center" });
 }

@@ -12,6 +12,15 @@ const BETWEEN_PRINCIPALS = /[,;\s]+(?=user:|group:|everyone\s*(?:[,;]|$))/;
 export const chips = (readers) =>
   readers.length ? readers.map((reader) => h("span.chip", reader)) : h("span.muted", "admins only");
 
+/** A warning about those that nothing in the lake names yet. A misspelt one would let nobody in. */
+export async function spellingNote(readers, ref) {
+  const isKnown = (filter) =>
+    get("v1/principals", { ref, filter }).then(({ principals }) => principals.includes(filter), () => true);
+  const known = await Promise.all(readers.map(isKnown));
+  const unknown = readers.filter((_, index) => !known[index]);
+  return unknown.length > 0 && h("p.warning", `Not a known name: ${unknown.join("; ")}. Check the spelling, and the case.`);
+}
+
 /**
  * Starts from `allow` and, for several documents, from `allow_some` that only a part of them has.
  * `chosen()` gives both as they stand.
@@ -20,9 +29,11 @@ export function readersPicker({ ref, allow = [], allow_some = [], hint }) {
   const [all, some] = [new Set(allow), new Set(allow_some)];
   const picked = h("ul.picked", { "aria-label": "Readers" });
   const suggestions = h("div.suggestions", { role: "group", "aria-label": "Suggestions" });
+  const caution = h("div", { role: "status" });
   const input = h("input", {
     "aria-label": "Add a reader", placeholder: "Find a user or group", autocomplete: "off", oninput: suggest, onkeydown,
   });
+  let asking;
   const typed = () => input.value.trim();
 
   function change(readers, isAdded) {
@@ -33,6 +44,9 @@ export function readersPicker({ ref, allow = [], allow_some = [], hint }) {
     if (isAdded) input.value = "";
     input.focus();
     draw();
+    const added = [...all].filter((reader) => ![...allow, ...allow_some].includes(reader));
+    const turn = (asking = spellingNote(added, ref));
+    turn.then((note) => turn === asking && fill(caution, note));
   }
 
   function draw() {
@@ -74,7 +88,7 @@ export function readersPicker({ ref, allow = [], allow_some = [], hint }) {
 
   draw();
   return {
-    element: h("fieldset.picker", h("legend", "Readers"), picked, input, suggestions, h("small", hint)),
+    element: h("fieldset.picker", h("legend", "Readers"), picked, input, suggestions, caution, h("small", hint)),
     chosen: () => ({ allow: [...all], allow_some: [...some] }),
   };
 }

@@ -48,7 +48,7 @@ const row = ({ time, subject, action, detail }, paths) =>
     h("td", subject),
     h("td", h("code", action)),
     h("td.name",
-      h("dl.facts", Object.entries(detail).map(([name, value]) =>
+      h("dl.facts", Object.entries(detail).filter(([name, value]) => name !== "by_rule" || value).map(([name, value]) =>
         h("div", h("dt", name.replaceAll("_", " ")), h("dd", fact(name, value, paths))))),
     ),
   );

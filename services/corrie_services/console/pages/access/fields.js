@@ -16,6 +16,8 @@ export const roleField = (role = "reader") =>
 export const groupsField = (groups = []) =>
   field("Groups", h("textarea", { name: "groups", rows: 2 }, groups.join("\n")), "One on each line.");
 
+export const userIn = (text) => text.trim().replace(/^user:/, "");
+
 export const groupsIn = (text = "") =>
   text.split("\n").map((line) => line.trim().replace(/^group:/, "")).filter(Boolean);
 

@@ -7,6 +7,7 @@ import { field, openForm } from "../../parts/dialogs.js";
 import { unseen } from "../../parts/grid.js";
 import { icon } from "../../parts/icons.js";
 import { listing } from "../../parts/paging.js";
+import { spellingNote } from "../../parts/readers.js";
 import { action, empty, toast } from "../../parts/states.js";
 import { go } from "../../place.js";
 import { knownPrincipals, suggesting } from "./fields.js";
@@ -60,6 +61,11 @@ async function add(ref) {
     const isKnown = !typed || names[scope.value].some((known) => known.toLowerCase() === typed);
     fill(caution, !isKnown && h("p.warning", `No ${SCOPES[scope.value]} at ${ref} has this name yet.`));
   };
+  const misspelt = h("div", { role: "status" });
+  const who = {
+    name: "principal", required: true, placeholder: "group:finance",
+    onchange: async ({ target }) => fill(misspelt, await spellingNote([target.value.trim()].filter(Boolean), ref)),
+  };
   const submit = async (form) => {
     const grant = await post("v1/grants", Object.fromEntries([...form].map(([key, value]) => [key, value.trim()])));
     done(`${grant.principal} may ${LEVELS[grant.level]} ${grant.name}.`);
@@ -68,9 +74,10 @@ async function add(ref) {
     h("div.pair", { onchange }, field("Kind", scope), field("Name", [name, suggestions])),
     caution,
     h("div.pair",
-      field("Who", suggesting({ name: "principal", required: true, placeholder: "group:finance" }, knownPrincipals)),
+      field("Who", suggesting(who, knownPrincipals)),
       field("May", h("select", { name: "level" }, options(LEVELS))),
     ),
+    misspelt,
     h("p.muted", "The first grant on a name closes it to everyone else but admins."),
   );
 }

@@ -8,14 +8,14 @@ import { listing } from "../../parts/paging.js";
 import { chips } from "../../parts/readers.js";
 import { empty, load } from "../../parts/states.js";
 import { go, link } from "../../place.js";
-import { groupsField, groupsIn, knownUsers, roleField, suggesting } from "./fields.js";
+import { groupsField, groupsIn, knownUsers, roleField, suggesting, userIn } from "./fields.js";
 
 const KINDS = { files: "set of files" };
 
 export function personView({ subject, role, groups, corpus, ref }) {
   const onsubmit = (event) => {
     event.preventDefault();
-    go({ page: "access", view: "person", subject: new FormData(event.target).get("subject").trim() });
+    go({ page: "access", view: "person", subject: userIn(new FormData(event.target).get("subject")) });
   };
   const input = { name: "subject", value: subject, placeholder: "Their name", required: true, "data-first": !subject };
   const name = suggesting(input, knownUsers);

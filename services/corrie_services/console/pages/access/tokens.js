@@ -9,7 +9,7 @@ import { icon } from "../../parts/icons.js";
 import { listing } from "../../parts/paging.js";
 import { action, empty, toast } from "../../parts/states.js";
 import { go, here, link } from "../../place.js";
-import { filtered, groupsField, groupsIn, knownUsers, roleField, suggesting } from "./fields.js";
+import { filtered, groupsField, groupsIn, knownUsers, roleField, suggesting, userIn } from "./fields.js";
 
 const FILTER = "Filter by name";
 
@@ -49,7 +49,7 @@ function row(token, caller) {
 
 function issue() {
   const submit = async (form) => {
-    const [subject, groups] = [form.get("subject").trim(), groupsIn(form.get("groups"))];
+    const [subject, groups] = [userIn(form.get("subject")), groupsIn(form.get("groups"))];
     const made = await post("v1/tokens", { subject, groups, role: form.get("role"), days: Number(form.get("days")) });
     // Closed first, so that the focus does not return to the page once the secret shows.
     dialog.close();

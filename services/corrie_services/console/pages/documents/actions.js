@@ -20,9 +20,9 @@ export function offers(selection, at) {
   ].filter(Boolean).map((offer) => ({ ...offer, open: () => offer.ask(selection, at) }));
 }
 
-/** The listing's commit keeps the call to the contents that were on the screen. */
-export async function send(route, request, selection, { corpus, ref, commit, changed }) {
-  const { paths } = await post(url`v1/corpora/${corpus}/${route}`, { ...request, ref, commit });
+/** The listing's commit and epoch keep the call to the contents and the readers that were on the screen. */
+export async function send(route, request, selection, { corpus, ref, commit, epoch, changed }) {
+  const { paths } = await post(url`v1/corpora/${corpus}/${route}`, { ...request, ref, commit, epoch });
   await changed(`${DONE[route]} ${nameOf(selection, paths.length)}.`);
 }
 
@@ -40,7 +40,7 @@ export const differ = (one, other) => JSON.stringify(one) !== JSON.stringify(oth
 const ask = (at, options, ...content) => openForm({ ...options, explain: (error) => explain(error, at) }, content);
 
 function askApproval(selection, at) {
-  const { allow, allow_some, pending, pendingRequest } = selection;
+  const { pending_allow: allow, pending_allow_some: allow_some, pending, pendingRequest } = selection;
   const submit = () => send("approve", pendingRequest, selection, at);
   ask(at, { title: `Approve ${nameOf(selection, pending)}?`, verb: "Approve", submit },
     h("p", "Searches and answers will use these. Whatever arrived after this list was loaded stays pending."),
@@ -56,10 +56,14 @@ function askRejection(selection, at) {
 }
 
 function askRemoval(selection, at) {
+  const { only } = selection;
   const submit = () => send("remove", selection.request, selection, at);
   ask(at, { title: `Remove ${nameOf(selection)}?`, verb: "Remove", danger: true, submit },
     h("p", `This takes effect on ${at.ref}. Other refs and earlier commits stay as they are.`),
-    selection.only?.source !== "upload" && h("p.muted", "The next sync brings back what is still in its source."),
+    (only ? only.status === "pending" && only.serving : selection.pending > 0) && h("p.warning",
+      only ? "The approved version goes too, with the pending one. " : "Approved versions go too, with the pending ones. ",
+      `To drop only what is pending, ${at.isAdmin ? "reject it" : "upload the right file, or ask an admin to reject it"}.`),
+    only?.source !== "upload" && h("p.muted", "The next sync brings back what is still in its source."),
   );
 }
 

@@ -23,14 +23,16 @@ export function folderView(context) {
   });
   const onlyPending = h("input", { type: "checkbox", checked: Boolean(context.pending), onchange: () => narrow(0) });
   const scope = () => ({ filter: here().filter ?? "", pending: Boolean(here().pending) });
-  let timer, asked;
+  let timer, asked, lastRow;
   const list = paged({
     path: url`v1/corpora/${corpus}/browse`,
     // The address runs ahead of the list while someone types, and "Select all" must mean what was listed.
     query: () => ({ ...(asked = scope()), folder, ref }),
-    draw: (page) => entriesOf(page, asked, { ...context, folder, commit: page.commit, changed }),
+    draw: (page) => entriesOf(page, asked, { ...context, folder, commit: page.commit, epoch: page.epoch, changed }),
     signal: context.signal,
   });
+
+  list.element.addEventListener("focusin", ({ target }) => (lastRow = target.closest("tbody tr")?.sectionRowIndex));
 
   function narrow(delay) {
     amend({ filter: filter.value.trim(), pending: onlyPending.checked && "1", after: "" }, { replace: true });
@@ -39,10 +41,13 @@ export function folderView(context) {
   }
 
   async function changed(message) {
+    const place = lastRow;
     await list.refresh();
     if (message) toast(message);
-    // The control that had the focus is gone. Wait for its dialog to go too.
-    setTimeout(() => (list.element.querySelector(".table") ?? filter).focus({ preventScroll: true }));
+    // The control that had the focus is gone, so go on from its row. Wait for its dialog to go too.
+    const names = [...list.element.querySelectorAll(".name > :first-child")];
+    const next = names[Math.min(place, names.length - 1)] ?? list.element.querySelector(".table") ?? filter;
+    setTimeout(() => next.focus({ preventScroll: true }));
   }
 
   return [

@@ -4,7 +4,7 @@ import { get, url } from "../../api.js";
 import { fill, h } from "../../dom.js";
 import { ago, count } from "../../format.js";
 import { openDialog } from "../../parts/dialogs.js";
-import { changedText, openReader, originalButton } from "../../parts/reader.js";
+import { changedText, newText, openReader, originalButton } from "../../parts/reader.js";
 import { chips } from "../../parts/readers.js";
 import { action, load } from "../../parts/states.js";
 import { differ, explain, send } from "./actions.js";
@@ -62,7 +62,7 @@ function difference({ before, after, spans, truncated }) {
   const legend = [count(places, "change"), " to the approved version: ", h("del", "removed"), " and ", h("ins", "added")];
   return [
     h("small", before ? legend : "A new document"),
-    changedText(before ? spans : spans.map(({ text }) => ({ kind: "same", text }))),
+    before ? changedText(spans) : newText(spans.map(({ text }) => text).join("")),
     truncated && h("p.warning", "That is only the start. Read the whole text before you decide."),
   ];
 }

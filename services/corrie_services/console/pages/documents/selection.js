@@ -6,12 +6,11 @@ export const isFolder = ({ path }) => path.endsWith("/");
 
 /** Rows of a listing. A folder's row stands for all that is in it. */
 export function ofEntries(entries) {
-  const parts = entries.map((entry) =>
-    isFolder(entry) ? entry : { ...entry, documents: 1, pending: Number(entry.status === "pending"), allow_some: [] },
-  );
+  const parts = entries.map((entry) => (isFolder(entry) ? entry : asFolder(entry)));
+  const waiting = parts.filter(({ pending }) => pending);
   const sum = (name) => parts.reduce((total, part) => total + part[name], 0);
-  const named = [...new Set(parts.flatMap(({ allow, allow_some }) => [...allow, ...allow_some]))];
-  const allow = named.filter((reader) => parts.every((part) => part.allow.includes(reader)));
+  const [allow, allow_some] = readers(parts.map((part) => [part.allow, part.allow_some]));
+  const [pending_allow, pending_allow_some] = readers(waiting.map((part) => [part.pending_allow, part.pending_allow_some]));
   const paths = (chosen) => chosen.map(({ path }) => path);
   const request = (chosen) => ({
     folders: paths(chosen.filter(isFolder)),
@@ -20,13 +19,22 @@ export function ofEntries(entries) {
   return {
     documents: sum("documents"),
     pending: sum("pending"),
-    allow,
-    allow_some: named.filter((reader) => !allow.includes(reader)),
+    allow, allow_some, pending_allow, pending_allow_some,
     only: entries.length === 1 && !isFolder(entries[0]) ? entries[0] : null,
     where: entries.length === 1 && isFolder(entries[0]) ? entries[0].path : "",
     request: request(parts),
-    pendingRequest: { ...request(parts.filter(({ pending }) => pending)), pending: true },
+    pendingRequest: { ...request(waiting), pending: true },
   };
+}
+
+const asFolder = ({ path, status, allow }) =>
+  ({ path, documents: 1, pending: Number(status === "pending"), allow, allow_some: [], pending_allow: allow, pending_allow_some: [] });
+
+/** The readers of all and of only some, from those two lists of each part. */
+function readers(parts) {
+  const named = [...new Set(parts.flat(2))];
+  const ofAll = named.filter((reader) => parts.every(([allow]) => allow.includes(reader)));
+  return [ofAll, named.filter((reader) => !ofAll.includes(reader))];
 }
 
 /** All pages of a listing. */

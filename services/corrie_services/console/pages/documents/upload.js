@@ -11,6 +11,7 @@ import { differ } from "./actions.js";
 
 const POLL_MS = 250;
 const NAMES_SHOWN = 5;
+const CONTAINER = /\.(zip|mbox)$/i;
 const TAKEN = { end: "taken", note: "already there, and not replaced" };
 
 export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
@@ -26,6 +27,11 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
     const corpus = form.get("corpus").trim();
     const parts = form.get("folder").split("/").map((part) => part.trim()).filter(Boolean);
     if ([corpus, ...parts].some((part) => /^\.\.?$/.test(part))) throw new Error("A name cannot be . or ..");
+    if (!corpus || corpus.includes("/")) throw new Error("A corpus’s name is one word, with no slash.");
+    const { allow } = picker.chosen();
+    if (!isAdmin && allow.length && !isAmong(caller, allow) && !(await maySendAway(allow))) {
+      throw new Error("Nothing was added. Add yourself, or one of your groups, to the readers.");
+    }
     const folder = parts.map((part) => `${part}/`).join("");
     const uploads = form.getAll("files").map((file) => {
       const path = url`v1/corpora/${corpus}/documents/${folder + file.name}`;
@@ -48,7 +54,6 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
     };
     fill(progress, uploads.map(({ file, note }) => h("li", h("span", file.name), note)));
 
-    const { allow } = picker.chosen();
     await sendAll(ended("unsent"), { allow, replace: false });
     const newReaders = differ(allow, usual) ? allow : [];
     if (ended("taken").length && !signal.aborted && (await mayReplace(ended("taken"), newReaders, form.has("approve")))) {
@@ -75,7 +80,7 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
     }
   }
 
-  openForm({ title: "Upload documents", verb: "Upload", submit },
+  openForm({ title: "Upload documents", verb: "Upload", submit: (form, signal) => holdingTheTab(submit(form, signal), signal) },
     field("Files", h("input", { type: "file", name: "files", multiple: true, required: true })),
     h("div.pair",
       field("Corpus", h("input", { name: "corpus", value: corpus, required: true }), "A new name starts a new corpus."),
@@ -89,17 +94,36 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
   );
 }
 
-const mayReplace = (uploads, readers, isApproved) =>
+/** The browser asks before a reload, which would drop the files that are not yet sent. */
+function holdingTheTab(work, signal) {
+  const hold = (event) => event.preventDefault();
+  addEventListener("beforeunload", hold, { signal });
+  return work.finally(() => removeEventListener("beforeunload", hold));
+}
+
+const isAmong = ({ subject, groups }, readers) =>
+  ["everyone", `user:${subject}`, ...groups.map((group) => `group:${group}`)].some((own) => readers.includes(own));
+
+const confirmed = (title, verb, ...content) =>
   new Promise((answer) => {
-    const title = `Replace ${uploads.length > 1 ? count(uploads.length, "document") : uploads[0].file.name}?`;
-    openForm({ title, verb: "Replace", danger: true, submit: async () => answer(true) },
-      h("p", uploads.length > 1 ? listed("Already in this folder", uploads) : "This folder has a document of that name."),
-      readers.length
-        ? h("div", h("small", "The readers that you chose"), chips(readers))
-        : h("p", "The readers stay as they are."),
-      !isApproved && h("p.muted", "An approved version is searched until the new one is approved."),
-    ).addEventListener("close", () => answer(false));
+    openForm({ title, verb, danger: true, submit: async () => answer(true) }, content)
+      .addEventListener("close", () => answer(false));
   });
+
+const maySendAway = (readers) =>
+  confirmed("Upload for others only?", "Upload for others",
+    h("div", chips(readers)),
+    h("p", "You are not among these readers. You will not see what you sent, and cannot replace or remove it."),
+  );
+
+const mayReplace = (uploads, readers, isApproved) =>
+  confirmed(`Replace ${uploads.length > 1 ? count(uploads.length, "document") : uploads[0].file.name}?`, "Replace",
+    h("p", uploads.length > 1 ? listed("Already in this folder", uploads) : "This folder has a document of that name."),
+    readers.length ? h("div", h("small", "The readers that you chose"), chips(readers)) : h("p", "The readers stay as they are."),
+    uploads.some(({ file }) => CONTAINER.test(file.name)) &&
+      h("p.warning", "What the new archive or mailbox lacks is removed at once, even if it is approved."),
+    !isApproved && h("p.muted", "An approved version is searched until the new one is approved."),
+  );
 
 /** Sends one file and follows its job. `signal` stops the sending; nothing stops a job. */
 async function add({ path, file, note }, query, signal) {
@@ -114,8 +138,10 @@ async function add({ path, file, note }, query, signal) {
       if (state === "failed") return { end: "failed", note: error };
       if (state === "done") {
         const failures = result.failed.map(({ path, reason }) => `${path}: ${reason}`);
-        const warnings = [...failures, ...result.notes, ...result.warnings];
+        const removal = result.removed ? [`Removed ${count(result.removed, "document")} that ${file.name} no longer has.`] : [];
+        const warnings = [...removal, ...failures, ...result.notes, ...result.warnings];
         for (const warning of warnings.slice(0, NAMES_SHOWN)) toast(warning, "warning");
+        if (!(result.added + result.updated + result.removed + result.readers_changed)) toast(`${file.name} is the same as before.`);
         return { end: "added", note: result.pending ? "pending" : "approved" };
       }
       if (signal.aborted && !told) toast(`${file.name} had already reached the server, which is still reading it.`, "warning");
