@@ -116,6 +116,56 @@ def test_a_column_that_was_dropped_and_added_again_shows_its_lost_values(pair):
     assert "(+2 added, -2 removed)" in str(pair.source.diff(pair.target))
 
 
+def test_a_recomputed_column_and_a_few_values_in_a_new_one_are_listed(pair):
+    pair.source.table("trips").add_columns({"tip": "fare * 2"})
+    pair.source.merge(pair.target)
+    pair.source.table("trips").add_columns({"tip": "least(fare * 2, 30)"}, replace=True)
+    pair.source.execute("alter table trips add note varchar")
+    assert values(pair.changes("table", "trips"), "tip") == [("40", "30")]
+    pair.source.execute("update trips set note = 'late' where id = 2")
+    assert [row["after"]["id"] for row in pair.changes("table", "trips")["examples"]] == ["2"]
+
+
+def test_the_order_of_columns_a_query_and_the_ids_of_classes_are_noted(pair):
+    pair.source.create_table("trips", "select zone, id, fare from trips", replace=True)
+    assert pair.changes("table", "trips")["notes"] == [
+        "~ columns are now in the order zone, id, fare",
+        "~ from the query: select zone, id, fare from trips",
+    ]
+    for label in ("typo", "x"):
+        pair.source.relabel("words", {"a": label})
+    assert pair.changes("dataset", "words")["notes"] == ["classes added: typo"]
+    pair.source.drop_dataset("words")
+    pair.source.pack("words", query="select 'c' as k, 'y' as l, k as text", key="k", label="l")
+    assert "classes are numbered anew: y; they were x, y" in str(pair.source.diff(pair.target))
+
+
+def test_rows_that_share_a_clashing_key_are_counted(pair):
+    for side, fare in ((pair.source, 6), (pair.target, 7)):
+        side.execute(f"update trips set fare = {fare} where zone = 'N'")
+    clashes = pair.conflict(key=["zone"])[0]["clashes"]
+    assert (clashes["total"], clashes["changed_rows"]) == (1, {"source": 2, "target": 2})
+
+
+@pytest.mark.parametrize("target_moves", [False, True])
+def test_an_approved_version_under_a_pending_one_is_listed_and_merged(service, pair, target_moves):
+    path = f"{pair.source.name}.txt"
+    pair.write("source", {path: "Old."})
+    pair.source.merge(pair.target)
+    pair.write("source", {path: "Approved."})
+    pair.write("source", {path: "Old."}, approve=False)
+    if target_moves:
+        pair.write("target", {f"other-{path}": "Other."})
+    ((_, searched),) = [
+        item.values() for item in pair.changes("corpus", "docs", role="admin")["items"]
+    ]
+    assert f"updated {path}" in str(pair.source.diff(pair.target))
+    pair.source.merge(pair.target)
+    merged = corpus.corpus(service.lake, pair.target.name)
+    assert merged.text(path, hash=searched["searched"]) == "Approved."
+    assert (path, "Approved.") in corpus.found(service.lake, pair.target.name)
+
+
 def test_a_review_lists_commits_and_every_kind_but_nothing_closed(service, pair):
     pair.source.files("raw").put({"a": b"12"})
     pair.source.files("new").put(dict.fromkeys("xyz", b""))

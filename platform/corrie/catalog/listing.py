@@ -60,12 +60,16 @@ class Clash:
 
 @dataclass(frozen=True)
 class Clashes:
-    """The first of `total` clashes. With `key_is_guessed`, a caller may name a better `key`."""
+    """The first of `total` clashes. With `key_is_guessed`, a caller may name a better `key`.
+
+    Rows may share a key, so for a table `changed_rows` has how many each side changed under those.
+    """
 
     key: tuple[str, ...]
     items: tuple[Clash, ...]
     total: int
     key_is_guessed: bool = False
+    changed_rows: dict[str, int] = field(default_factory=dict)
 
 
 def item(values: Mapping[str, Any]) -> Item:

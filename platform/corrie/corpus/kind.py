@@ -39,7 +39,7 @@ class CorpusKind(Kind):
         """Only documents that the caller may read are named or counted."""
         changes: dict[str, list[str]] = {"added": [], "updated": [], "renamed": [], "removed": []}
         for pair, rights in self._changes(before, after):
-            for verb, path in merging.verbs(*(self._visible(r, rights) for r in pair)):
+            for verb, path in self._verbs(pair, rights):
                 changes[verb].append(path)
         changes = {verb: sorted(paths) for verb, paths in changes.items()}
         lines = list(self._recipe_changes(before, after))
@@ -55,7 +55,7 @@ class CorpusKind(Kind):
         pairs = (
             (self._seen(old, rights), self._seen(new, rights))
             for (old, new), rights in self._changes(before, after)
-            if any(merging.verbs(self._visible(old, rights), self._visible(new, rights)))
+            if any(self._verbs((old, new), rights))
         )
         notes = tuple(self._recipe_changes(before, after))
         return replace(paged(pairs, _item, "path", page), notes=notes)
@@ -109,7 +109,7 @@ class CorpusKind(Kind):
     def _authorize(self, changes: Iterable[tuple[Pair, Rights]], *, undoing: bool) -> None:
         caller = self._connection.principal
         for (old, new), rights in changes:
-            if not merging.is_edit(old, new):
+            if not merging.is_edit(old, new, rights):
                 continue
             may_change = all(rights.may_change(caller, record) for record in (old, new) if record)
             if not may_change and (old or undoing):  # a writer may add what others alone read
@@ -154,24 +154,24 @@ class CorpusKind(Kind):
     def _merged(self, view: View, base: Records, source: Records, target: Records) -> list[Record]:
         """A side wins the documents that clash only if the caller may change them all."""
         caller, keep = self._connection.principal, self._options.keep_rows
+        rights = view.rights({*base, *source, *target})
 
         def may_change(record: Record) -> bool:
-            return view.rights([record.id]).may_change(caller, record)
+            return rights.may_change(caller, record)
 
-        merged = merging.merge(base, source, target, may_change)
+        merged = merging.merge(base, source, target, rights, may_change)
         if not merged.conflicts:
             return merged.records
         if keep:
             kept, other = (source, target) if keep == "source" else (target, source)
-            other, ids = merging.yielding(base, kept, other, may_change)
+            other, ids = merging.yielding(base, kept, other, rights, may_change)
             if all(may_change(side[id]) for side in (source, target) for id in ids & side.keys()):
                 if keep == "target":
-                    return merging.merge(base, other, target, may_change).records
+                    return merging.merge(base, other, target, rights, may_change).records
                 if not caller.is_admin:
-                    rights = view.rights(ids)
                     undone = (((target.get(id), source.get(id)), rights) for id in ids)
                     self._authorize(undone, undoing=True)
-                return merging.merge(base, source, other, may_change).records
+                return merging.merge(base, source, other, rights, may_change).records
         raise self._conflict(view, merged.conflicts, (base, source, target))
 
     def _conflict(
@@ -212,9 +212,11 @@ class CorpusKind(Kind):
             rights = view.rights(record.id for pair in pairs for record in pair if record)
             yield from ((pair, rights) for pair in pairs)
 
-    def _visible(self, record: Record | None, rights: Rights) -> Record | None:
-        revisions = rights.readable(self._connection.principal, record) if record else ()
-        return replace(record, revisions=revisions) if record and revisions else None
+    def _verbs(self, pair: Pair, rights: Rights) -> Iterator[tuple[str, str]]:
+        """By the revisions that the caller may open."""
+        seen = (self._seen(record, rights) for record in pair)
+        old, new = (replace(s.record, revisions=s.revisions) if s else None for s in seen)
+        return merging.verbs(old, new, rights)
 
     def _seen(self, record: Record | None, rights: Rights) -> Visible | None:
         caller = self._connection.principal
@@ -233,7 +235,8 @@ def _item(seen: Visible) -> Item:
     shown = {name: getattr(document, name) for name in ("path", "title", "status", "size")}
     readers = {"readers": ", ".join(document.allow) or "admins only"}
     metadata = {"metadata": json.dumps(document.metadata)} if document.metadata else {}
-    return item(shown | readers | metadata | {"hash": document.hash})
+    searched = {} if document.serving in (None, document.hash) else {"searched": document.serving}
+    return item(shown | readers | metadata | {"hash": document.hash} | searched)
 
 
 def _or_default(part: object) -> object:

@@ -1,6 +1,7 @@
 """How the catalog diffs, merges, keeps and validates datasets."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from corrie.catalog.auth.vendor import close_writes
@@ -24,6 +25,7 @@ from corrie.training.shards.manifest import KIND, Manifest
 from corrie.training.shards.version import Version
 
 _VERBS = ("added", "changed", "removed")
+_CLASSES_NAMED = 10
 
 
 class DatasetKind(Kind):
@@ -43,6 +45,7 @@ class DatasetKind(Kind):
         listed.sort(key=lambda sample: sample["change"])
         summary = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
         lines = [f"samples: {summary or 'the same, in other shards'}", *map(_line, listed)]
+        lines[:0] = self._class_changes(before, after)
         if listed and (more := sum(counts.values()) - len(listed)):
             lines.append(f"and {more:,} more")
         return Details(tuple(lines), {**counts, "samples": listed})
@@ -54,7 +57,8 @@ class DatasetKind(Kind):
             return whole(version.scan(), total, merging.shown, "key", page, added=bool(after))
         changes = self._load(before).diff(self._load(after))
         pairs = ((a, b) for _, a, b in changes if merging.meaning(a) != merging.meaning(b))
-        return paged(pairs, merging.shown, "key", page)
+        notes = tuple(self._class_changes(before, after))
+        return replace(paged(pairs, merging.shown, "key", page), notes=notes)
 
     def merging_with(self, options: MergeOptions) -> Kind:
         return DatasetKind(self._connection, options)
@@ -98,6 +102,16 @@ class DatasetKind(Kind):
         after.map.validate(own, self._trusted(change.before, entry))
         close_writes(self._connection.database, entry, keys)
 
+    def _class_changes(self, before: Entry | None, after: Entry | None) -> Iterator[str]:
+        """A model knows a class by its id, which no sample's row shows."""
+        if not (before and after):
+            return
+        old, new = (self._load(entry).manifest.classes for entry in (before, after))
+        if new[: len(old)] != old:
+            yield f"classes are numbered anew: {_some(new)}; they were {_some(old)}"
+        elif added := new[len(old) :]:
+            yield f"classes added: {_some(added)}"
+
     def _trusted(self, before: Entry | None, after: Entry) -> set[Range]:
         """The ranges of the version that is replaced, which were checked when it was committed."""
         if not before or before.id != after.id:
@@ -115,6 +129,11 @@ def _named(manifest: Manifest) -> Iterator[StoredObject]:
     index = [manifest.index] if manifest.index else []
     for some in (index, manifest.ranges, manifest.shards, manifest.files.values()):
         yield from (StoredObject(stored.key, stored.size) for stored in some)
+
+
+def _some(classes: tuple[str, ...]) -> str:
+    more = len(classes) - _CLASSES_NAMED
+    return (", ".join(classes[:_CLASSES_NAMED]) or "none") + f" and {more:,} more" * (more > 0)
 
 
 def _verb(change: Difference) -> str:

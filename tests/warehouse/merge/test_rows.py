@@ -250,6 +250,22 @@ def test_a_key_that_other_changed_rows_share_is_refused(start, keep, also):
     assert rows_of(target, "n") == [(2,), (4,)]
 
 
+def test_a_guessed_key_never_drops_appended_rows_with_a_clash(start):
+    keep = {"keep_rows": {"trips": "source"}}
+    for days in ([1, 1], None):
+        rows = {"hour": [8, 9], "n": [1, 2]}
+        source, target = start(pa.table(({"day": days} if days else {}) | rows))
+        source.execute("update trips set n = 10 where hour = 8")
+        target.execute("update trips set n = 20 where hour = 8")
+        target.execute(f"insert into trips values ({'2, ' if days else ''}8, 30)")
+        if days:
+            source.merge(into=target, **keep)
+            assert rows_of(target) == [(1, 8, 10), (1, 9, 2), (2, 8, 30)]
+        else:
+            with pytest.raises(MergeConflictError, match="Other changed rows have the same hour"):
+                source.merge(into=target, **keep)
+
+
 def test_two_rows_that_a_dropped_column_told_apart_are_not_taken_for_one(start):
     source, target = start(pa.table({"id": [1, 1, 2], "tip": [1, 2, 3]}))
     source.table("trips").delete("tip = 1")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from corrie.corpus.acl.rights import Rights
 from corrie.corpus.records.record import Record
 from corrie.corpus.versions.manifest import Pair
 
@@ -17,7 +18,9 @@ class Merge:
     conflicts: list[Record]
 
 
-def merge(base: Records, source: Records, target: Records, sees: Callable[[Record], bool]) -> Merge:
+def merge(
+    base: Records, source: Records, target: Records, rights: Rights, sees: Callable[[Record], bool]
+) -> Merge:
     """By document id. Two documents at one path conflict, as do two changes of one document.
 
     Where both sides added the same file, the target's stays, if the caller `sees` both.
@@ -26,6 +29,8 @@ def merge(base: Records, source: Records, target: Records, sees: Callable[[Recor
     conflicts = []
     for id in sorted(source.keys() | target.keys()):
         was, theirs, ours = (_facts(side.get(id)) for side in (base, source, target))
+        if not theirs == ours != was:  # one new content on both sides is no clash, approved or not
+            was, theirs, ours = (_state(side.get(id), rights) for side in (base, source, target))
         if theirs not in (was, ours) and ours != was:
             conflicts.append(target.get(id) or source[id])
         elif record := (target if theirs in (was, ours) else source).get(id):
@@ -40,12 +45,12 @@ def merge(base: Records, source: Records, target: Records, sees: Callable[[Recor
 
 
 def yielding(
-    base: Records, kept: Records, other: Records, sees: Callable[[Record], bool]
+    base: Records, kept: Records, other: Records, rights: Rights, sees: Callable[[Record], bool]
 ) -> tuple[Records, set[str]]:
     """`other`, with the documents that clash as `kept` has them, and the ids of those."""
     ids: set[str] = set()
     # A document that moves back may clash with one more.
-    while conflicts := merge(base, kept, other, sees).conflicts:
+    while conflicts := merge(base, kept, other, rights, sees).conflicts:
         paths = {record.path for record in conflicts}
         ids |= {r.id for r in (*kept.values(), *other.values()) if r.path in paths}
         other = {id: r for id, r in other.items() if id not in ids}
@@ -68,10 +73,10 @@ def sides(theirs: Iterable[Pair], ours: Iterable[Pair]) -> tuple[Records, Record
     return base, source, target
 
 
-def verbs(old: Record | None, new: Record | None) -> Iterator[tuple[str, str]]:
+def verbs(old: Record | None, new: Record | None, rights: Rights) -> Iterator[tuple[str, str]]:
     """What a diff says of one document: `added`, `updated`, `renamed` or `removed`, and where."""
     if old and new:
-        if old.facts[1:] != new.facts[1:]:
+        if old.facts[1:] != new.facts[1:] or _searched(old, rights) != _searched(new, rights):
             yield "updated", new.path
         if old.path != new.path:
             yield "renamed", f"{old.path} -> {new.path}"
@@ -79,11 +84,24 @@ def verbs(old: Record | None, new: Record | None) -> Iterator[tuple[str, str]]:
         yield "removed" if old else "added", record.path
 
 
-def is_edit(old: Record | None, new: Record | None) -> bool:
+def is_edit(old: Record | None, new: Record | None, rights: Rights) -> bool:
     """Whether a document differs by more than a rebuild."""
-    was, now = (r and (r.path, r.newest.hash, r.source, r.metadata, r.url) for r in (old, new))
+    was, now = (
+        r and (r.path, r.newest.hash, r.source, r.metadata, r.url, _searched(r, rights))
+        for r in (old, new)
+    )
     return was != now
 
 
 def _facts(record: Record | None) -> object:
     return record and record.facts
+
+
+def _state(record: Record | None, rights: Rights) -> object:
+    return record and (record.facts, _searched(record, rights))
+
+
+def _searched(record: Record, rights: Rights) -> str | None:
+    """Under equal pending contents, two versions may have different approved ones."""
+    serving = rights.serving(record)
+    return serving.hash if serving else None

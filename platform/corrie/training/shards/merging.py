@@ -72,6 +72,7 @@ def meaning(row: Row | None) -> tuple[Any, ...] | None:
 def shown(row: Row) -> Item:
     size = sum(span["size"] for span in row["fields"])
     said = {"key": row["key"], "label": row["label"], **attributes.decode(row["attributes"])}
+    said |= {"checksum (attribute)": said["checksum"]} if "checksum" in said else {}
     return item(said | {"size": size, "checksum": f"{row['checksum']:016x}"})
 
 

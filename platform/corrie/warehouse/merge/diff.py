@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import duckdb
+from pyiceberg.schema import index_by_name
 from pyiceberg.table import FileScanTask
 from pyiceberg.types import NestedField
 
@@ -17,7 +18,7 @@ from corrie.host.wording import counted
 from corrie.sql import Engine
 from corrie.sql.names import quote
 from corrie.warehouse.features.features import Feature, features_of
-from corrie.warehouse.iceberg import partitions, schemas
+from corrie.warehouse.iceberg import lineage, partitions, schemas
 from corrie.warehouse.iceberg.stored import StoredTable
 from corrie.warehouse.scan.reading import scan_table
 from corrie.warehouse.write import relations
@@ -94,13 +95,13 @@ def _changed(
         lines.append(f"~ partitioned by {_or_nothing(now)}, was {_or_nothing(was)}")
         facts["partitioning"] = {"before": was, "after": now}
 
-    recomputed = {column.name for column in columns if column.change == "recomputed"}
-    compared = [pair for pair in pairs if pair[1].name not in recomputed]
+    lines += _other_changes(before, after, pairs)
+
     old_files, new_files = differing_tasks(before, after)
     added, removed = max(new - old, 0), max(old - new, 0)
     keyed = bool(options.key and (old_files or new_files))
-    if compared and (keyed or (old_files and new_files)):
-        _define_difference(engine, before, after, old_files, new_files, compared)
+    if pairs and (keyed or (old_files and new_files)):
+        _define_difference(engine, before, after, old_files, new_files, pairs)
         added = count(engine, "added")
         removed = old + added - new
     elif old_files and new_files:
@@ -111,7 +112,7 @@ def _changed(
     else:
         lines.append(f"rows: {new:,}, unchanged")
 
-    names = {field.name.casefold(): field.name for _, field in compared}
+    names = {field.name.casefold(): field.name for _, field in pairs}
     if keyed and (absent := [name for name in options.key if name.casefold() not in names]):
         lines.append(
             f"rows are not listed: the two versions have no column {absent[0]!r} in common"
@@ -166,19 +167,37 @@ def _column_changes(
             yield ColumnChange("stale", field.name, kind, feature=feature)
 
 
+def _other_changes(before: StoredTable, after: StoredTable, pairs: Sequence[Pair]) -> Iterator[str]:
+    for old, new in pairs:
+        if old.required != new.required:
+            yield f"~ column {new.name} {'takes no' if new.required else 'now takes'} NULL"
+    places = [before.schema.fields.index(old) for old, _ in pairs]
+    if places != sorted(places):
+        yield f"~ columns are now in the order {', '.join(new.name for _, new in pairs)}"
+    if (query := after.lineage.query) and query != before.lineage.query:
+        yield f"~ from the query: {' '.join(query.split())}"
+    was, now = before.metadata.properties, after.metadata.properties
+    for name in sorted((was.keys() | now.keys()) - {lineage.PROPERTY}):
+        if was.get(name) != now.get(name):
+            yield f"~ property {name} is {now.get(name, 'not set')}, was {was.get(name, 'not set')}"
+
+
 def differing_tasks(
     before: StoredTable, after: StoredTable
 ) -> tuple[list[FileScanTask], list[FileScanTask]]:
     """Each version's files that may have rows which the other lacks."""
-    # A column that was dropped and added again is empty in the very files that had its values.
-    if any(old.field_id != new.field_id for old, new in _pairs(before, after)):
+    # A field that was dropped and added again is empty in the very files that had its values.
+    old_ids, new_ids = index_by_name(before.schema), index_by_name(after.schema)
+    if any(old_ids.get(name, id_) != id_ for name, id_ in new_ids.items()):
         return list(before.tasks()), list(after.tasks())
-    if before.lineage.rows == after.lineage.rows:
+    changes = _column_changes(before, after, _pairs(before, after))
+    is_recomputed = any(column.change == "recomputed" for column in changes)
+    if before.lineage.rows == after.lineage.rows and not is_recomputed:
         return [], []
-    return _own_tasks(before, after), _own_tasks(after, before)
+    return own_tasks(before, after), own_tasks(after, before)
 
 
-def _own_tasks(table: StoredTable, other: StoredTable) -> list[FileScanTask]:
+def own_tasks(table: StoredTable, other: StoredTable) -> list[FileScanTask]:
     """The files that the other version lacks, or reads with other deletes."""
     theirs = {task.file.file_path: task.delete_files for task in other.tasks()}
     return [task for task in table.tasks() if theirs.get(task.file.file_path) != task.delete_files]

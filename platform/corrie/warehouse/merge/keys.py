@@ -17,16 +17,11 @@ Key = tuple[int, ...]
 """Field ids."""
 
 
-def named(plan: Plan, options: MergeOptions) -> Key:
-    """The caller's key, if the table has all its columns."""
-    fields = [schemas.lookup(plan.schema, name) for name in options.key]
-    return tuple(dict.fromkeys(field.field_id for field in fields if field)) if all(fields) else ()
-
-
 def known(plan: Plan, options: MergeOptions) -> Key | None:
-    """The caller's key, else Iceberg's, else that of the table's upserts."""
+    """The caller's key if the table has its columns, else Iceberg's, else that of its upserts."""
+    named = [schemas.lookup(plan.schema, name) for name in options.key]
     found = [
-        named(plan, options),
+        [field.field_id for field in named if field] if all(named) else [],
         plan.schema.identifier_field_ids,
         *(key for _, key in plan.upserts),
         *map(key_ids, reversed(plan.lineage.upserts)),
@@ -34,8 +29,7 @@ def known(plan: Plan, options: MergeOptions) -> Key | None:
     present = schemas.by_id(plan.schema).keys()
     key = next((tuple(dict.fromkeys(k)) for k in found if k and set(k) <= present), None)
     if key is None and options.key and options.keep_rows:
-        absent = next(name for name in options.key if not schemas.lookup(plan.schema, name))
-        raise EntryConflictError(f"it has no column {absent!r} for --key")
+        raise EntryConflictError(f"it has no column {options.key[named.index(None)]!r} for --key")
     return key
 
 
@@ -45,7 +39,11 @@ def infer(engine: Engine, compared: Key) -> Key | None:
     It reads the relations `changed` and `all_rows`.
     """
     scores = {key: _matches(engine, key) for key in dict.fromkeys(_candidates(compared)) if key}
-    best_first = sorted((key for key in scores if scores[key]), key=lambda key: -scores[key])
+
+    def rank(key: Key) -> tuple[int, bool]:
+        return -scores[key], _repeats(engine, key)
+
+    best_first = sorted((key for key in scores if scores[key]), key=rank)
     if not best_first:
         return None
     # Hashes, because every row of the base is read, and a collision only passes a key over.
@@ -92,6 +90,12 @@ def _candidates(compared: Key) -> Iterator[Key]:
 def _all_but_one(compared: Key) -> Iterator[Key]:
     places = range(min(len(compared), _CANDIDATE_COLUMNS))
     return (compared[:n] + compared[n + 1 :] for n in places)
+
+
+def _repeats(engine: Engine, key: Key) -> bool:
+    """Whether a side has several changed rows with one value, as it has once a day is appended."""
+    several = " OR ".join(f"count(*) FILTER ({side} > 0) > 1" for side in SIDES)
+    return bool(count(engine, f"(SELECT 1 FROM changed GROUP BY {columns(key)} HAVING {several})"))
 
 
 def _matches(engine: Engine, key: Key) -> int:

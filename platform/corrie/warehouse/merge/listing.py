@@ -19,7 +19,7 @@ from corrie.warehouse.write.relations import column_list, count, null_safe_equal
 
 # Looking for a key takes dozens of passes over the changed rows.
 _MOST_ROWS_TO_INFER_FROM = 200_000
-_EXAMPLES = 5
+_EXAMPLES, _EXAMPLE_FILES = 5, 2
 
 
 def listing(
@@ -37,10 +37,8 @@ def _listing(
     if before and after:
         notes = tuple(line for line in details.lines if not line.startswith("rows: "))
         found = _changed(engine, before, after, counts, page)
-        computed = [
-            c["name"] for c in details.facts["columns"] if c["change"] in ("added", "recomputed")
-        ]
-        examples = _examples(engine, after, computed) if computed and not page.offset else ()
+        added = [c["name"] for c in details.facts["columns"] if c["change"] == "added"]
+        examples = _examples(engine, before, after, added) if added and not page.offset else ()
         return replace(found, notes=notes, examples=examples)
     table = after or before
     assert table
@@ -88,10 +86,13 @@ def _one_sided(rows: DuckDBPyRelation, counts: dict[str, int], page: Page) -> Li
 
 
 def _examples(
-    engine: Engine, table: StoredTable, computed: Sequence[str]
+    engine: Engine, before: StoredTable, after: StoredTable, added: Sequence[str]
 ) -> tuple[ItemChange, ...]:
-    rows = _items(_first(engine, table, Page(0, _EXAMPLES)).limit(_EXAMPLES))
-    return tuple(ItemChange({n: v for n, v in r.items() if n not in computed}, r) for r in rows)
+    """Rows with a value in these new columns. Only a file that was written since can have one."""
+    written = scan_table(engine, after, diff.own_tasks(after, before)[:_EXAMPLE_FILES])
+    filled = written.filter(" OR ".join(f"{quote(name)} IS NOT NULL" for name in added))
+    rows = _items(filled.limit(_EXAMPLES))
+    return tuple(ItemChange({n: v for n, v in r.items() if n not in added}, r) for r in rows)
 
 
 def _items(rows: DuckDBPyRelation) -> list[Item]:

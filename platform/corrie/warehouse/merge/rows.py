@@ -62,7 +62,7 @@ def reconcile(
             FROM copies JOIN all_rows USING (digest)""")
         disputes = _Disputes(engine, plan, versions["target"].name, options.keep_rows)
         if both_removed:
-            disputes.find_among_old_rows(key, is_named=key == keys.named(plan, options))
+            disputes.find_among_old_rows(key)
         for upserted in dict.fromkeys(key for _, key in plan.upserts):
             disputes.find_among_new_rows(upserted)
     engine.db.execute(f"""
@@ -143,17 +143,18 @@ class _Disputes:
     table: str
     keep: Side | None
 
-    def find_among_old_rows(self, known: Key | None, *, is_named: bool) -> None:
+    def find_among_old_rows(self, known: Key | None) -> None:
         """Rows that both sides removed, each with the new rows that have its key."""
         key = known or keys.infer(self.engine, self.plan.compared)
         self._group(key or self.plan.compared, _OLD_ROW_DISPUTED)
         if known is None:
             self._doubt_deletions()
-        elif is_named and self._lumps_other_rows(known):
+        if key and self._lumps_other_rows(key):
             self._refuse(
-                known,
-                f"Other changed rows have the same {self._names(known)}, and would be dropped with "
+                key,
+                f"Other changed rows have the same {self._names(key)}, and would be dropped with "
                 "them: name columns that identify a row, with --key",
+                guessed=True,
             )
         if key is None and self.keep and self._has_new_rows(OTHER[self.keep]):
             self._refuse(
@@ -250,7 +251,16 @@ class _Disputes:
             for rows in groups.values()
         )
         total, named = count(self.engine, _clashing(key)), (self._names([i]) for i in key)
-        return Clashes(tuple(named), first, total, guessed) if first else None
+        changed: dict[str, int] = {side: self._changed_rows(key, side) for side in OTHER}
+        return Clashes(tuple(named), first, total, guessed, changed) if first else None
+
+    def _changed_rows(self, key: Key, side: Side) -> int:
+        """Under the keys in dispute. An old row and its new version count once."""
+        [(rows,)] = self.engine.db.execute(f"""
+            SELECT coalesce(sum(n), 0) FROM (
+                SELECT greatest(sum(greatest({side} - base, 0)), sum(greatest(base - {side}, 0))) n
+                FROM grouped WHERE disputed AND clashes GROUP BY {columns(key)})""").fetchall()
+        return rows
 
     def _shown(self, source: str, key: Key) -> Iterator[str]:
         first = key[:_SHOWN_COLUMNS]

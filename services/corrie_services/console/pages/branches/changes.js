@@ -70,7 +70,7 @@ export function changes(entry, span, first) {
     total > 0 && items,
     total > AT_A_TIME && h("div.bar", place, previous, next),
     examples.length > 0 && [
-      h("small", "The first rows, with the new values:"),
+      h("small", "Some rows with values in the new columns:"),
       changeTable(`New values in ${name} in ${span.ref.slice(0, 7)}`, kind, { key: [], items: examples }),
     ],
     !total && !notes.length && nounOf(kind) && h("p.muted", nothingIn(kind)),

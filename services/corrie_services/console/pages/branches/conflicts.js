@@ -4,9 +4,10 @@ import { fill, h } from "../../dom.js";
 import { count } from "../../format.js";
 import { changes, readChanges, tally } from "./changes.js";
 import { viewer } from "./content.js";
-import { clashTable, nounOf, withShortHashes } from "./items.js";
+import { clashTable, nounOf, sharesKeys, withShortHashes } from "./items.js";
 
 const OTHER = { source: "target", target: "source" };
+const RIVAL = { table: "view", view: "table" };
 
 export const idOf = ({ kind, name }) => `${kind}:${name}`;
 
@@ -58,7 +59,7 @@ function describe({ kind, clashes }, { option, side, recompute }, sides) {
   const again = recompute ? ". Features from SQL are computed again, on the merged rows" : "";
   if (option === "recompute") return ["Keep both, and recompute", `Drops nothing${again}`];
   if (option === "keep") return [`Keep only ${kept}’s`, `Drops all that ${lost} did to it`];
-  const those = count(clashes.total, `clashing ${nounOf(kind)}`);
+  const those = count(clashes.changed_rows[OTHER[side]] ?? clashes.total, `clashing ${nounOf(kind)}`);
   return [`Keep both, with ${kept}’s where they clash`, `Drops only ${lost}’s version of ${those}${again}`];
 }
 
@@ -66,7 +67,8 @@ function cause({ kind, cause, clashes, ways }, sides) {
   const named = withShortHashes(cause).replace(/\bthe (source|target)\b/g, (_, side) => sides[side]);
   const sentence = `${/^the (source|target)\b/.test(cause) ? named : named[0].toUpperCase() + named.slice(1)}.`;
   if (!clashes) return sentence;
-  const clash = `Both sides changed ${count(clashes.total, nounOf(kind))}, and differently.`;
+  const changed = sharesKeys(clashes) ? `the rows of ${count(clashes.total, "key")}` : count(clashes.total, nounOf(kind));
+  const clash = `Both sides changed ${changed}, and differently.`;
   return cause.startsWith("feature ") && ways.some(({ recompute }) => recompute) ? `${sentence} ${clash}` : clash;
 }
 
@@ -83,16 +85,22 @@ function drops(entry, side, sides, commits) {
     // Without a table of clashes, this is all there is to choose by.
     fill(details, h("details.change", { open: !entry.clashes }, title, h("div", changes(entry, span, first))));
   }
-  function fail({ problem, message }) {
+  function fail({ message }) {
     fill(summary, ".");
-    // Where a table and a view share a name, only one side has each.
-    if (problem?.status !== 404) fill(details, h("small.bad", message));
+    fill(details, h("small.bad", message));
   }
-  readChanges(entry, span).then(show, fail);
+  // Where a table and a view share a name, only one side has each.
+  function readRival(error) {
+    if (error.problem?.status !== 404 || !RIVAL[entry.kind]) throw error;
+    entry = { ...entry, kind: RIVAL[entry.kind] };
+    return readChanges(entry, span);
+  }
+  readChanges(entry, span).catch(readRival).then(show, fail);
   return { summary, details };
 }
 
-function keyChooser({ name, clashes: { key, key_is_guessed, items }, ways }, matchBy) {
+function keyChooser({ name, clashes, ways }, matchBy) {
+  const { key, items } = clashes;
   const { base, source, target } = items[0];
   const names = Object.keys([...base, ...source, ...target][0]);
   const ticked = key.length < names.length ? key : [];
@@ -102,7 +110,7 @@ function keyChooser({ name, clashes: { key, key_is_guessed, items }, ways }, mat
   const onclick = () => matchBy([...boxes.querySelectorAll(":checked")].map(({ value }) => value));
   const isNeeded = !ways.some(({ option }) => option === "keep_rows");
   const summary = isNeeded
-    ? `${key_is_guessed ? "" : "Those do not tell the changed rows apart. "}To keep both, say which columns identify a row`
+    ? `${sharesKeys(clashes) ? "Several changed rows share a key. " : ""}To keep both, say which columns identify a row`
     : `Rows are matched by ${key.length > 3 ? count(key.length, "column") : key.join(", ")}. Change that`;
   return h("details.change", { open: isNeeded },
     h("summary", summary),

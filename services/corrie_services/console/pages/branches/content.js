@@ -15,7 +15,7 @@ const PICTURE_SIDE = 512;
  */
 export const viewer = ({ kind, name }) => ({ corpus: documents, dataset: samples, files })[kind]?.(name);
 
-const documents = (corpus) => ({ item: { path }, commit: ref }, earlier) => {
+const documents = (corpus) => ({ item: { path, searched }, commit: ref }, earlier) => {
   function compare() {
     const body = h("div");
     openDialog("dialog.wide", path, body);
@@ -27,7 +27,13 @@ const documents = (corpus) => ({ item: { path }, commit: ref }, earlier) => {
     });
   }
   const [verb, onclick] = earlier ? ["Compare", compare] : ["Read", () => openReader({ corpus, ref, path })];
-  return h("button.quiet", { onclick, "aria-label": `${verb} ${path}` }, verb);
+  // Under a pending version may lie an approved one, which searches will find.
+  const isNew = searched && searched !== (earlier?.item.searched ?? earlier?.item.hash);
+  const readSearched = () => openReader({ corpus, ref, path, hash: searched });
+  return [
+    h("button.quiet", { onclick, "aria-label": `${verb} ${path}` }, verb),
+    isNew && h("button.quiet", { onclick: readSearched, "aria-label": `Read the approved ${path}` }, "Read the approved"),
+  ];
 };
 
 const samples = (name) => (now, earlier) => {

@@ -5,12 +5,14 @@ import { count, size } from "../../format.js";
 import { table, unseen } from "../../parts/grid.js";
 
 const NOUNS = { table: "row", corpus: "document", files: "file", dataset: "sample" };
-const HASHES = ["hash", "sha256", "checksum"];
+const HASHES = ["hash", "sha256", "checksum", "searched"];
 const MARKS = { added: "+", removed: "−", changed: "~" };
 // A key of more columns was guessed from nearly all of them, and tells a reader nothing.
 const LONGEST_KEY = 3;
 
 export const nounOf = (kind) => NOUNS[kind];
+
+export const sharesKeys = ({ changed_rows, total }) => Object.values(changed_rows).some((rows) => rows > total);
 
 /** A recipe names its model's revision in full. */
 export const withShortHashes = (text) => text.replace(/@([0-9a-f]{8})[0-9a-f]{32,}/g, "@$1");
@@ -37,7 +39,8 @@ export function changeTable(label, kind, { key, items }, view) {
 }
 
 /** Each item as it was, and as each side has it. `sides` names the `source` and the `target`. */
-export function clashTable(label, kind, { key, items, total }, sides, view) {
+export function clashTable(label, kind, clashes, sides, view) {
+  const { key, items, total } = clashes;
   const versions = ({ base, source, target }) => [...source, ...target, ...base];
   const varies = (clash, name) => versions(clash).some((each, _, [first]) => differ(kind, first, each, name));
   const names = columns(items.flatMap(versions), kind, key, (name) => items.some((clash) => varies(clash, name)));
@@ -61,7 +64,8 @@ export function clashTable(label, kind, { key, items, total }, sides, view) {
   const head = ["Version", view && unseen("Content"), ...names].filter(Boolean);
   return [
     h("div.grid.clashes", table(label, head, groups)),
-    total > items.length && h("small", `The first ${items.length} of ${count(total, nounOf(kind))}.`),
+    total > items.length && h("small", `The first ${items.length} of ${count(total, sharesKeys(clashes) ? "key" : nounOf(kind))}.`),
+    sharesKeys(clashes) && h("small", "Where many rows share a key, only some of them are shown."),
   ];
 }
 
