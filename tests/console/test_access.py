@@ -16,7 +16,7 @@ def test_a_token_is_issued_shown_once_and_revoked(service, visit, accessible):
     page = visit("access?subject=bo", "admin")
     dialog = page.get_by_role("dialog")
     button(page, "New token").click()
-    dialog.get_by_label("Name").fill("bo")
+    dialog.get_by_label("Name").fill("user:bo")
     dialog.get_by_label("Role").select_option("writer")
     dialog.get_by_label("Groups").fill("hr\nCN=Pay,OU=Groups")
     button(dialog, "Issue").click()
@@ -60,7 +60,7 @@ def test_a_grant_changes_what_a_person_is_shown_to_read(service, visit, accessib
     accessible(page)
 
     page.get_by_role("link", name="People").click()
-    page.get_by_label("What can this person read?").fill("cy")
+    page.get_by_label("What can this person read?").fill("user:cy")
     page.keyboard.press("Enter")
     expect(table).to_contain_text("read 1 document")
     expect(table).not_to_contain_text("trips")

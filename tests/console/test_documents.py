@@ -118,6 +118,7 @@ def test_readers_are_picked_and_a_mixed_folder_keeps_its_others(service, write, 
     link(page, "mix").click()
     button(page, "Readers of mix/2.txt").click()
     add_readers(page, "group:CN=Pay,OU=x,user:cy; group:Domain Users everyone")
+    expect(page.get_by_text("Not a known name: group:CN=Pay,OU=x; user:cy")).to_be_visible()
     submit(page, "Save")
     expect(row(page, "2.txt")).to_contain_text("user:cy")
     typed = {"group:CN=Pay,OU=x", "user:cy", "group:Domain Users", "everyone"}
@@ -180,6 +181,9 @@ def test_a_reviewer_sees_the_present_readers_of_what_is_pending_and_keeps_their_
     assert len(docs.documents(pending=True)) == 2
 
     link(page, "mix").click()
+    button(page, "2.txt").click()
+    expect(page.get_by_role("dialog")).to_contain_text("This version is pending")
+    page.keyboard.press("Escape")
     button(page, "Review mix/1.txt").press("Enter")
     submit(page, "Approve")
     expect(button(page, "1.txt")).to_be_focused()
@@ -198,8 +202,12 @@ def test_an_open_document_is_in_the_address_and_shows_its_headings(visit, access
     page.reload()
     expect(reading).to_contain_text("18 weeks")
     accessible(page)
+    expect(page.get_by_role("heading", level=2)).to_have_text("Leave 🌴")
+    assert page.locator("a[href*=reading]").count() == 0
+    listed = page.get_by_role("main").element_handle()
     page.go_back()
     expect(reading).to_have_count(0)
+    assert listed.evaluate("main => main.isConnected")
     page.go_back()
     expect(link(page, "people")).to_be_visible()
 
@@ -295,7 +303,6 @@ def test_a_writer_who_uploads_for_others_is_not_shown_another_corpus(service, vi
     page.get_by_role("textbox", name="Corpus").fill("legal")
     button(page, "Take out user:writer").click()
     add_readers(page, "group:legal")
-    expect(page.get_by_text("Not a known name: group:legal")).to_be_visible()
     submit(page, "Upload")
     button(page, "Upload for others").click()
     expect(page.get_by_role("heading", name="No documents in legal that you may")).to_be_visible()

@@ -5,9 +5,10 @@ import { fill, h } from "./dom.js";
 import { finishProviderSignIn, signInPage } from "./pages/sign-in.js";
 import { pageHeader } from "./parts/controls.js";
 import { icon } from "./parts/icons.js";
+import { openReader } from "./parts/reader.js";
 import { locate, refPicker } from "./parts/refs.js";
 import { empty, failure, load } from "./parts/states.js";
-import { amend, arrive, depart, here, link } from "./place.js";
+import { amend, arrive, depart, here, leftDialog, link } from "./place.js";
 
 // The page NAME is the async function `NAMEPage(context)` of pages/NAME.js, with the icon NAME.
 // Its stylesheet, which applies only while it shows, is styles/NAME.css.
@@ -62,6 +63,8 @@ async function show(reason) {
   (chooser() ?? main).focus();
   await load(main, async () => [at.note, await render(page, context)]);
   if (document.activeElement === main) (chooser() ?? main.querySelector("[data-first]"))?.focus();
+  const [, corpus, path] = place.reading?.match(/^([^/]+)\/(.+)$/s) ?? [];
+  if (path && !signal.aborted) openReader({ corpus, ref: place.ref, path });
 }
 
 async function render({ name, title, adminOnly }, context) {
@@ -102,7 +105,7 @@ function sidebar({ caller, isAdmin, mayWrite, ref, refs }, current) {
   );
 }
 
-addEventListener("hashchange", () => show());
+addEventListener("hashchange", () => leftDialog() || show());
 addEventListener("signedout", ({ detail: reason }) => {
   depart({ deliberate: !reason });
   show(reason);

@@ -11,6 +11,8 @@
 // An empty value drops a parameter. What is not for a link, such as unsent text, is a `draft`.
 
 const DRAFTS = "corrie.drafts";
+// An open dialog is in the address, but in no link that is made meanwhile.
+const NO_DIALOG = { reading: "", sample: "" };
 
 export function here() {
   const [, page, query] = location.hash.match(/^#?\/?([^?]*)(.*)$/s);
@@ -19,7 +21,7 @@ export function here() {
 
 /** The address with these changes. Naming a `page`, even this one, starts from the ref alone. */
 export function link(changes) {
-  const { page, ...rest } = { ...(changes.page ? { ref: here().ref } : here()), ...changes };
+  const { page, ...rest } = { ...(changes.page ? { ref: here().ref } : here()), ...NO_DIALOG, ...changes };
   const query = new URLSearchParams(Object.entries(rest).filter(([, value]) => value));
   if (query.get("ref") === "main") query.delete("ref");
   return `#/${page}${query.size ? `?${query}` : ""}`;
@@ -39,15 +41,22 @@ export function go(changes = {}, options) {
   dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
-let topDialog;
+let shown;
 
 /** The address has `name=value` while the dialog is open, so Back closes it. All that were closed share one step. */
 export function whileOpen(dialog, name, value) {
-  topDialog = dialog;
-  amend({ [name]: value }, { replace: history.state === "closed" });
+  shown = { dialog, name, over: link({}) };
+  if (here()[name] !== value) history[history.state === "closed" ? "replaceState" : "pushState"](null, "", link({ [name]: value }));
   dialog.addEventListener("close", () => {
-    if (topDialog === dialog && here()[name] === value) history.replaceState("closed", "", link({ [name]: "" }));
+    if (shown.dialog === dialog && here()[name] === value) history.replaceState("closed", "", link({}));
   });
+}
+
+/** Closes that dialog if the address has merely left it, and says so. The page below then stays as it is. */
+export function leftDialog() {
+  const isLeft = shown?.dialog.open && !here()[shown.name] && link({}) === shown.over;
+  if (isLeft) shown.dialog.close();
+  return isLeft;
 }
 
 /** A `go` for work that ends late. It does nothing once the user has moved on to something else. */

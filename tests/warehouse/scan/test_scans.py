@@ -116,6 +116,18 @@ def test_old_files_follow_renames_drops_and_widening_at_any_depth(lake, field_id
     ]
 
 
+def test_a_diff_counts_the_rows_that_lose_a_nested_field_which_was_added_again(lake):
+    rows = nested_rows()
+    foreign = Foreign(lake, rows.schema)
+    foreign.table.append(rows)
+    foreign.sql("from t")
+    before = foreign.main.fork("before")
+    foreign.table.update_schema().delete_column("s.y").commit()
+    foreign.table.update_schema().add_column(("s", "y"), StringType()).commit()
+    foreign.sql("from t")
+    assert "(+1 added, -1 removed)" in str(foreign.main.diff(before))
+
+
 def test_files_with_and_without_field_ids_read_as_one_table(lake):
     foreign = Foreign(lake, pa.schema([("n", pa.int64())]))
     foreign.table.append(pa.table({"n": [1]}))

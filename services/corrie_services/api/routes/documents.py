@@ -55,6 +55,8 @@ class DocumentText:
 
     text: str
     commit: str
+    title: str
+    approved: bool
     headings: list[str]
 
 
@@ -186,8 +188,11 @@ def get_text(
     """The extracted text, into which the offsets of hits and citations point."""
     checkout = Checkout(caller, ref).frozen()
     text = Corpus(checkout, corpus).text(path, hash=hash)
-    found = outline.headings(View.open(checkout, corpus), path, hash) if headings else []
-    return DocumentText(text, checkout.state().commit, found)
+    view = View.open(checkout, corpus)
+    seen, revision = view.find(path, hash)
+    is_approved = seen.rights.approval(seen.record, revision) is not None
+    found = outline.headings(view.version, seen.record, revision) if headings else []
+    return DocumentText(text, view.commit, revision.title, is_approved, found)
 
 
 @_corpus.get("/readers/{path:path}")

@@ -4,7 +4,6 @@ import { h } from "../dom.js";
 import { pageHeader, tabs } from "../parts/controls.js";
 import { chooseCorpus, noCorpus } from "../parts/corpora.js";
 import { icon } from "../parts/icons.js";
-import { openReader } from "../parts/reader.js";
 import { link } from "../place.js";
 import { folderView } from "./documents/folder.js";
 import { openNewSource, sourcesView } from "./documents/sources.js";
@@ -19,8 +18,6 @@ export async function documentsPage(context) {
   const add = showsSources
     ? h("button.primary", { onclick: () => openNewSource(at) }, icon("plus"), "Add a source")
     : h("button.primary", { onclick: () => openUpload(at) }, icon("upload"), "Upload");
-  const [, named, path] = context.reading?.match(/^([^/]+)\/(.+)$/s) ?? [];
-  if (path) openReader({ corpus: named, ref, path });
   const body = showsSources ? sourcesView : corpus ? folderView : () => noCorpus(context, "Upload some to start.");
   return [
     pageHeader("Documents", "What answers are drawn from, and who may read it.", !showsSources && chooser, mayCommit && add),

@@ -23,8 +23,8 @@ export const table = (label, head, rows) =>
 
 /** Its first line, or one cell that is out of sight would make its whole row tall. */
 function folded(value) {
-  const [, first, rest] = value.trim().match(/^([^\n]*)\n(.*)$/s) ?? [];
-  return rest ? h("details", h("summary", first), rest) : value.replace(/^\n+|\n+$/g, "");
+  const [first, ...rest] = value.replace(/^[\r\n]+/, "").split("\n");
+  return rest.some((line) => line.trim()) ? h("details", h("summary", first), rest.join("\n")) : first;
 }
 
 export function grid({ columns, rows }) {

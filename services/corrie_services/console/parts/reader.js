@@ -45,10 +45,10 @@ export const changedText = (spans) => changes(spans.map(({ kind, text }) => (kin
 export const newText = (text) => changes(prose(text));
 
 export async function openReader(source) {
-  const { corpus, path, title, quotes = [] } = source;
+  const { corpus, path, quotes = [] } = source;
   const [notes, body] = [h("div"), h("div.reading", { tabindex: 0 })];
   const bar = h("div.bar", h("code.grow", path), originalButton(source));
-  const dialog = openDialog("dialog.wide", title || path, bar, notes, body);
+  const dialog = openDialog("dialog.wide", source.title || path, bar, notes, body);
   whileOpen(dialog, "reading", `${corpus}/${path}`);
   const fetchText = (query) => get(url`v1/corpora/${corpus}/text/${path}`, { ...query, headings: true });
   const showLatest = () => {
@@ -57,9 +57,14 @@ export async function openReader(source) {
   };
   body.focus();
   await load(body, async () => {
-    const { reply: { text, headings }, version } = await firstVersion(source, fetchText);
+    const { reply: { text, title, approved, headings }, version } = await firstVersion(source, fetchText);
+    dialog.querySelector("h2").textContent = title || path;
     const spans = quotes.map((quote) => spanOf(text, quote.text, quote.start)).filter(Boolean);
-    const note = [NOTES[version], spans.length < quotes.length && "The cited words are no longer in it."].filter(Boolean);
+    const note = [
+      NOTES[version],
+      !approved && "This version is pending, so no answer uses it.",
+      spans.length < quotes.length && "The cited words are no longer in it.",
+    ].filter(Boolean);
     const more = version === "cited" && h("button.small", { onclick: showLatest }, "Show the latest");
     if (note.length) notes.append(h("p.warning.bar", h("span.grow", note.join(" ")), more));
     const inline = marking(text, spans);

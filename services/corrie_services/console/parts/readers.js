@@ -23,9 +23,9 @@ export async function spellingNote(readers, ref) {
 
 /**
  * Starts from `allow` and, for several documents, from `allow_some` that only a part of them has.
- * `chosen()` gives both as they stand.
+ * `chosen()` gives both as they stand. Only an admin `knowsAll` names, and can be warned of a misspelt one.
  */
-export function readersPicker({ ref, allow = [], allow_some = [], hint }) {
+export function readersPicker({ ref, allow = [], allow_some = [], hint, knowsAll = true }) {
   const [all, some] = [new Set(allow), new Set(allow_some)];
   const picked = h("ul.picked", { "aria-label": "Readers" });
   const suggestions = h("div.suggestions", { role: "group", "aria-label": "Suggestions" });
@@ -44,6 +44,7 @@ export function readersPicker({ ref, allow = [], allow_some = [], hint }) {
     if (isAdded) input.value = "";
     input.focus();
     draw();
+    if (!knowsAll) return;
     const added = [...all].filter((reader) => ![...allow, ...allow_some].includes(reader));
     const turn = (asking = spellingNote(added, ref));
     turn.then((note) => turn === asking && fill(caution, note));

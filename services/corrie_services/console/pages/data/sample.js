@@ -91,7 +91,7 @@ function labelForm(dataset, sample, done) {
     const head = (await get(url`v1/refs/${ref}/log`, { limit: 1 })).commits[0].id;
     const hasMoved = head !== dataset.commit;
     const present = hasMoved ? (await readSample({ name, commit: head }, sample.key)).label : sample.label;
-    if (present !== sample.label) {
+    if (![sample.label, label.value()].includes(present)) {
       sample.label = present;
       throw new Error(`Someone has since labelled it ${present}. Save again to replace that.`);
     }
@@ -111,7 +111,7 @@ function labelForm(dataset, sample, done) {
     const now = await readSample({ name, commit }, sample.key);
     toast(`${now.key} is now labelled ${now.label}, on the new branch ${made.name}. Merge it when you are done.`);
     draft("data.place").set(sample.key);
-    if (!dataset.signal.aborted) go({ ref: made.name, sample: "" });
+    if (!dataset.signal.aborted) go({ ref: made.name });
   }
 
   const onsubmit = async (event) => {

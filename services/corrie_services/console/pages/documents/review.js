@@ -44,7 +44,7 @@ export async function openReview(document, at) {
     const rejection = serving ? "Rejecting keeps the approved version." : "Rejecting removes the document.";
     // Only now: nobody should decide on what they could not see.
     fill(footer,
-      h("small.grow", mayReject ? rejection : !at.isAdmin && "An admin approves or rejects it."),
+      h("small.grow", at.isAdmin ? ["Approval holds on every ref that has this version. ", mayReject && rejection] : "An admin approves or rejects it."),
       mayReject && decide("button.danger", "Reject", "reject"),
       at.isAdmin && decide("button.primary", "Approve", "approve"),
     );

@@ -21,7 +21,7 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
   const hint = isAdmin
     ? "With none, a new document is for admins only."
     : "Stay among them, yourself or by a group, or you will not see what you sent.";
-  const picker = readersPicker({ ref, allow: usual, hint });
+  const picker = readersPicker({ ref, allow: usual, hint, knowsAll: isAdmin });
 
   async function submit(form, signal) {
     const corpus = form.get("corpus").trim();
@@ -44,8 +44,8 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
       for (const upload of some) {
         if (signal.aborted) break;
         // Without waiting, the reply says at once that the server has the file, which Cancel must know.
-        const { end, note } = await add(upload, { ...query, ref, approve: form.has("approve"), wait: 0 }, signal);
-        upload.end = end;
+        const { end, note, isSame } = await add(upload, { ...query, ref, approve: form.has("approve"), wait: 0 }, signal);
+        Object.assign(upload, { end, isSame });
         upload.note.scrollIntoView({ block: "center" });
         fill(upload.note, note.replace(`${folder}${upload.file.name}: `, ""));
         upload.note.className = ["added", "taken"].includes(end) ? "muted" : "bad";
@@ -73,7 +73,9 @@ export function openUpload({ ref, isAdmin, caller, corpus, folder = "" }) {
       const verb = unknown ? "may not have been" : "could not be";
       throw new Error(`${failed + unknown} of ${count(done + taken + failed + unknown, "file")} ${verb} added.`);
     } else if (done) {
-      toast(`Added ${count(done, "file")} to ${place.corpus}.${listed("Not replaced", ended("taken"))}`);
+      const same = ended("added").filter(({ isSame }) => isSame);
+      const added = done > same.length ? `Added ${count(done - same.length, "file")} to ${place.corpus}.` : "";
+      toast(added + listed("The same as before", same) + listed("Not replaced", ended("taken")));
       go(place);
     } else {
       throw new Error("Nothing was added. Choose another folder, or other files.");
@@ -141,8 +143,8 @@ async function add({ path, file, note }, query, signal) {
         const removal = result.removed ? [`Removed ${count(result.removed, "document")} that ${file.name} no longer has.`] : [];
         const warnings = [...removal, ...failures, ...result.notes, ...result.warnings];
         for (const warning of warnings.slice(0, NAMES_SHOWN)) toast(warning, "warning");
-        if (!(result.added + result.updated + result.removed + result.readers_changed)) toast(`${file.name} is the same as before.`);
-        return { end: "added", note: result.pending ? "pending" : "approved" };
+        const isSame = !query.approve && !(result.added + result.updated + result.removed + result.readers_changed);
+        return { end: "added", note: result.pending ? "pending" : "approved", isSame };
       }
       if (signal.aborted && !told) toast(`${file.name} had already reached the server, which is still reading it.`, "warning");
       told = signal.aborted;
