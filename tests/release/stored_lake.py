@@ -212,7 +212,10 @@ def results(lake):
         raw = main.files("raw")
         found["raw"] = [[f.path, f.metadata, raw.open(f.path).read().decode()] for f in raw.list()]
         found["view"] = main.sql("from hr.total").to_pylist()
-        found["lineage"] = [[k.source, k.target] for k in lake.lineage.trace("raw").downstream]
+        # A view's link is not stored: it comes from the view's query.
+        *stored, viewed = lake.lineage.trace("raw").downstream
+        assert f"{viewed.source} > {viewed.target}" == "table hr.days > view hr.total"
+        found["lineage"] = [[link.source, link.target] for link in stored]
     if "pets" in main.datasets():  # From the second format of datasets on.
         found["pets"] = main.sql("select key, label, age from samples('pets')").to_pylist()
         found["arrays"] = next(iter(main.dataset("pets").loader(2)))["size"].tolist()
