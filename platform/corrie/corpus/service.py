@@ -17,6 +17,7 @@ from corrie.corpus.records.documents import (
     Removal,
 )
 from corrie.corpus.records.record import check_glob
+from corrie.corpus.review import reading
 from corrie.corpus.review.bulk import Bulk
 from corrie.corpus.review.selection import Selection
 from corrie.corpus.versions import versions
@@ -61,17 +62,11 @@ class Corpora:
 
     def text(self, ref: str, name: str, path: str, hash: str | None) -> str:
         """A document's extracted text."""
-        view = self._view(ref, name)
-        seen, revision = view.find(path, hash)
-        self._record_read(view, seen.record.id)
-        return versions.read_file(view.version.store, revision.text_hash).decode()
+        return reading.text(self._at(ref), name, path, hash).text
 
     def original(self, ref: str, name: str, path: str, hash: str | None) -> bytes:
         """A document's original bytes."""
-        view = self._view(ref, name)
-        seen, revision = view.find(path, hash)
-        self._record_read(view, seen.record.id)
-        return versions.read_file(view.version.store, revision.hash)
+        return reading.original(self._at(ref), name, path, hash)
 
     def who(self, ref: str, name: str, path: str) -> DocumentAccess:
         """Who may read a document, and why."""
@@ -123,7 +118,3 @@ class Corpora:
 
     def _view(self, ref: str, name: str) -> View:
         return View.open(self._at(ref), name)
-
-    def _record_read(self, view: View, document: str) -> None:
-        read = {"corpus": view.name, "commit": view.commit, "documents": [document]}
-        self._connection.record("docs.read", read)

@@ -43,7 +43,8 @@ class Chains:
         def holds_data(version: Entry) -> bool:
             return any((version.id, origin) in holding for origin in origins(version))
 
-        edges += self._views.downstream(lambda version: version.id in named or holds_data(version))
+        if named:
+            edges += self._views.downstream(lambda read: read.id in named or holds_data(read))
         readers = sa.select(lineage_inputs, lineage_records.c.commit).join_from(
             lineage_inputs, lineage_records, lineage_inputs.c.record == lineage_records.c.id
         )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 from corrie import sql
 from corrie.catalog.commits.derivations import Edge
@@ -16,16 +17,22 @@ class ViewLinks:
     """`state` is the caller's, so closed views and closed inputs have no links."""
 
     def __init__(self, connection: Connection, state: State) -> None:
-        self._commit = state.commit
-        reads = sql.view_reads(connection, state) if state.of("view") else []
-        self._edges = [
+        self._connection, self._state = connection, state
+
+    @cached_property
+    def _edges(self) -> list[Edge]:
+        """Every view is parsed for these, which a model's lineage can do without."""
+        reads = sql.view_reads(self._connection, self._state) if self._state.of("view") else []
+        return [
             Edge("", (), read.entry, "", str(read.commit), view.entry, str(view.commit), 0)
             for read, view in reads
         ]
 
     def upstream(self, entries: Iterable[Entry]) -> list[Edge]:
         """What the views among these read, also through other views."""
-        views = {(entry.id, self._commit) for entry in entries}
+        views = {(entry.id, self._state.commit) for entry in entries if entry.kind == "view"}
+        if not views:
+            return []
         return self._walk((e for e in self._edges if _target(e) in views), _target, _source)
 
     def downstream(self, holds_data: Callable[[Entry], bool]) -> list[Edge]:

@@ -35,8 +35,11 @@ class DatasetKind(Kind):
 
     def diff(self, before: Entry | None, after: Entry | None, options: DiffOptions) -> Details:
         counts, listed = dict.fromkeys(_VERBS, 0), list[dict[str, Any]]()
+        notes: tuple[str, ...] = ()
         if before and after:
-            for change in self._load(before).diff(self._load(after)):
+            old, new = self._load(before), self._load(after)
+            notes = _class_changes(old.manifest.classes, new.manifest.classes)
+            for change in old.diff(new):
                 if merging.meaning(change.before) != merging.meaning(change.after):
                     counts[verb := _verb(change)] += 1
                     listed += [_described(change)] if counts[verb] <= options.limit else []
@@ -44,8 +47,7 @@ class DatasetKind(Kind):
             counts["added" if after else "removed"] = Change(before, after).entry.meta["samples"]
         listed.sort(key=lambda sample: sample["change"])
         summary = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
-        lines = [f"samples: {summary or 'the same, in other shards'}", *map(_line, listed)]
-        lines[:0] = self._class_changes(before, after)
+        lines = [*notes, f"samples: {summary or 'the same, in other shards'}", *map(_line, listed)]
         if listed and (more := sum(counts.values()) - len(listed)):
             lines.append(f"and {more:,} more")
         return Details(tuple(lines), {**counts, "samples": listed})
@@ -55,9 +57,9 @@ class DatasetKind(Kind):
             version = self._load(Change(before, after).entry)
             total = version.manifest.samples
             return whole(version.scan(), total, merging.shown, "key", page, added=bool(after))
-        changes = self._load(before).diff(self._load(after))
-        pairs = ((a, b) for _, a, b in changes if merging.meaning(a) != merging.meaning(b))
-        notes = tuple(self._class_changes(before, after))
+        old, new = self._load(before), self._load(after)
+        pairs = ((a, b) for _, a, b in old.diff(new) if merging.meaning(a) != merging.meaning(b))
+        notes = _class_changes(old.manifest.classes, new.manifest.classes)
         return replace(paged(pairs, merging.shown, "key", page), notes=notes)
 
     def merging_with(self, options: MergeOptions) -> Kind:
@@ -102,16 +104,6 @@ class DatasetKind(Kind):
         after.map.validate(own, self._trusted(change.before, entry))
         close_writes(self._connection.database, entry, keys)
 
-    def _class_changes(self, before: Entry | None, after: Entry | None) -> Iterator[str]:
-        """A model knows a class by its id, which no sample's row shows."""
-        if not (before and after):
-            return
-        old, new = (self._load(entry).manifest.classes for entry in (before, after))
-        if new[: len(old)] != old:
-            yield f"classes are numbered anew: {_some(new)}; they were {_some(old)}"
-        elif added := new[len(old) :]:
-            yield f"classes added: {_some(added)}"
-
     def _trusted(self, before: Entry | None, after: Entry) -> set[Range]:
         """The ranges of the version that is replaced, which were checked when it was committed."""
         if not before or before.id != after.id:
@@ -129,6 +121,13 @@ def _named(manifest: Manifest) -> Iterator[StoredObject]:
     index = [manifest.index] if manifest.index else []
     for some in (index, manifest.ranges, manifest.shards, manifest.files.values()):
         yield from (StoredObject(stored.key, stored.size) for stored in some)
+
+
+def _class_changes(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    """A model knows a class by its id, which no sample's row shows."""
+    if new[: len(old)] != old:
+        return (f"classes are numbered anew: {_some(new)}; they were {_some(old)}",)
+    return (f"classes added: {_some(new[len(old) :])}",) if new != old else ()
 
 
 def _some(classes: tuple[str, ...]) -> str:

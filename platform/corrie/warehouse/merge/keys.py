@@ -1,7 +1,7 @@
 """The columns by which a merge matches a row with its new versions."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from itertools import compress, groupby
 
 from corrie.catalog.kind import EntryConflictError, MergeOptions
 from corrie.sql import Engine
@@ -39,11 +39,7 @@ def infer(engine: Engine, compared: Key) -> Key | None:
     It reads the relations `changed` and `all_rows`.
     """
     scores = {key: _matches(engine, key) for key in dict.fromkeys(_candidates(compared)) if key}
-
-    def rank(key: Key) -> tuple[int, bool]:
-        return -scores[key], _repeats(engine, key)
-
-    best_first = sorted((key for key in scores if scores[key]), key=rank)
+    best_first = sorted((key for key in scores if scores[key]), key=lambda key: -scores[key])
     if not best_first:
         return None
     # Hashes, because every row of the base is read, and a collision only passes a key over.
@@ -52,9 +48,10 @@ def infer(engine: Engine, compared: Key) -> Key | None:
         CREATE TABLE old_rows AS
         SELECT DISTINCT ON (digest) {hashes} FROM all_rows WHERE version = 'base'""")
     rows = count(engine, "old_rows")
-    for key in best_first:
-        if count(engine, f"(SELECT DISTINCT {columns(key)} FROM old_rows)") == rows:
-            return key
+    for _, tied in groupby(best_first, scores.get):
+        for key in sorted(tied, key=lambda key: _repeats(engine, key)):
+            if count(engine, f"(SELECT DISTINCT {columns(key)} FROM old_rows)") == rows:
+                return key
     return None
 
 

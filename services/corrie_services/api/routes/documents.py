@@ -16,8 +16,7 @@ from corrie.catalog.model import MAIN
 from corrie.connections.checkout import Checkout
 from corrie.corpus import Corpus, WritableCorpus
 from corrie.corpus.records.documents import Document, DocumentAccess, Removal
-from corrie.corpus.review import outline
-from corrie.corpus.versions.view import View
+from corrie.corpus.review import reading
 from corrie.errors import UnavailableError
 from corrie.host.paging import first_page
 from corrie.storage.layout import check_id
@@ -47,17 +46,6 @@ class Documents:
     documents: list[Document]
     commit: str
     next: str | None = None
-
-
-@dataclass
-class DocumentText:
-    """`headings` are the lines of the text that name a section, if they were asked for."""
-
-    text: str
-    commit: str
-    title: str
-    approved: bool
-    headings: list[str]
 
 
 @dataclass
@@ -184,15 +172,9 @@ def get_text(
     ref: str = MAIN,
     hash: str | None = None,
     headings: bool = False,
-) -> DocumentText:
+) -> reading.DocumentText:
     """The extracted text, into which the offsets of hits and citations point."""
-    checkout = Checkout(caller, ref).frozen()
-    text = Corpus(checkout, corpus).text(path, hash=hash)
-    view = View.open(checkout, corpus)
-    seen, revision = view.find(path, hash)
-    is_approved = seen.rights.approval(seen.record, revision) is not None
-    found = outline.headings(view.version, seen.record, revision) if headings else []
-    return DocumentText(text, view.commit, revision.title, is_approved, found)
+    return reading.text(Checkout(caller, ref), corpus, path, hash, headings=headings)
 
 
 @_corpus.get("/readers/{path:path}")
