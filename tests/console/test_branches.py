@@ -4,6 +4,8 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
+from support import corpus
+
 HOSTILE = "<img src=x onerror=\"document.title='run'\">"
 
 
@@ -130,6 +132,41 @@ def test_what_was_not_kept_stays_on_the_page(service, visit):
     page.go_back()
     expect(region(page, "Changes")).to_contain_text("Nothing to merge. lost was merged")
     expect(region(page, "Left out").get_by_role("insertion")).to_have_text("66")
+
+
+def test_a_table_and_a_view_of_one_name_each_show_what_would_be_lost(service, visit, accessible):
+    source, target, place = fork(service, "rivals")
+    source.execute("create view cheap as select 'from the view' as origin")
+    target.execute("create table cheap as select 'from the table' as origin")
+    page = visit(place, "writer")
+    conflict = page.get_by_role("group", name="view cheap")
+    expect(conflict.get_by_role("cell", name="from the table")).to_be_visible()
+    expect(conflict).to_contain_text("'from the view'")
+    accessible(page)
+    conflict.get_by_label("Keep only rivals’s").check()
+    merge(page, target)
+    assert target.sql("from cheap").to_pydict() == {"origin": ["from the view"]}
+
+
+def test_an_approved_version_under_a_pending_one_can_be_read(service, visit):
+    source, _, place = fork(service, "layers")
+    recipe = source.corpus("handbook").info().recipe
+    for text, approve in (("Dogs are welcome.", True), ("Dogs stay at home.", False)):
+        corpus.write(service.lake, {"dogs.txt": text}, "layers", recipe=recipe, approve=approve)
+    page = visit(place, "admin")
+    for name, text in (("Read the approved", "are welcome"), ("Read", "stay at home")):
+        button(page, f"{name} dogs.txt").click()
+        expect(page.locator(".reading")).to_contain_text(text)
+        submit(page, "Close")
+
+
+def test_a_link_to_a_deleted_target_says_so_and_compares_with_main(service, visit):
+    source, target, place = fork(service, "orphan")
+    source.files("kept").put({"a": b""})
+    target.delete()
+    page = visit(place, "writer")
+    expect(page.get_by_text("There is no branch orphan-target")).to_be_visible()
+    expect(button(page, "Merge into main")).to_be_visible()
 
 
 def test_every_check_is_shown_and_the_button_once_they_pass(service, visit, accessible):
