@@ -116,6 +116,17 @@ def test_a_column_that_was_dropped_and_added_again_shows_its_lost_values(pair):
     assert "(+2 added, -2 removed)" in str(pair.source.diff(pair.target))
 
 
+def test_an_integer_that_a_double_rounds_is_a_change_and_the_others_are_not(pair):
+    as_doubles = "select id::double as id, zone, fare::double as fare from trips"
+    pair.source.create_table("trips", as_doubles, replace=True)
+    found = pair.changes("table", "trips")
+    assert (found["counts"], values(found, "id")) == (
+        {"changed": 1},
+        [(f"{2**53 + 1}", f"{2**53}")],
+    )
+    assert f"id {2**53 + 1} -> {2**53}" in str(pair.source.diff(pair.target, key="fare"))
+
+
 def test_a_recomputed_column_and_a_few_values_in_a_new_one_are_listed(pair):
     pair.source.table("trips").add_columns({"tip": "fare * 2"})
     pair.source.merge(pair.target)

@@ -25,6 +25,7 @@ from corrie.warehouse.write import relations
 from corrie.warehouse.write.relations import column_list, count, null_safe_equal
 
 _LONGEST_VALUE = 40
+_DIGITS = "coalesce(if({0} = trunc({0}), try_cast({0} AS HUGEINT), NULL)::VARCHAR, {0}::VARCHAR)"
 
 Pair = tuple[NestedField, NestedField]
 
@@ -212,23 +213,32 @@ def _define_difference(
     compared: Sequence[Pair],
 ) -> None:
     """The views `added` and `removed`: rows that only moved to another file are in neither."""
-    for view, table, tasks, side in (("old", before, old_files, 0), ("new", after, new_files, 1)):
+    scans = scan_table(engine, before, old_files), scan_table(engine, after, new_files)
+    forms = [_common_form(pair, scans) for pair in compared]
+    for side, view in enumerate(("old", "new")):
         columns = ", ".join(
-            f"{quote(pair[side].name)}{'' if _comparable(*pair) else '::VARCHAR'} "
-            f"AS {quote(pair[1].name)}"
-            for pair in compared
+            f"{form.format(quote(pair[side].name))} AS {quote(pair[1].name)}"
+            for pair, form in zip(compared, forms, strict=True)
         )
-        scan_table(engine, table, tasks).project(columns).create_view(view)
+        scans[side].project(columns).create_view(view)
     engine.db.execute("CREATE VIEW added AS FROM new EXCEPT ALL FROM old")
     engine.db.execute("CREATE VIEW removed AS FROM old EXCEPT ALL FROM new")
 
 
-def _comparable(old: NestedField, new: NestedField) -> bool:
-    one, other = old.field_type, new.field_type
-    alike = schemas.describe(one) == schemas.describe(other)
-    return (
-        alike or schemas.widens(one, other) or {str(one), str(other)} <= {"int", "long", "double"}
+def _common_form(pair: Pair, scans: Sequence[duckdb.DuckDBPyRelation]) -> str:
+    """A template of SQL in which both versions of a column compare exactly."""
+    one, other = (field.field_type for field in pair)
+    if schemas.describe(one) == schemas.describe(other) or schemas.widens(one, other):
+        return "{0}"
+    if not {str(one), str(other)} <= {"int", "long", "double"}:
+        return "{0}::VARCHAR"
+    # DuckDB would compare them as doubles, and so hide the digits that a double loses.
+    rounds = any(
+        scan.filter(f"{quote(field.name)} NOT BETWEEN {-(2**53)} AND {2**53}").limit(1).fetchall()
+        for field, scan in zip(pair, scans, strict=True)
+        if str(field.field_type) == "long"
     )
+    return _DIGITS if rounds else "{0}"
 
 
 def _by_key(
