@@ -155,7 +155,8 @@ def test_conflict_names_entry_and_cause_and_keep_settles_it(any_lake):
     assert held(any_lake, "main") == {"a": 1, "b": 0}
 
 
-def test_crossing_merges_do_not_bring_back_a_dropped_entry(lake):
+def crossed(lake):
+    """A branch that has merged `p` and `q`, as main has by itself: the two have two bases."""
     for name in "pq":
         lake.create_branch(name)
         put(lake, name, name)
@@ -163,6 +164,19 @@ def test_crossing_merges_do_not_bring_back_a_dropped_entry(lake):
     lake.branch("q").merge()
     side = lake.create_branch("side", "p")
     lake.branch("q").merge(into=side)
+    return side
+
+
+def test_a_diff_after_crossing_merges_has_only_what_the_branch_did_itself(lake):
+    side = crossed(lake)
+    assert not side.diff()
+    put(lake, "side", "p", 1)
+    put(lake, "side", "q", 1)
+    assert [(e.name, e.change) for e in side.diff().entries] == [("p", "changed"), ("q", "changed")]
+
+
+def test_crossing_merges_do_not_bring_back_a_dropped_entry(lake):
+    side = crossed(lake)
     commit(lake, Change(entry("p"), None), Change(entry("q"), None))
 
     side.merge()

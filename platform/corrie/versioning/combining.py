@@ -75,6 +75,11 @@ class Combiner:
         catalog = self._connection.catalog
         return entry is not None and self._access.may(entry, "read") and catalog.is_listed(entry)
 
+    def seen(self, change: Change) -> Change | None:
+        """As much of the change as the caller may know of."""
+        sides = [entry if self.sees(entry) else None for entry in (change.before, change.after)]
+        return Change(*sides) if any(sides) else None
+
     def propose(
         self, source: str, into: str, expect: str | None, expect_target: str | None
     ) -> Proposal:

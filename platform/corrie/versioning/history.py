@@ -28,18 +28,11 @@ class History:
             raise InvalidInputError("limit must be from 0 to 10,000.")
         with self._connection.database.read() as sql:
             head, other = graph.resolve(sql, ref), graph.resolve(sql, against)
-            base = graph.merge_bases(sql, [head], [other])[0]
-            before, after = merge.entries_at(sql, base), merge.entries_at(sql, head)
-        sees = Combiner(self._connection).sees
-        seen = (
-            [entry if sees(entry) else None for entry in (before.get(at), after.get(at))]
-            for at in sorted(before.keys() | after.keys())
-            if before.get(at) != after.get(at)
-        )
-        entries = (
-            self._describe(Change(*sides), DiffOptions(key, limit)) for sides in seen if any(sides)
-        )
-        return Diff(base.id, head.id, tuple(entries))
+            bases = graph.merge_bases(sql, [head], [other])
+            changes = merge.changes_since(sql, bases, head, other)
+        seen = filter(None, map(Combiner(self._connection).seen, changes))
+        entries = (self._describe(change, DiffOptions(key, limit)) for change in seen)
+        return Diff(bases[0].id, head.id, tuple(entries))
 
     def merge(
         self,

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from corrie.access import policy
 from corrie.catalog.commits import graph, merge
 from corrie.catalog.commits.graph import Vertex
-from corrie.catalog.commits.merge import BothChanged, Entries
+from corrie.catalog.commits.merge import BothChanged
 from corrie.catalog.kind import EntryConflictError, kind_of
 from corrie.catalog.listing import Clashes, Listing, Page
 from corrie.catalog.model import Change, Key
@@ -78,7 +78,7 @@ class Reviewer:
             ahead, behind = _apart(sql, head, other)
             base, brought = graph.merge_bases(sql, [head], [other])[0], _brought(sql, head, other)
             merges = list(islice(_merges_of(sql, head, other), _MOST_MERGES))
-        seen = filter(None, map(self._seen, brought.values()))
+        seen = filter(None, map(self._combiner.seen, brought.values()))
         entries = tuple(ChangedEntry(*change.key, _verb(change)) for change in seen)
         left_out = tuple(self._left_out(merges, head, other))
         merged_in = merges[0].id if merges else None
@@ -97,16 +97,12 @@ class Reviewer:
         """What `ref` changed in one entry since it parted from `against`."""
         with self._connection.database.read() as sql:
             brought = _brought(sql, graph.resolve(sql, ref), graph.resolve(sql, against))
-        if not (change := key in brought and self._seen(brought[key])):
+        if not (change := key in brought and self._combiner.seen(brought[key])):
             raise NotFoundError(f"{ref} has changed no {noun_of(key[0])} {key[1]!r}.")
         found = Listing()
         if spec_of(key[0]).code:
             found = kind_of(self._connection, key[0]).listing(change.before, change.after, page)
         return replace(found, change=_verb(change))
-
-    def _seen(self, change: Change) -> Change | None:
-        sides = [e if self._combiner.sees(e) else None for e in (change.before, change.after)]
-        return Change(*sides) if any(sides) else None
 
     def _left_out(self, merges: list[Vertex], head: Vertex, other: Vertex) -> Iterator[LeftOut]:
         for commit in merges:
@@ -160,14 +156,8 @@ def _brought(sql: sa.Connection, head: Vertex, other: Vertex) -> dict[Key, Chang
     bases = graph.merge_bases(sql, [head], [other])
     if bases[0].id == head.id:
         return {}
-    source, target = merge.entries_at(sql, head), merge.entries_at(sql, other)
-    base: Entries = merge.base_entries(sql, bases)
-    changes = {}
-    for key in sorted(base.keys() | source.keys()):
-        was = target.get(key) if base.get(key) is merge.AMBIGUOUS else base.get(key)
-        if source.get(key) not in (was, target.get(key)):
-            changes[key] = Change(was, source.get(key))
-    return changes
+    changes, target = merge.changes_since(sql, bases, head, other), merge.entries_at(sql, other)
+    return {change.key: change for change in changes if change.after != target.get(change.key)}
 
 
 def _apart(sql: sa.Connection, one: Vertex, other: Vertex) -> tuple[list[str], list[str]]:

@@ -112,6 +112,19 @@ def base_entries(sql: sa.Connection, bases: list[graph.Vertex]) -> dict[Key, Ent
     return merged
 
 
+def changes_since(
+    sql: sa.Connection, bases: list[graph.Vertex], source: graph.Vertex, target: graph.Vertex
+) -> list[Change]:
+    """What the source changed in the merge base. Where that is ambiguous, the target stands in."""
+    base, theirs = base_entries(sql, bases), entries_at(sql, source)
+    ours = entries_at(sql, target) if AMBIGUOUS in base.values() else {}
+    pairs = (
+        (ours.get(key) if base.get(key) is AMBIGUOUS else base.get(key), theirs.get(key))
+        for key in sorted(base.keys() | theirs.keys())
+    )
+    return [Change(was, now) for was, now in pairs if was != now]
+
+
 def _side(keep: Mapping[str, Side], key: Key) -> Side | None:
     return keep.get(":".join(key)) or keep.get(key[1])
 
