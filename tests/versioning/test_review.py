@@ -137,6 +137,13 @@ def test_a_recomputed_column_and_a_few_values_in_a_new_one_are_listed(pair):
     assert [row["after"]["id"] for row in pair.changes("table", "trips")["examples"]] == ["2"]
 
 
+def test_a_feature_that_becomes_a_plain_column_is_noted(pair):
+    pair.source.table("trips").add_columns({"tip": "fare * 2"})
+    pair.source.merge(pair.target)
+    pair.source.create_table("trips", "from trips", replace=True)
+    assert "~ column tip is no longer a feature" in pair.changes("table", "trips")["notes"]
+
+
 def test_the_order_of_columns_a_query_and_the_ids_of_classes_are_noted(pair):
     pair.source.create_table("trips", "select zone, id, fare from trips", replace=True)
     assert pair.changes("table", "trips")["notes"] == [

@@ -172,6 +172,8 @@ def _other_changes(before: StoredTable, after: StoredTable, pairs: Sequence[Pair
     for old, new in pairs:
         if old.required != new.required:
             yield f"~ column {new.name} {'takes no' if new.required else 'now takes'} NULL"
+        if old.field_id in before.lineage.by_id and new.field_id not in after.lineage.by_id:
+            yield f"~ column {new.name} is no longer a feature"
     places = [before.schema.fields.index(old) for old, _ in pairs]
     if places != sorted(places):
         yield f"~ columns are now in the order {', '.join(new.name for _, new in pairs)}"
