@@ -76,13 +76,17 @@ def item(values: Mapping[str, Any]) -> Item:
     return {name: None if value is None else _short(str(value)) for name, value in values.items()}
 
 
+def verb_of(before: object, after: object) -> Literal["added", "removed", "changed"]:
+    return "changed" if before and after else "added" if after else "removed"
+
+
 def paged(
     pairs: Iterable[tuple[T | None, T | None]], show: Callable[[T], Item], key: str, page: Page
 ) -> Listing:
     """Counts all the pairs of before and after, and shows those of one page."""
     counts, items = Counter[str](), []
     for place, (old, new) in enumerate(pairs):
-        counts["changed" if old and new else "added" if new else "removed"] += 1
+        counts[verb_of(old, new)] += 1
         if page.offset <= place < page.offset + page.limit:
             items.append(ItemChange(show(old) if old else None, show(new) if new else None))
     return Listing((), dict(counts), (key,), tuple(items), counts.total())

@@ -28,6 +28,7 @@ from corrie.catalog.listing import (
     Page,
     item,
     paged,
+    verb_of,
     whole,
 )
 from corrie.catalog.model import Change, Entry
@@ -52,17 +53,17 @@ class FilesKind(Kind):
         if before and after:
             for path, old, new in self._load(before).diff(self._load(after)):
                 if not (old and new and _is_same(old, new)):
-                    verb = "changed" if old and new else "added" if new else "removed"
+                    verb = verb_of(old, new)
                     counts[verb] += 1
                     listed[verb] += [path] if counts[verb] <= options.limit else []
         else:
-            verb, files = "added" if after else "removed", self._load(Change(before, after).entry)
+            verb, files = verb_of(before, after), self._load(Change(before, after).entry)
             paths = (path for rows in files.scan() for path in rows["path"].to_pylist())
             counts[verb], listed[verb] = files.count, list(islice(paths, options.limit))
         lines = []
-        for verb, count in counts.items():
-            lines += [f"{verb} {path}" for path in listed[verb]]
-            lines += [f"{verb} {count - options.limit:,} more"] if count > options.limit else []
+        for what, count in counts.items():
+            lines += [f"{what} {path}" for path in listed[what]]
+            lines += [f"{what} {count - options.limit:,} more"] if count > options.limit else []
         return Details(tuple(lines), {**counts, "paths": listed})
 
     def listing(self, before: Entry | None, after: Entry | None, page: Page) -> Listing:

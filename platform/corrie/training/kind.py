@@ -14,7 +14,7 @@ from corrie.catalog.kind import (
     MergeOptions,
     StoredObject,
 )
-from corrie.catalog.listing import Listing, Page, paged, whole
+from corrie.catalog.listing import Listing, Page, paged, verb_of, whole
 from corrie.catalog.model import Change, Entry
 from corrie.connections.connection import Connection
 from corrie.errors import AccessDeniedError, CorruptDataError, InvalidInputError
@@ -41,10 +41,10 @@ class DatasetKind(Kind):
             notes = _class_changes(old.manifest.classes, new.manifest.classes)
             for change in old.diff(new):
                 if merging.meaning(change.before) != merging.meaning(change.after):
-                    counts[verb := _verb(change)] += 1
+                    counts[verb := verb_of(change.before, change.after)] += 1
                     listed += [_described(change)] if counts[verb] <= options.limit else []
         else:
-            counts["added" if after else "removed"] = Change(before, after).entry.meta["samples"]
+            counts[verb_of(before, after)] = Change(before, after).entry.meta["samples"]
         listed.sort(key=lambda sample: sample["change"])
         summary = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
         lines = [*notes, f"samples: {summary or 'the same, in other shards'}", *map(_line, listed)]
@@ -135,10 +135,6 @@ def _some(classes: tuple[str, ...]) -> str:
     return (", ".join(classes[:_CLASSES_NAMED]) or "none") + f" and {more:,} more" * (more > 0)
 
 
-def _verb(change: Difference) -> str:
-    return "changed" if change.before and change.after else "added" if change.after else "removed"
-
-
 def _described(change: Difference) -> dict[str, Any]:
     """A sample's change, with the label and the attributes that differ, before and after."""
 
@@ -150,7 +146,7 @@ def _described(change: Difference) -> dict[str, Any]:
     differ = [name for name in old | new if old.get(name) != new.get(name)]
     return {
         "key": key,
-        "change": _verb(change),
+        "change": verb_of(before, after),
         "before": {name: old.get(name) for name in differ} if before else None,
         "after": {name: new.get(name) for name in differ} if after else None,
         "new_bytes": bool(after and (not before or before["checksum"] != after["checksum"])),

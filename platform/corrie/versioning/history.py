@@ -4,6 +4,7 @@ from corrie.access import policy
 from corrie.catalog.commits import graph, merge
 from corrie.catalog.commits.merge import Side
 from corrie.catalog.kind import Details, DiffOptions, kind_of
+from corrie.catalog.listing import verb_of
 from corrie.catalog.model import LONGEST_MESSAGE, SHORT_ID, Change
 from corrie.connections.checkout import Checkout, retry_races
 from corrie.connections.connection import DirectConnection
@@ -110,8 +111,5 @@ class History:
         details = Details()
         if spec_of(kind).code:
             details = kind_of(self._connection, kind).diff(change.before, change.after, options)
-        if change.before and change.after:
-            return EntryDiff(kind, name, "changed", details.lines, details.facts)
-        return EntryDiff(
-            kind, name, "added" if change.after else "removed", details.lines, details.facts
-        )
+        verb = verb_of(change.before, change.after)
+        return EntryDiff(kind, name, verb, details.lines, details.facts)

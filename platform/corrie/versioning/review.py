@@ -12,7 +12,7 @@ from corrie.catalog.commits import graph, merge
 from corrie.catalog.commits.graph import Vertex
 from corrie.catalog.commits.merge import BothChanged
 from corrie.catalog.kind import EntryConflictError, kind_of
-from corrie.catalog.listing import Clashes, Listing, Page
+from corrie.catalog.listing import Clashes, Listing, Page, verb_of
 from corrie.catalog.model import Change, Key
 from corrie.connections.connection import DirectConnection
 from corrie.errors import LimitError, NotFoundError
@@ -76,16 +76,17 @@ class Reviewer:
         with self._connection.database.read() as sql:
             head, other = graph.resolve(sql, ref), graph.resolve(sql, against)
             ahead, behind = _apart(sql, head, other)
-            base, brought = graph.merge_bases(sql, [head], [other])[0], _brought(sql, head, other)
+            bases = graph.merge_bases(sql, [head], [other])
+            brought = _brought(sql, bases, head, other)
             merges = list(islice(_merges_of(sql, head, other), _MOST_MERGES))
         seen = filter(None, map(self._combiner.seen, brought.values()))
-        entries = tuple(ChangedEntry(*change.key, _verb(change)) for change in seen)
+        entries = tuple(ChangedEntry(*c.key, verb_of(c.before, c.after)) for c in seen)
         left_out = tuple(self._left_out(merges, head, other))
         merged_in = merges[0].id if merges else None
         return Review(
             head.id,
             other.id,
-            base.id,
+            bases[0].id,
             tuple(ahead[:_MOST_COMMITS]),
             len(behind),
             entries,
@@ -96,13 +97,14 @@ class Reviewer:
     def listing(self, ref: str, against: str, key: Key, page: Page) -> Listing:
         """What `ref` changed in one entry since it parted from `against`."""
         with self._connection.database.read() as sql:
-            brought = _brought(sql, graph.resolve(sql, ref), graph.resolve(sql, against))
+            head, other = graph.resolve(sql, ref), graph.resolve(sql, against)
+            brought = _brought(sql, graph.merge_bases(sql, [head], [other]), head, other)
         if not (change := key in brought and self._combiner.seen(brought[key])):
             raise NotFoundError(f"{ref} has changed no {noun_of(key[0])} {key[1]!r}.")
         found = Listing()
         if spec_of(key[0]).code:
             found = kind_of(self._connection, key[0]).listing(change.before, change.after, page)
-        return replace(found, change=_verb(change))
+        return replace(found, change=verb_of(change.before, change.after))
 
     def _left_out(self, merges: list[Vertex], head: Vertex, other: Vertex) -> Iterator[LeftOut]:
         for commit in merges:
@@ -147,13 +149,10 @@ class Reviewer:
         return None
 
 
-def _verb(change: Change) -> Literal["added", "removed", "changed"]:
-    return "changed" if change.before and change.after else "added" if change.after else "removed"
-
-
-def _brought(sql: sa.Connection, head: Vertex, other: Vertex) -> dict[Key, Change]:
+def _brought(
+    sql: sa.Connection, bases: list[Vertex], head: Vertex, other: Vertex
+) -> dict[Key, Change]:
     """The changes of `head` from the base that a merge would use, less those that `other` has."""
-    bases = graph.merge_bases(sql, [head], [other])
     if bases[0].id == head.id:
         return {}
     changes, target = merge.changes_since(sql, bases, head, other), merge.entries_at(sql, other)

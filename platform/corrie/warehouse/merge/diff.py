@@ -13,6 +13,7 @@ from pyiceberg.table import FileScanTask
 from pyiceberg.types import NestedField
 
 from corrie.catalog.kind import Details, DiffOptions
+from corrie.catalog.listing import verb_of
 from corrie.connections.connection import Connection
 from corrie.host.wording import counted
 from corrie.sql import Engine
@@ -261,9 +262,8 @@ def _by_key(
     changes = []
     for row in _as_python(first):
         old, new = (side and {n: _plain(v) for n, v in side.items()} for side in row.values())
-        change = "changed" if old and new else "added" if new else "removed"
         keyed = {name: (new or old)[name] for name in key}
-        changes.append({"change": change, "key": keyed, "before": old, "after": new})
+        changes.append({"change": verb_of(old, new), "key": keyed, "before": old, "after": new})
     return changes, len(changes) if len(changes) < limit else count(engine, "changes")
 
 
